@@ -1,0 +1,28 @@
+"""The base of every group of settings."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from recsys.errors import InputError
+
+
+class Config(BaseModel):
+    """Frozen, typed settings. A field's docstring is its description."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validate a user's values. Errors name each key with `prefix` before it."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = (
+                f"Invalid {prefix}{problem['loc'][0]}={problem['input']!r}: {problem['msg']}."
+                for problem in error.errors()
+            )
+            raise InputError("\n".join(problems)) from None

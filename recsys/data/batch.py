@@ -1,0 +1,73 @@
+"""A batch of prefixes as packed clicks and nodes: no padding, no loop over sessions."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from recsys.data.arrays import Floats, Ints, inverse, offsets_of, ranges
+from recsys.data.examples import Examples
+from recsys.data.times import SECOND
+
+
+@dataclass(frozen=True)
+class SessionBatch:
+    """Clicks lie session by session, in time order. A node is a distinct item of one session."""
+
+    offsets: Ints  # [sessions + 1], into the clicks
+    wait: Floats  # [sessions], seconds from the last click to the request; NaN if not given
+    click_session: Ints  # [clicks]
+    click_node: Ints  # [clicks]
+    click_gap: Floats  # [clicks], seconds since the session's click before; 0 for its first
+    node_item: Ints  # [nodes]
+    node_first: Ints  # [nodes], the node's first click
+
+    @classmethod
+    def pack(cls, examples: Examples, max_length: int) -> Self:
+        """Take the latest `max_length` clicks of each prefix. No prefix may be empty."""
+        start = np.maximum(examples.start, examples.stop - max_length)
+        session, click = ranges(start, examples.stop)
+        offsets = offsets_of(examples.stop - start)
+        items, times = examples.items[click], examples.times[click]
+        gap = np.diff(times, prepend=times[:1]) / SECOND
+        gap[offsets[:-1]] = 0
+        _, first, node = np.unique((session << 32) + items, return_index=True, return_inverse=True)
+        batch = cls(offsets, examples.wait, session, node, gap, items[first], first)
+        return batch.with_node_order(np.argsort(first))
+
+    def with_node_order(self, order: Ints) -> Self:
+        """The same batch, with node `order[i]` numbered i."""
+        return replace(
+            self,
+            click_node=inverse(order)[self.click_node],
+            node_item=self.node_item[order],
+            node_first=self.node_first[order],
+        )
+
+    @property
+    def sessions(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def nodes(self) -> int:
+        return len(self.node_item)
+
+    @property
+    def node_session(self) -> Ints:
+        return self.click_session[self.node_first]
+
+    @property
+    def last_node(self) -> Ints:
+        """The node of each session's last click."""
+        return self.click_node[self.offsets[1:] - 1]
+
+    def node_recency(self) -> Ints:
+        """How many clicks have followed each node's latest one."""
+        latest = self.node_first.copy()
+        np.maximum.at(latest, self.click_node, np.arange(len(self.click_node)))
+        return self.offsets[self.node_session + 1] - 1 - latest
+
+    def transitions(self) -> tuple[Ints, Ints, Ints]:
+        """Each pair of consecutive clicks: its source node, its target node, its later click."""
+        _, later = ranges(self.offsets[:-1] + 1, self.offsets[1:])
+        return self.click_node[later - 1], self.click_node[later], later

@@ -1,0 +1,134 @@
+"""A prepared dataset on disk. `docs/data.md` describes the format."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from recsys import files
+from recsys.data.examples import Sessions
+from recsys.data.train_data import TrainData
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+ITEMS = "items.parquet"
+CONTENT_PREFIX = "content-"
+
+SplitName = Literal["train", "valid", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
+HELD_OUT = SPLITS[1:]
+
+
+class Shard(BaseModel):
+    file: str
+    sessions: int
+    row_groups: list[int]  # the examples in each
+
+    @property
+    def examples(self) -> int:
+        return sum(self.row_groups)
+
+
+class Split(BaseModel):
+    shards: list[Shard]
+    unknown_targets: int
+
+    @property
+    def sessions(self) -> int:
+        return sum(shard.sessions for shard in self.shards)
+
+    @property
+    def examples(self) -> int:
+        return sum(shard.examples for shard in self.shards)
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    task: str
+    content_hash: str
+    options: dict[str, Any]
+    columns: dict[str, str | None]
+    rows: int
+    dropped: dict[str, int]
+    items: int
+    median_gap: float
+    splits: dict[SplitName, Split]
+
+    @property
+    def has_times(self) -> bool:
+        return self.columns["time"] is not None
+
+    @property
+    def content_folder(self) -> str:
+        return CONTENT_PREFIX + self.content_hash[:16]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "Dataset":
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if not (path / MANIFEST).is_file():
+            raise InputError(
+                f"{path} is not a dataset: it has no {MANIFEST}. Make one with `recsys prepare`."
+            )
+        with files.reading(path / MANIFEST):
+            return cls(path, Manifest(**files.read_json(path / MANIFEST, FORMAT_VERSION)))
+
+    def has(self, split: SplitName) -> bool:
+        return bool(self.manifest.splits[split].shards)
+
+    def summary(self) -> dict[str, Any]:
+        splits = {
+            name: {key: getattr(split, key) for key in ("sessions", "examples", "unknown_targets")}
+            for name, split in self.manifest.splits.items()
+        }
+        facts = self.manifest.model_dump(include={"columns", "rows", "dropped", "items"})
+        return {"dataset": str(self.path), **facts, "splits": splits}
+
+    @property
+    def all_items(self) -> Vocabulary:
+        """Every item that the shards name: the vocabulary, then those outside it."""
+        return Vocabulary(self._items["id"].combine_chunks())
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.all_items.ids[: self.manifest.items])
+
+    def train_data(self) -> TrainData:
+        counts = self._items["count"].to_numpy()[: self.manifest.items]
+        return TrainData(counts.copy(), self.manifest.median_gap)
+
+    def sessions(self, shard: Shard, row_group: int) -> Sessions:
+        table = self._read(shard, row_group, ["items", "times"])
+        items, times = (column.combine_chunks() for column in table.columns)
+        return Sessions(
+            offsets=items.offsets.to_numpy().astype(np.int64),
+            items=items.values.to_numpy().astype(np.int64),
+            times=times.values.to_numpy(),
+        )
+
+    def session_ids(self, shard: Shard, row_group: int) -> pa.Array:
+        return self._read(shard, row_group, ["session"])["session"].combine_chunks()
+
+    def _read(self, shard: Shard, row_group: int, columns: list[str]) -> pa.Table:
+        path = self.path / self.manifest.content_folder / shard.file
+        with files.reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read_row_group(row_group, columns, use_threads=False)
+
+    @cached_property
+    def _items(self) -> pa.Table:
+        path = self.path / self.manifest.content_folder / ITEMS
+        with files.reading(path), pq.ParquetFile(path) as file:
+            return file.read()

@@ -1,0 +1,34 @@
+"""Random numbers that depend on the seed and the place in the run, never on the worker count."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from recsys.data.arrays import Floats, Ints
+
+
+class Purpose(IntEnum):
+    """Keeps apart streams whose other keys are equal."""
+
+    ROW_GROUP_ORDER = 1
+    EXAMPLE_ORDER = 2
+    STEP = 3
+    DROPOUT = 4
+
+
+def generator(seed: int, purpose: Purpose, *keys: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *keys)))
+
+
+class Draws:
+    """One step's draws. Every worker must ask for the same things in the same order."""
+
+    def __init__(self, seed: int, step: int, places: Ints, global_size: int) -> None:
+        """`places` says where this worker's examples stand in the global batch."""
+        self.shared = generator(seed, Purpose.STEP, step)
+        self._places = places
+        self._global_size = global_size
+
+    def per_example(self) -> Floats:
+        """A uniform number in [0, 1) for each of this worker's examples."""
+        return self.shared.random(self._global_size)[self._places]

@@ -1,0 +1,103 @@
+"""Sessions, and the examples that point into them. Prefixes are never copied out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from recsys.data.arrays import UNKNOWN, Bools, Floats, Ints, offsets_of, ranges
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Example i predicts `target[i]` from the clicks `start[i]:stop[i]` of a shared pool."""
+
+    items: Ints  # [pool], known items only
+    times: Ints  # [pool], microseconds
+    start: Ints  # [examples]
+    stop: Ints  # [examples]
+    end: Ints  # [examples], where the session ends
+    target: Ints  # [examples], may be UNKNOWN
+    wait: Floats  # [examples], seconds from the last click to the request; NaN if not given
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __getitem__(self, index: Ints | slice) -> Self:
+        return replace(
+            self,
+            start=self.start[index],
+            stop=self.stop[index],
+            end=self.end[index],
+            target=self.target[index],
+            wait=self.wait[index],
+        )
+
+    @classmethod
+    def request(cls, items: Ints, times: Ints, wait: float = np.nan) -> Self:
+        """One session whose next click is yet to come."""
+        length = np.array([len(items)])
+        return cls(items, times, 0 * length, length, length, np.array([UNKNOWN]), np.array([wait]))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        shifts = np.repeat(
+            offsets_of(np.array([len(part.items) for part in parts]))[:-1],
+            [len(part) for part in parts],
+        )
+        return cls(
+            items=np.concatenate([part.items for part in parts]),
+            times=np.concatenate([part.times for part in parts]),
+            start=np.concatenate([part.start for part in parts]) + shifts,
+            stop=np.concatenate([part.stop for part in parts]) + shifts,
+            end=np.concatenate([part.end for part in parts]) + shifts,
+            target=np.concatenate([part.target for part in parts]),
+            wait=np.concatenate([part.wait for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """Session i has the clicks `offsets[i]:offsets[i + 1]`, in time order.
+
+    Every click but a session's first is a target. All methods list targets in that order.
+    """
+
+    offsets: Ints  # [sessions + 1]
+    items: Ints  # [clicks], may be UNKNOWN
+    times: Ints  # [clicks], microseconds
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def first(self, sessions: int) -> Self:
+        offsets = self.offsets[: sessions + 1]
+        return type(self)(offsets, self.items[: offsets[-1]], self.times[: offsets[-1]])
+
+    def targets(self) -> tuple[Ints, Ints]:
+        """Each target's session and click."""
+        return ranges(self.offsets[:-1] + 1, self.offsets[1:])
+
+    def repeats(self) -> Bools:
+        """Whether each target's item came earlier in its session."""
+        session, _ = ranges(self.offsets[:-1], self.offsets[1:])
+        _, first_clicks = np.unique((session << 32) + self.items, return_index=True)
+        repeated = np.ones(len(self.items), dtype=bool)
+        repeated[first_clicks] = False
+        return repeated[self.targets()[1]]
+
+    def examples(self) -> Examples:
+        """An example for each target. Unknown items are skipped in prefixes."""
+        known = self.items != UNKNOWN
+        known_before = offsets_of(known.astype(np.int64))
+        session, click = self.targets()
+        return Examples(
+            items=self.items[known],
+            times=self.times[known],
+            start=known_before[self.offsets[session]],
+            stop=known_before[click],
+            end=known_before[self.offsets[session + 1]],
+            target=self.items[click],
+            wait=np.full(len(click), np.nan),
+        )

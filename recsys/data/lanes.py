@@ -1,0 +1,109 @@
+"""Stream training examples so that a step's global batch is the same on any number of workers.
+
+Each training shard is a lane: a stream of its examples, shuffled anew in each epoch. Example j of
+a lane of n has the key (j + 1/2) / n, and a step takes the next `batch_size` keys. The manifest's
+counts therefore tell every worker the whole order, and it reads only the lanes that it owns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.data.arrays import Ints, offsets_of, ranges
+from recsys.data.dataset import Dataset
+from recsys.data.draws import Purpose, generator
+from recsys.data.examples import Examples
+
+# Lanes are read for many steps at a time, which spreads the cost of visiting each of them.
+_BLOCK_EXAMPLES = 16_384
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's part of a global batch."""
+
+    examples: Examples | None  # None when no example of the step is in this worker's lanes
+    places: Ints  # where they stand in the global batch
+    global_size: int
+
+
+def interleave(counts: Ints, start: int, stop: int) -> tuple[Ints, Ints]:
+    """The lane, and the index within it, of the examples at positions `start:stop` of an epoch."""
+    # About x * total keys lie below x, give or take half a key for each lane.
+    margin, total = len(counts), counts.sum()
+    low, high = (
+        np.clip(np.ceil(position / total * counts - 0.5).astype(np.int64), 0, counts)
+        for position in (start - margin, stop + margin)
+    )
+    lane, index = ranges(low, high)
+    order = np.lexsort((lane, (index + 0.5) / counts[lane]))[start - low.sum() : stop - low.sum()]
+    return lane[order], index[order]
+
+
+def stream(
+    dataset: Dataset,
+    *,
+    seed: int,
+    epoch: int,
+    first_step: int,
+    batch_size: int,
+    rank: int,
+    workers: int,
+) -> Iterator[Share]:
+    """Yield this worker's share of each step of an epoch, from its `first_step` on."""
+    counts = np.array([shard.examples for shard in dataset.manifest.splits["train"].shards])
+    total = int(counts.sum())
+    lanes = {
+        number: _Lane(dataset, number, seed, epoch) for number in range(rank, len(counts), workers)
+    }
+    block_size = batch_size * max(1, _BLOCK_EXAMPLES // batch_size)
+    for block_start in range(first_step * batch_size, total, block_size):
+        lane, index = interleave(counts, block_start, min(block_start + block_size, total))
+        own = np.flatnonzero(lane % workers == rank)
+        block = _read(lanes, lane[own], index[own]) if len(own) else None
+        for start in range(0, len(lane), batch_size):
+            low, high = np.searchsorted(own, (start, start + batch_size))
+            yield Share(
+                examples=block[low:high] if block and high > low else None,
+                places=own[low:high] - start,
+                global_size=min(batch_size, len(lane) - start),
+            )
+
+
+def _read(lanes: dict[int, "_Lane"], lane: Ints, index: Ints) -> Examples:
+    """The examples (lane, index), in the order given. Each lane's indices are consecutive."""
+    numbers, first, counts = np.unique(lane, return_index=True, return_counts=True)
+    parts = [
+        part
+        for number, start, count in zip(numbers, index[first], counts, strict=True)
+        for part in lanes[number].read(start, start + count)
+    ]
+    lane_position = np.searchsorted(numbers, lane)
+    return Examples.join(parts)[(offsets_of(counts)[:-1] - index[first])[lane_position] + index]
+
+
+class _Lane:
+    """One shard in one epoch: its row groups in random order, and each one's examples too."""
+
+    def __init__(self, dataset: Dataset, number: int, seed: int, epoch: int) -> None:
+        self._dataset, self._seed, self._keys = dataset, seed, (epoch, number)
+        self._shard = dataset.manifest.splits["train"].shards[number]
+        sizes = np.array(self._shard.row_groups)
+        self._order = generator(seed, Purpose.ROW_GROUP_ORDER, *self._keys).permutation(len(sizes))
+        self._offsets = offsets_of(sizes[self._order])
+        self._held: dict[int, Examples] = {}
+
+    def read(self, start: int, stop: int) -> Iterator[Examples]:
+        while start < stop:
+            window = int(np.searchsorted(self._offsets, start, side="right")) - 1
+            low, high = self._offsets[window : window + 2]
+            yield self._shuffled(int(self._order[window]))[start - low : stop - low]
+            start = high
+
+    def _shuffled(self, row_group: int) -> Examples:
+        if row_group not in self._held:
+            examples = self._dataset.sessions(self._shard, row_group).examples()
+            random = generator(self._seed, Purpose.EXAMPLE_ORDER, *self._keys, row_group)
+            self._held = {row_group: examples[random.permutation(len(examples))]}
+        return self._held[row_group]

@@ -1,0 +1,90 @@
+"""Turn a log into a dataset folder."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from recsys import files
+from recsys.data.dataset import CONTENT_PREFIX, MANIFEST, SPLITS, Dataset, Manifest
+from recsys.data.logs import Columns, Log, read_log
+from recsys.data.options import PrepareOptions
+from recsys.data.shards import ShardWriter
+from recsys.data.splits import median_gap, split_sessions
+from recsys.data.times import SECOND
+from recsys.errors import InputError
+
+
+def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> Dataset:
+    """Write the dataset. An earlier one at `out` stays whole until the new manifest is there."""
+    _check_is_ours(out)
+    with TemporaryDirectory(prefix="recsys-") as spill, _connect(spill) as db:
+        columns = _read_logs(db, log, test, options)
+        outcome = split_sessions(db, options, given_test=test is not None)
+        gap = median_gap(db) if columns.time else None
+        with files.writing_to(out):
+            content = files.partial_path(out)
+            try:
+                content.mkdir()
+                writer = ShardWriter(db, content, items=outcome.items, has_times=bool(columns.time))
+                writer.write_items()
+                splits = {name: writer.write_split(name) for name in SPLITS}
+                manifest = Manifest(
+                    task=options.task,
+                    content_hash=writer.content_hash,
+                    options=options.model_dump()
+                    | ({} if test is None else {"test_fraction": None}),
+                    columns=asdict(columns),
+                    median_gap=gap / SECOND if gap else 1.0,
+                    splits=splits,
+                    **asdict(outcome),
+                )
+                _publish(content, out, manifest)
+            finally:
+                shutil.rmtree(content, ignore_errors=True)
+    return Dataset(out, manifest)
+
+
+def _connect(spill: str) -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
+    return db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+def _read_logs(
+    db: duckdb.DuckDBPyConnection, log: Log, test: Log | None, options: PrepareOptions
+) -> Columns:
+    columns = read_log(db, log, "log", options)
+    clicks = "SELECT false AS is_test, * FROM log"
+    if test is not None:
+        if bool(read_log(db, test, "test_log", options).time) != bool(columns.time):
+            raise InputError("Only one of the training log and the test log has a time column.")
+        clicks += " UNION ALL SELECT true, * FROM test_log"
+    db.execute(f"CREATE VIEW clicks AS {clicks}")
+    return columns
+
+
+def _is_content(path: Path) -> bool:
+    return path.is_dir() and (
+        files.is_scratch(path) or path.match(CONTENT_PREFIX + "[0-9a-f]" * 16)
+    )
+
+
+def _check_is_ours(out: Path) -> None:
+    if (out / MANIFEST).exists():
+        Dataset.open(out)
+    elif out.is_file() or not all(files.is_scratch(p) or _is_content(p) for p in out.glob("*")):
+        raise InputError(f"{out} exists and is not a dataset. Choose another --out.")
+
+
+def _publish(content: Path, out: Path, manifest: Manifest) -> None:
+    final = out / manifest.content_folder
+    final.mkdir(exist_ok=True)
+    for file in list(content.iterdir()):
+        file.replace(final / file.name)
+    files.sync(final)
+    files.write_json(out / MANIFEST, manifest.model_dump())
+    for path in list(out.iterdir()):
+        if path != final and _is_content(path):
+            shutil.rmtree(path)

@@ -1,0 +1,20 @@
+"""Errors whose message is the whole answer: the command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """The caller's files, options or settings can't be used."""
+
+
+class DivergedError(InputError):
+    """A loss, a gradient, an ODE state or a score is not finite."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """Build the error for a name that is not among `known`, with the nearest one."""
+    choices = sorted(known)
+    if nearest := get_close_matches(name, choices, n=1, cutoff=0.7):
+        return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices) or 'none'}.")
