@@ -1,0 +1,1 @@
+"""Plain modules for one device. They know no files, Ray or DDP."""

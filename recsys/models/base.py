@@ -1,0 +1,81 @@
+"""What the training loop and the evaluator ask of any model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recsys.config import Config
+from recsys.data.draws import Draws
+from recsys.data.train_data import TrainData
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Settings by their dotted keys, laid over the defaults."""
+
+    settings: Mapping[str, Any]
+    without_validation: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Model(nn.Module):
+    """A model that leaves `loss` out is only fitted, and skips the training loop.
+
+    An `nn.Embedding` with `sparse=True` is a *table*: training keeps it outside DDP and updates
+    only the rows that a step reads. Every other parameter must get a gradient in every step.
+    """
+
+    config_type: ClassVar[type[Config]] = Config
+    presets: ClassVar[Mapping[str, Preset]] = {}
+    reference: ClassVar[Mapping[str, Any]] = {}
+    """The settings that select the form that `recsys bench --reference` compares with."""
+
+    def __init__(self, config: Any, items: int) -> None:
+        super().__init__()
+        self.config = config
+        self.items = items
+
+    @classmethod
+    def has_loss(cls) -> bool:
+        return cls.loss is not Model.loss
+
+    def fit(self, data: TrainData) -> None:
+        """Fill saved buffers from the training split. Runs once, before the first step."""
+
+    def collate(self, examples: Any, draws: Draws | None = None) -> Any:
+        """Build the argument of `loss` (with `draws`) or of `score` (without).
+
+        It runs on the host, ahead of the step and maybe in another thread, so it may depend on no
+        weight. Sizes that depend on the data are settled here, which spares the step a host sync.
+        Tensors in the result, and in its tuples and lists, are then moved to the device.
+        """
+        raise NotImplementedError
+
+    def loss(self, inputs: Any) -> dict[str, Tensor]:
+        """Named terms that add up to the loss, each a mean over the examples."""
+        raise NotImplementedError
+
+    def score(self, inputs: Any) -> Tensor:
+        """`[examples, items]`. An item that scores -inf is never recommended."""
+        raise NotImplementedError
+
+
+def tensor(values: np.ndarray) -> Tensor:
+    """Share an array with torch. Real numbers become fp32."""
+    return torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
+
+
+def to_device(inputs: Any, device: torch.device) -> Any:
+    """Move what `collate` built, through pinned memory so that the host doesn't wait."""
+    if device.type == "cpu":
+        return inputs
+    if isinstance(inputs, Tensor):
+        pinned = inputs.pin_memory() if device.type == "cuda" else inputs
+        return pinned.to(device, non_blocking=True)
+    if isinstance(inputs, list | tuple):
+        moved = [to_device(part, device) for part in inputs]
+        return inputs._make(moved) if hasattr(inputs, "_make") else moved
+    return inputs

@@ -1,0 +1,99 @@
+"""Operations that models share. The hand-written gradients save passes over memory."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """`F.normalize` of each row, in at least fp32."""
+    return _Unit.apply(vectors.to(torch.promote_types(vectors.dtype, torch.float32)))
+
+
+class _Unit(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
+        inverse = torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_(min=1e-12)
+        units = vectors * inverse.reciprocal_()
+        ctx.save_for_backward(units, inverse)
+        return units
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        units, inverse = ctx.saved_tensors
+        buffer = grad * units
+        along = buffer.sum(dim=1, keepdim=True)
+        return torch.addcmul(grad, units, along, value=-1, out=buffer).mul_(inverse)
+
+
+def split_rows(values: Tensor, first: int) -> tuple[Tensor, Tensor]:
+    """`values[:first], values[first:]`, without a full-size gradient for each part."""
+    if first == len(values):
+        return values, values.new_empty(0, *values.shape[1:])
+    head, tail = values.split([first, len(values) - first])
+    return head, tail
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws one random number for each element. This cuts each draw into four."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or not self.p or input.device.type != "cpu":
+            return super().forward(input)
+        draws = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        quarters = draws.view(torch.int16)[: input.numel()].view(input.shape)
+        dropped = int(self.p * 2**16)
+        mask = torch.ge(quarters, dropped - 2**15, out=torch.empty_like(quarters)).to(input.dtype)
+        return input * mask.mul_(2**16 / (2**16 - dropped))
+
+
+def segment_logsumexp(values: Tensor, segment: Tensor, initial: Tensor) -> Tensor:
+    """For each segment, log(exp(its `initial`) + the sum of exp(its `values`))."""
+    top = initial.detach().scatter_reduce(0, segment, values.detach(), "amax")
+    terms = (values - top.index_select(0, segment)).exp()
+    return (initial - top).exp().index_add(0, segment, terms).log() + top
+
+
+def segment_softmax(values: Tensor, segment: Tensor, segments: int) -> Tensor:
+    """The softmax of `values` within each segment, in at least fp32."""
+    values = values.to(torch.promote_types(values.dtype, torch.float32))
+    top = values.new_full((segments,), -torch.inf)
+    top.scatter_reduce_(0, segment, values.detach(), "amax")
+    terms = (values - top.index_select(0, segment)).exp()
+    return terms / torch.zeros_like(top).index_add(0, segment, terms).index_select(0, segment)
+
+
+def log_partition(
+    queries: Tensor, candidates: Tensor, bias: Tensor | None, masked: Tensor
+) -> Tensor:
+    """logsumexp over the columns of `queries @ candidates.T + bias`, less the `masked` places.
+
+    `masked` holds indices into the flattened matrix. That matrix is the largest tensor of a
+    step: it is made once, overwritten with its exponentials, and then only multiplied. No maximum
+    is subtracted, so logits must be bounded, as scaled cosines are.
+    """
+    device = queries.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else queries.dtype
+    return _LogPartition.apply(queries.to(dtype), candidates.to(dtype), bias, masked)
+
+
+class _LogPartition(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, candidates: Tensor, bias: Tensor | None, masked: Tensor
+    ) -> Tensor:
+        terms = queries @ candidates.T
+        if bias is not None:
+            terms += bias
+        terms.exp_().view(-1).index_fill_(0, masked, 0)
+        total = terms.sum(dim=1, dtype=torch.promote_types(terms.dtype, torch.float32))
+        total.clamp_(min=1e-30)  # Every candidate of a row may be masked.
+        ctx.save_for_backward(queries, candidates, terms, total)
+        return total.log()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        queries, candidates, terms, total = ctx.saved_tensors
+        weight = (grad / total).to(terms.dtype)[:, None]
+        return (terms @ candidates) * weight, terms.T @ (queries * weight), None, None

@@ -1,0 +1,29 @@
+"""Negatives for a sampled softmax."""
+
+import numpy as np
+
+from recsys.data.arrays import Floats, Ints
+
+
+class NegativeSampler:
+    """Draws half of the items uniformly and half by popularity. A draw costs log(items)."""
+
+    def __init__(self, counts: Ints) -> None:
+        self.items = len(counts)
+        self._counts = counts
+        self._cumulative = np.cumsum(counts)
+
+    def draw(self, random: np.random.Generator, size: int) -> tuple[Ints, Floats]:
+        """The distinct items among `size` draws, in order, and what to add to each one's logit.
+
+        That is log(times drawn / times expected), which makes the sum of the exponentials an
+        unbiased estimate of the sum over the catalogue.
+        """
+        clicks, popular = self._cumulative[-1], size // 2
+        by_popularity = self._cumulative.searchsorted(
+            random.integers(clicks, size=popular), "right"
+        )
+        uniform = random.integers(self.items, size=size - popular)
+        drawn, times = np.unique(np.concatenate([by_popularity, uniform]), return_counts=True)
+        expected = popular * self._counts[drawn] / clicks + (size - popular) / self.items
+        return drawn, np.log(times / expected)

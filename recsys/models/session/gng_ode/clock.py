@@ -1,0 +1,31 @@
+"""Each session's own clock.
+
+A session's ODE runs for its horizon T. With s = t / T from 0 to 1 and dh/ds = T * f, one solver
+call serves a batch, every session gets all of the steps, and none depends on its batch mates.
+"""
+
+import numpy as np
+
+from recsys.data.arrays import Floats
+from recsys.data.batch import SessionBatch
+from recsys.models.session.gng_ode.config import GngOdeConfig
+
+SLACK = 1e-6
+"""A click at exactly a solver's time counts as made, however that time was rounded."""
+
+
+def clock(batch: SessionBatch, config: GngOdeConfig, median_gap: float) -> tuple[Floats, Floats]:
+    """Each click's time s, `[clicks]`, and each session's horizon T, `[sessions]`."""
+    gaps, firsts, session = batch.click_gap, batch.offsets[:-1], batch.click_session
+    if config.clock == "log":
+        units, wait = np.log2(1 + gaps / median_gap), np.log2(1 + batch.wait / median_gap)
+    else:
+        smallest = np.minimum.reduceat(np.where(gaps > 0, gaps, np.inf), firsts)
+        smallest[np.isinf(smallest)] = median_gap
+        units, wait = gaps / smallest[session], batch.wait / smallest
+    durations = np.add.reduceat(units, firsts)
+    horizon = durations + np.where(np.isnan(wait), config.tail, wait)
+    # Shares of the horizon are summed, not units, so that one long session can't cost the
+    # sessions after it their precision.
+    elapsed = np.cumsum(units / np.where(horizon > 0, horizon, 1)[session])
+    return elapsed - elapsed[firsts][session], config.time_scale * horizon

@@ -1,0 +1,65 @@
+"""GNG-ODE's settings. The defaults are the default recipe."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from recsys.models.base import Preset
+from recsys.models.session.config import NeuralConfig
+
+
+class GngOdeConfig(NeuralConfig):
+    encoder: Literal["ggnn", "mlp", "identity"] = "ggnn"
+    """What makes the initial states."""
+    layers: int = Field(1, ge=1, le=5)
+    """Layers of the GGNN encoder."""
+    ode: Literal["gng", "gcn", "gru", "mlp", "none"] = "gng"
+    """The ODE function."""
+    convolution: Literal["gcn", "attention"] = "gcn"
+    """The graph convolution inside the `gng` function."""
+    t_alignment: bool = True
+    """An edge exists from its time on. Off, the whole graph is there from the start."""
+    align_nodes: bool = True
+    """With t-Alignment, a node also rests until its first click."""
+    solver: Literal["exponential", "euler", "rk4", "dopri5"] = "exponential"
+    """The ODE solver."""
+    steps: int = Field(2, ge=1, le=1000)
+    """Steps of a fixed-step solver."""
+    tolerance: float = Field(1e-3, gt=0)
+    """Dopri5's relative and absolute tolerance."""
+    max_solver_steps: int = Field(100, ge=1)
+    """Dopri5 stops with an error after this many steps."""
+    clock: Literal["log", "linear"] = "log"
+    """A gap lasts log2(1 + gap / the training median) units, or gap / the prefix's smallest."""
+    time_scale: float = Field(0.04, gt=0)
+    """The ODE time that one unit of the clock lasts."""
+    tail: float = Field(1.0, ge=0)
+    """Units that the ODE runs on after the last click, unless the request has a time."""
+    recency: bool = True
+    """Add a recency embedding to the readout's attention."""
+    backend: Literal["tuned", "torch", "dgl"] = "tuned"
+    """`torch` and `dgl` are the literal form of the paper, with the same weights."""
+
+
+PAPER = Preset(
+    {
+        "model.dim": 256,
+        "model.dropout": 0.1,
+        "model.negatives": 0,
+        "model.repeat_head": False,
+        "model.later_share": 0,
+        "model.recency": False,
+        "model.align_nodes": False,
+        "model.clock": "linear",
+        "model.time_scale": 1 / 25,
+        "model.solver": "rk4",
+        "model.steps": 3,
+        "train.epochs": 30,
+        "train.lr": 1e-3,
+        "train.weight_decay": 1e-4,
+        "train.schedule": "step",
+        "train.warmup_steps": 0,
+        "train.patience": 2,
+    },
+    without_validation={"train.epochs": 2},
+)

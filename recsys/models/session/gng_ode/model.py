@@ -1,0 +1,71 @@
+"""The model, in its tuned form."""
+
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from recsys.data.batch import SessionBatch
+from recsys.models.base import Preset
+from recsys.models.ops import Dropout, unit
+from recsys.models.session.gng_ode import literal
+from recsys.models.session.gng_ode.clock import clock
+from recsys.models.session.gng_ode.config import PAPER, GngOdeConfig
+from recsys.models.session.gng_ode.encoders import build_encoder
+from recsys.models.session.gng_ode.functions import build_function
+from recsys.models.session.gng_ode.graph import TemporalGraph, neighbour_means
+from recsys.models.session.gng_ode.solvers import Plan, solve
+from recsys.models.session.neural import NeuralSessionModel
+from recsys.models.session.nodes import Nodes
+from recsys.models.session.readout import AttentionReadout
+from recsys.models.session.targets import Targets
+from recsys.models.sparse import SparseMatrix
+
+
+class Graphs(NamedTuple):
+    static: SparseMatrix
+    temporal: Plan | None
+
+
+class GngOde(NeuralSessionModel):
+    config_type = GngOdeConfig
+    presets: ClassVar[dict[str, Preset]] = {"paper": PAPER}
+    reference: ClassVar[dict[str, Any]] = {"model.backend": "dgl"}
+    config: GngOdeConfig
+
+    def __init__(self, config: GngOdeConfig, items: int) -> None:
+        super().__init__(config, items)
+        self.dropout = Dropout(config.dropout)
+        self.encoder = build_encoder(config)
+        self.function = build_function(config)
+        self.readout = AttentionReadout(config.dim, config.dropout, recency=config.recency)
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(config.dim**-0.5), config.dim**-0.5)
+
+    def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
+        times = clock(batch, self.config, self.statistics.median_gap)
+        if self.config.backend != "tuned":
+            return batch, literal.Graph.of(batch, *times, self.config)
+        if self.function is None:
+            return batch, Graphs(neighbour_means(batch), None)
+        batch, graph = TemporalGraph.of(batch, *times, self.config)
+        return batch, Graphs(neighbour_means(batch), Plan.of(graph, self.config))
+
+    def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
+        states = unit(self.evolve(self.dropout(embeddings), nodes, structure))
+        return states, self.readout(states, nodes)
+
+    def evolve(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> Tensor:
+        """h(T), `[nodes, dim]`, before it is scaled to unit length."""
+        if self.config.backend != "tuned":
+            return literal.evolve(self.encoder, self.function, embeddings, structure, self.config)
+        x = unit(embeddings)
+        for layer in self.encoder:
+            x = layer(x, structure.static)
+        if self.function is None:
+            return x
+        return solve(self.function, unit(x), structure.temporal, nodes.session, self.config)
+
+    def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
+        if self.config.backend != "tuned":
+            return literal.log_partition(queries, candidates, targets)
+        return super()._log_partition(queries, candidates, targets)

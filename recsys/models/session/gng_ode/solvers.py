@@ -1,0 +1,111 @@
+"""Solve the ODE over a temporal graph (Eq. 12).
+
+Euler and RK4 are unrolled here, and tested equal to torchdiffeq's. Their graphs can then be built
+ahead on the host, and a step needs no host sync and fewer passes over the states.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from recsys.models.base import tensor, to_device
+from recsys.models.ops import split_rows
+from recsys.models.session.gng_ode.adaptive import dopri5
+from recsys.models.session.gng_ode.config import GngOdeConfig
+from recsys.models.session.gng_ode.functions import Drift, OdeFunction
+from recsys.models.session.gng_ode.graph import Snapshot, TemporalGraph
+
+
+class Plan(NamedTuple):
+    graph: TemporalGraph  # stays on the host
+    horizon: Tensor  # [nodes, 1]
+    snapshots: list[Snapshot]  # one for each distinct time of a fixed-step solver
+
+    @classmethod
+    def of(cls, graph: TemporalGraph, config: GngOdeConfig) -> "Plan":
+        steps = config.steps
+        match config.solver:
+            case "exponential":
+                snapshots = [graph.during(i / steps, (i + 1) / steps) for i in range(steps)]
+            case "euler":
+                snapshots = [graph.at(i / steps) for i in range(steps)]
+            case "rk4":
+                snapshots = [graph.at(i / (3 * steps)) for i in range(3 * steps + 1)]
+            case "dopri5":
+                snapshots = []
+        return cls(graph, tensor(graph.horizon[:, None]), snapshots)
+
+
+def solve(
+    function: OdeFunction, x: Tensor, plan: Plan, session: Tensor, config: GngOdeConfig
+) -> Tensor:
+    """The states at the end of each session's horizon. `x` is both h(0) and the constant input."""
+    system, h, size = _System(function, x, plan), x, 1 / config.steps
+    match config.solver:
+        case "exponential":
+            for snapshot in plan.snapshots:
+                h = system.advance(h, snapshot, size)
+        case "euler":
+            for snapshot in plan.snapshots:
+                h = h.add(system.slope(h, snapshot), alpha=size)
+        case "rk4":
+            for i in range(0, 3 * config.steps, 3):
+                h = _three_eighths(system.slope, h, plan.snapshots[i : i + 4], size)
+        case "dopri5":
+            h = dopri5(system.slope_at, h, session, config)
+    return h
+
+
+def _three_eighths(
+    slope: Callable[[Tensor, Snapshot], Tensor], h: Tensor, graphs: list[Snapshot], size: float
+) -> Tensor:
+    """One step of Kutta's 3/8 rule, which is torchdiffeq's `rk4`."""
+    k1 = slope(h, graphs[0])
+    k2 = slope(h.add(k1, alpha=size / 3), graphs[1])
+    k3 = slope(h.add(k2.add(k1, alpha=-1 / 3), alpha=size), graphs[2])
+    k4 = slope(h.add((k1 + k3).sub_(k2), alpha=size), graphs[3])
+    return h.add((k1 + k4).add_(k2 + k3, alpha=3), alpha=size / 8)
+
+
+class _System:
+    """The ODE function on the awake nodes, joined with what the others do meanwhile."""
+
+    def __init__(self, function: OdeFunction, x: Tensor, plan: Plan) -> None:
+        self._function, self._plan = function, plan
+        # Each slice is cut from the next larger one, which keeps their gradients small.
+        sizes = sorted({snapshot.awake for snapshot in plan.snapshots}, reverse=True) or [len(x)]
+        self._widest = projected = function.project(split_rows(x, sizes[0])[0])
+        self._projected = {}
+        for size in sizes:
+            projected = self._projected[size] = [split_rows(part, size)[0] for part in projected]
+
+    def slope_at(self, s: float, h: Tensor) -> Tensor:
+        return self.slope(h, to_device(self._plan.graph.at(s), h.device))
+
+    def slope(self, h: Tensor, graph: Snapshot) -> Tensor:
+        """dh/ds."""
+        awake, asleep = split_rows(h, graph.awake)
+        slope = self._drift(awake, graph).change(awake, graph.span)
+        if not len(asleep):
+            return slope
+        if self._plan.graph.rests:
+            return torch.cat([slope, torch.zeros_like(asleep)])
+        horizon = self._plan.horizon[graph.awake :]
+        return torch.cat([slope, self._function.without_edges().change(asleep, horizon)])
+
+    def advance(self, h: Tensor, graph: Snapshot, size: float) -> Tensor:
+        """One step of the exponential solver."""
+        awake, asleep = split_rows(h, graph.awake)
+        awake = self._drift(awake, graph).advance(awake, graph.span)
+        if not len(asleep):
+            return awake
+        if not self._plan.graph.rests:
+            span = self._plan.horizon[graph.awake :] * size
+            asleep = self._function.without_edges().advance(asleep, span)
+        return torch.cat([awake, asleep])
+
+    def _drift(self, h: Tensor, graph: Snapshot) -> Drift:
+        projected = self._projected.get(len(h)) or [part[: len(h)] for part in self._widest]
+        return self._function(h, projected, graph)

@@ -1,0 +1,101 @@
+"""The item table, heads and losses of any neural session model. A subclass adds `encode`."""
+
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recsys.data.batch import SessionBatch
+from recsys.data.draws import Draws
+from recsys.data.examples import Examples
+from recsys.data.train_data import TrainData
+from recsys.models.base import Model
+from recsys.models.ops import log_partition, unit
+from recsys.models.session.config import NeuralConfig
+from recsys.models.session.nodes import Nodes
+from recsys.models.session.repeat import RepeatHead
+from recsys.models.session.statistics import Statistics
+from recsys.models.session.targets import Targets
+
+
+class Inputs(NamedTuple):
+    nodes: Nodes
+    structure: Any  # what the subclass's `arrange` built
+    targets: Targets | None
+
+
+class NeuralSessionModel(Model):
+    """Scores are log-probabilities.
+
+    Without the repeat head they are a softmax of scaled cosines between the session's vector and
+    the items. With it, the head gives the session's own items theirs, and the other items share
+    P(new) by that softmax. The two then train apart, each with its own loss.
+    """
+
+    def __init__(self, config: NeuralConfig, items: int) -> None:
+        super().__init__(config, items)
+        self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
+        self.repeat = RepeatHead(config.dim) if config.repeat_head else None
+        self.statistics = Statistics(items)
+        self._catalogue: Tensor | None = None
+
+    def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
+        """Build on the host whatever `encode` needs, such as a graph. May renumber the nodes."""
+        return batch, None
+
+    def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
+        """From `[nodes, dim]` to the nodes' states, `[nodes, dim]`, and `[sessions, dim]`."""
+        raise NotImplementedError
+
+    def fit(self, data: TrainData) -> None:
+        self.statistics.fill(data)
+
+    def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
+        batch, structure = self.arrange(SessionBatch.pack(examples, self.config.max_length))
+        targets = draws and Targets.of(examples, batch, draws, self.statistics.sampler, self.config)
+        return Inputs(Nodes.of(batch), structure, targets)
+
+    def loss(self, inputs: Inputs) -> dict[str, Tensor]:
+        nodes, structure, targets = inputs
+        assert targets is not None, "collate needs draws to build targets"
+        # One sparse look-up, also of a dense table, whose gradient then only adds these rows.
+        rows = F.embedding(targets.rows, self.table.weight, sparse=True)
+        sizes = len(nodes.item), nodes.sessions
+        embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
+        states, sessions = self.encode(embeddings, nodes, structure)
+
+        queries = self.config.scale * unit(sessions)
+        candidates = unit(negatives if self.config.negatives else self.table.weight)
+        others = self._log_partition(queries, candidates, targets)
+        terms = {"softmax": F.softplus(others - (queries * unit(positives)).sum(dim=1)).mean()}
+        if self.repeat is not None:
+            outcomes = torch.cat(self.repeat(states, sessions, nodes))
+            terms["repeat"] = -outcomes.index_select(0, targets.outcome).mean()
+        return terms
+
+    def score(self, inputs: Inputs) -> Tensor:
+        nodes, structure, _ = inputs
+        states, sessions = self.encode(self.table(nodes.item), nodes, structure)
+        logits = (self.config.scale * unit(sessions)) @ self._unit_table().T
+        if self.repeat is None:
+            return logits.log_softmax(dim=1)
+        repeats, new = self.repeat(states, sessions, nodes)
+        logits[nodes.session, nodes.item] = -torch.inf
+        scores = logits.log_softmax(dim=1) + new[:, None]
+        return scores.index_put_((nodes.session, nodes.item), repeats)
+
+    def train(self, mode: bool = True) -> Self:
+        """Also forgets the unit-length table: call `eval()` again after changing the weights."""
+        self._catalogue = None
+        return super().train(mode)
+
+    def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
+        return log_partition(queries, candidates, targets.bias, targets.masked)
+
+    def _unit_table(self) -> Tensor:
+        if self.training or torch.is_grad_enabled():
+            return unit(self.table.weight)
+        if self._catalogue is None:
+            self._catalogue = unit(self.table.weight)
+        return self._catalogue

@@ -1,0 +1,44 @@
+"""A batch's nodes on the device, as readouts and heads need them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from recsys.data.arrays import Ints
+from recsys.data.batch import SessionBatch
+from recsys.models.base import tensor
+
+BUCKETS = 32
+
+
+def bucket(counts: Ints) -> Tensor:
+    """Counts below 8 are exact. Larger ones share a bucket, four to each doubling."""
+    coarse = 8 + (4 * np.log2(np.maximum(counts, 8) / 8)).astype(np.int64)
+    return tensor(np.minimum(np.minimum(counts, coarse), BUCKETS - 1))
+
+
+class Nodes(NamedTuple):
+    item: Tensor  # [nodes]
+    session: Tensor  # [nodes]
+    recency: Tensor  # [nodes], bucket of the clicks since the node's latest
+    clicks: Tensor  # [nodes], bucket of the node's clicks
+    last: Tensor  # [sessions], the node of the last click
+    length: Tensor  # [sessions], bucket of the session's clicks
+    distinct: Tensor  # [sessions], bucket of the session's nodes
+
+    @classmethod
+    def of(cls, batch: SessionBatch) -> "Nodes":
+        return cls(
+            item=tensor(batch.node_item),
+            session=tensor(batch.node_session),
+            recency=bucket(batch.node_recency()),
+            clicks=bucket(np.bincount(batch.click_node)),
+            last=tensor(batch.last_node),
+            length=bucket(np.diff(batch.offsets)),
+            distinct=bucket(np.bincount(batch.node_session)),
+        )
+
+    @property
+    def sessions(self) -> int:
+        return len(self.last)

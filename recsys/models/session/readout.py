@@ -1,0 +1,33 @@
+"""From node states to one vector for each session."""
+
+import torch
+from torch import Tensor, nn
+
+from recsys.models.ops import Dropout, segment_softmax
+from recsys.models.session.nodes import BUCKETS, Nodes
+
+
+class AttentionReadout(nn.Module):
+    """Joins the last click's state with a mean of all states, weighted by attention to it."""
+
+    def __init__(self, dim: int, dropout: float, *, recency: bool) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+        self.key = nn.Linear(dim, dim, bias=False)
+        self.query = nn.Linear(dim, dim)
+        self.recency = nn.Embedding(BUCKETS, dim) if recency else None
+        self.attention = nn.Linear(dim, 1, bias=False)
+        self.output = nn.Linear(2 * dim, dim, bias=False)
+
+    def forward(self, states: Tensor, nodes: Nodes) -> Tensor:
+        """`[nodes, dim]` to `[sessions, dim]`. GNG-ODE's Eq. 14 and 15."""
+        dropped = self.dropout(states)
+        hidden = self.query(dropped.index_select(0, nodes.last)).index_select(0, nodes.session)
+        hidden += self.key(dropped)
+        if self.recency is not None:
+            hidden += self.recency.weight.index_select(0, nodes.recency)
+        logits = self.attention(hidden.sigmoid_()).squeeze(1)
+        weights = segment_softmax(logits, nodes.session, nodes.sessions)
+        last = states.index_select(0, nodes.last)
+        long_term = torch.zeros_like(last).index_add_(0, nodes.session, dropped * weights[:, None])
+        return self.output(torch.cat([long_term, last], dim=1))

@@ -1,0 +1,61 @@
+"""What a step's losses compare against: the targets, the negatives, and what to leave out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from recsys.data.arrays import Ints
+from recsys.data.batch import SessionBatch
+from recsys.data.draws import Draws
+from recsys.data.examples import Examples
+from recsys.models.base import tensor
+from recsys.models.sampling import NegativeSampler
+from recsys.models.session.config import NeuralConfig
+
+
+class Targets(NamedTuple):
+    """The softmax's candidates are the negatives or, without them, the whole catalogue."""
+
+    rows: Tensor  # items to look up: the nodes', each session's softmax target, the negatives
+    bias: Tensor | None  # [negatives], the correction for sampling
+    masked: Tensor  # into the flattened [sessions, candidates]; includes each session's target
+    outcome: Tensor  # [sessions], the node that the next click repeats, else nodes + the session
+
+    @classmethod
+    def of(
+        cls,
+        examples: Examples,
+        batch: SessionBatch,
+        draws: Draws,
+        sampler: NegativeSampler,
+        config: NeuralConfig,
+    ) -> "Targets":
+        target = _softmax_target(examples, draws, config)
+        sessions, node_session = np.arange(batch.sessions), batch.node_session
+
+        outcome = batch.nodes + sessions
+        repeated = np.flatnonzero(batch.node_item == examples.target[node_session])
+        outcome[node_session[repeated]] = repeated
+
+        row, item = sessions, target
+        if config.repeat_head:
+            row, item = np.append(row, node_session), np.append(item, batch.node_item)
+        rows = np.append(batch.node_item, target)
+        if not config.negatives:
+            return cls(tensor(rows), None, tensor(row * sampler.items + item), tensor(outcome))
+
+        negatives, bias = sampler.draw(draws.shared, config.negatives)
+        column = negatives.searchsorted(item).clip(max=len(negatives) - 1)
+        masked = (row * len(negatives) + column)[negatives[column] == item]
+        return cls(
+            tensor(np.append(rows, negatives)), tensor(bias), tensor(masked), tensor(outcome)
+        )
+
+
+def _softmax_target(examples: Examples, draws: Draws, config: NeuralConfig) -> Ints:
+    """The next click or, for `later_share` of the examples, any of the next few."""
+    choices = np.minimum(examples.end - examples.stop, config.lookahead)
+    is_later = draws.per_example() < config.later_share
+    ahead = (draws.per_example() * choices).astype(np.int64)
+    return examples.items[examples.stop + ahead * is_later]

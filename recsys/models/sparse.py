@@ -1,0 +1,64 @@
+"""A constant sparse matrix times a dense one.
+
+`embedding_bag` over CSR arrays is that product. It is faster than `torch.sparse` on a CPU, and
+deterministic on a GPU, where `index_add` is not.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from recsys.data.arrays import Floats, Ints, offsets_of
+from recsys.models.base import tensor
+
+
+class Csr(NamedTuple):
+    starts: Tensor  # [rows]
+    columns: Tensor  # [entries]
+    values: Tensor  # [entries]
+
+    @classmethod
+    def of(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> "Csr":
+        order = np.argsort(rows, kind="stable")
+        starts = offsets_of(np.bincount(rows, minlength=height))[:-1]
+        return cls(tensor(starts), tensor(columns[order]), tensor(values[order]))
+
+    def times(self, dense: Tensor) -> Tensor:
+        """The product, outside autograd."""
+        return F.embedding_bag(
+            self.columns,
+            dense.detach().contiguous(),
+            self.starts,
+            mode="sum",
+            per_sample_weights=self.values.to(dense.dtype),
+        )
+
+
+class SparseMatrix(NamedTuple):
+    """Entries at the same place add up."""
+
+    matrix: Csr
+    transpose: Csr
+
+    @classmethod
+    def of(
+        cls, rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]
+    ) -> "SparseMatrix":
+        return cls(Csr.of(rows, columns, values, shape[0]), Csr.of(columns, rows, values, shape[1]))
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return _Product.apply(dense, self)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, dense: Tensor, sparse: SparseMatrix) -> Tensor:
+        ctx.transpose = sparse.transpose
+        return sparse.matrix.times(dense)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.transpose.times(grad), None
