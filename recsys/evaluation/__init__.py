@@ -1,0 +1,1 @@
+"""Ranks against the whole catalogue, and the metrics of those ranks."""

@@ -1,0 +1,116 @@
+"""Time whole training steps, batch building included."""
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from multiprocessing import get_context
+from typing import Any
+
+import torch
+from torch.profiler import profile
+
+from recsys.data.dataset import Dataset
+from recsys.errors import DivergedError
+from recsys.training.feed import feed
+from recsys.training.group import Group
+from recsys.training.hardware import choose_device
+from recsys.training.settings import Settings
+from recsys.training.step import Stepper
+from recsys.training.tasks import task_for
+
+_WARMUP_STEPS = 5
+_PROFILED_STEPS = 5
+_ROUNDS = 5
+
+
+def measure(
+    group: Group, dataset: Dataset, settings: Settings, *, seconds: float, profiled: bool = False
+) -> dict[str, Any]:
+    """Steps and the reference product take turns, so that a machine's moods touch both."""
+    task = task_for(dataset, settings, group)
+    model = task.new_model().train()
+    stepper = Stepper(model, settings.train, group)
+    steps = 0
+
+    def take(count: int) -> tuple[int, float]:
+        nonlocal steps
+        examples, began = 0, time.perf_counter()
+        for _ in range(count):
+            batch = next(batches)
+            result = stepper(batch, steps, settings.train.lr)
+            steps, examples = steps + 1, examples + batch.global_size
+        if not result.grad_norm.isfinite():  # Also waits for a GPU.
+            raise DivergedError("The loss is not finite under these settings: nothing to time.")
+        return examples, time.perf_counter() - began
+
+    with closing(feed(task, model, 0)) as batches:
+        take(_WARMUP_STEPS)
+        per_round = group.gather(max(1, round(seconds / _ROUNDS / take(1)[1])))[0]
+        rounds = [(*take(per_round), _gemm_gflops(group.device)) for _ in range(_ROUNDS)]
+        examples, elapsed, gflops = zip(*rounds, strict=True)
+        figures = {
+            "examples_per_second": sum(examples) / sum(elapsed),
+            "gemm_gflops": statistics.median(gflops),
+            "precision": stepper.precision,
+            "peak_rss_mb": max(group.gather(_peak_rss_mb())),
+            "steps": per_round * _ROUNDS,
+            "device": group.device.type,
+            "workers": group.size,
+            "threads": torch.get_num_threads(),
+        }
+        if profiled:
+            figures["profile"] = _profile(lambda: take(_PROFILED_STEPS), group.device)
+    return figures
+
+
+def measure_reference(
+    dataset: Dataset, settings: Settings, device: str, seconds: float
+) -> dict[str, Any]:
+    """Time the model's reference form in a process of its own, so that memory is counted apart."""
+    settings = settings.updated(settings.model_type.reference)
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        figures = process.submit(_measure_alone, dataset, settings, device, seconds).result()
+    return {"reference_examples_per_second": figures["examples_per_second"]}
+
+
+def _measure_alone(
+    dataset: Dataset, settings: Settings, device: str, seconds: float
+) -> dict[str, Any]:
+    return measure(Group(choose_device(device)), dataset, settings, seconds=seconds)
+
+
+def _gemm_gflops(device: torch.device) -> float:
+    """The rate of an fp32 512 x 256 x 8192 product."""
+    left, right = torch.ones(512, 256, device=device), torch.ones(256, 8192, device=device)
+    product, repeats = left @ right, 10 if device.type == "cpu" else 200
+    product[0, 0].item()
+    began = time.perf_counter()
+    for _ in range(repeats):
+        torch.mm(left, right, out=product)
+    product[0, 0].item()
+    return repeats * 2 * 512 * 256 * 8192 / (time.perf_counter() - began) / 1e9
+
+
+def _peak_rss_mb() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _profile(work: Callable[[], object], device: torch.device) -> list[dict[str, Any]]:
+    """The operators that take the most time of their own."""
+    with profile() as profiler:
+        work()
+    own_time = "self_cpu_time_total" if device.type == "cpu" else "self_device_time_total"
+    events = sorted(profiler.key_averages(), key=lambda event: -getattr(event, own_time))
+    return [
+        {
+            "operator": event.key,
+            "calls_per_step": event.count / _PROFILED_STEPS,
+            "ms_per_step": getattr(event, own_time) / 1000 / _PROFILED_STEPS,
+        }
+        for event in events[:20]
+    ]

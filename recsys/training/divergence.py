@@ -1,0 +1,32 @@
+"""What a step that is not finite leaves behind."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from recsys import files
+from recsys.errors import DivergedError
+from recsys.training.run import Run
+from recsys.training.tasks import Batch
+
+
+def diverged(run: Run, rank: int, step: int, batch: Batch, cause: str) -> DivergedError:
+    """Save this worker's batch, and build the error that says where things stand."""
+    path = run.path / f"diverged-step-{step}-rank-{rank}.safetensors"
+    with files.replacing(path) as partial:
+        partial.write_bytes(safetensors.torch.save(dict(_tensors(batch.inputs, "batch"))))
+    steps = run.checkpoints.steps()
+    kept = f"The checkpoint of step {steps[-1]} is kept" if steps else "There is no checkpoint yet"
+    return DivergedError(
+        f"Training stopped at step {step}. {cause} {kept}. The batch is in {path}."
+    )
+
+
+def _tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        yield name, value.cpu().contiguous().clone()
+    elif isinstance(value, list | tuple):
+        for key, part in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
+            yield from _tensors(part, f"{name}.{key}")

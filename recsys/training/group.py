@@ -1,0 +1,71 @@
+"""The workers of a run. One process alone is a group of one that never communicates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Group:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    host: dist.ProcessGroup | None = None  # gloo, so that values on the host never wait for a GPU
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Group":
+        """The group of the default `torch.distributed` process group."""
+        return cls(device, dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))
+
+    @property
+    def distributed(self) -> bool:
+        return self.host is not None
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and reports progress."""
+        return self.rank == 0
+
+    def describe(self) -> str:
+        kind = "GPU" if self.device.type == "cuda" else "CPU"
+        if self.distributed:
+            return f"{self.size} {kind} worker{'s' * (self.size > 1)}"
+        return f"the {kind}"
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's value, in the order of the ranks."""
+        values: list[Any] = [value] * self.size
+        if self.distributed:
+            dist.all_gather_object(values, value, group=self.host)
+        return values
+
+    def total(self, values: Tensor) -> Tensor:
+        """Sum a tensor on the host over the workers, in place."""
+        if self.distributed:
+            dist.all_reduce(values, group=self.host)
+        return values
+
+    def join_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Every worker's `ids`, `[n]`, and fp32 `rows`, `[n, dim]`. One call carries both."""
+        if not self.distributed:
+            return ids, rows
+        own = torch.zeros(self.size, dtype=torch.int64)
+        own[self.rank] = len(ids)
+        sizes = self.total(own).tolist()
+        packed = rows.new_zeros(max(sizes), 1 + rows.shape[1])
+        packed[: len(ids), 0] = ids.int().view(torch.float32)
+        packed[: len(ids), 1:] = rows
+        received = [torch.empty_like(packed) for _ in sizes]
+        dist.all_gather(received, packed)
+        joined = torch.cat([part[:size] for part, size in zip(received, sizes, strict=True)])
+        return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
+
+
+Work = Callable[[Group], dict[str, Any]]
+"""What every worker of a group runs."""

@@ -1,0 +1,161 @@
+"""The run folder: the only record of a run. `docs/training.md` describes the format."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from recsys import files
+from recsys.data.dataset import ITEMS, Dataset
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import InputError
+from recsys.models.base import Model
+from recsys.training.checkpoints import WEIGHTS, Checkpoints, load_weights
+from recsys.training.settings import Settings
+
+FORMAT_VERSION = 1
+
+_CONFIG = "config.json"
+_RESULT = "result.json"
+_MAY_CHANGE = ("train.epochs", "train.max_steps")
+
+
+def runs_folder() -> Path:
+    return files.local_path(os.environ.get("RECSYS_RUNS") or "~/recsys-runs")
+
+
+def default_path(settings: Settings, dataset: Dataset) -> Path:
+    """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
+    values = settings.values() | {"train.max_steps": None}
+    identity = json.dumps([values, dataset.manifest.content_hash], sort_keys=True)
+    return runs_folder() / f"{settings.name}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
+
+
+class DataFacts(BaseModel):
+    """What a run remembers of its dataset."""
+
+    path: Path
+    content_hash: str
+    has_times: bool
+    median_gap: float
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    settings: Settings
+    data: DataFacts
+
+    @classmethod
+    def of(cls, path: Path, settings: Settings, dataset: Dataset) -> "Run":
+        """Describe a run. Nothing is written until `begin`."""
+        manifest = dataset.manifest
+        data = DataFacts(
+            path=dataset.path,
+            content_hash=manifest.content_hash,
+            has_times=manifest.has_times,
+            median_gap=manifest.median_gap,
+        )
+        return cls(path, settings, data)
+
+    @classmethod
+    def open(cls, path: Path) -> "Run":
+        if not (path / _CONFIG).is_file():
+            problem = f"is not a run: it has no {_CONFIG}" if path.exists() else "does not exist"
+            raise InputError(f"{path} {problem}.")
+        with files.reading(path / _CONFIG):
+            config = files.read_json(path / _CONFIG, FORMAT_VERSION)
+            settings = Settings.parse(config["task"], config["model"], config["settings"])
+            return cls(path, settings, DataFacts(**config["data"]))
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints")
+
+    def finished_result(self) -> dict[str, Any] | None:
+        """The result, if the folder holds this very run, finished. Refuses any other content."""
+        if not (self.path / _CONFIG).exists():
+            if self.path.is_file() or not all(map(files.is_scratch, self.path.glob("*"))):
+                raise InputError(f"{self.path} exists and is not a run. Choose another --out.")
+            return None
+        stored = Run.open(self.path)
+        if differences := self._differences(stored):
+            raise InputError(
+                f"{self.path} holds another run: {'; '.join(differences)}. Choose another --out."
+            )
+        if stored.settings != self.settings or not (self.path / _RESULT).exists():
+            return None
+        result = files.read_json(self.path / _RESULT, FORMAT_VERSION)
+        del result["format_version"]
+        return {"run": str(self.path), **result}
+
+    def begin(self, dataset: Dataset) -> None:
+        """Create the folder's files, or reopen the run. The caller must be its only writer."""
+        (self.path / _RESULT).unlink(missing_ok=True)
+        config = {
+            "format_version": FORMAT_VERSION,
+            "recsys_version": version("recsys"),
+            "task": self.settings.task,
+            "model": self.settings.name,
+            "settings": self.settings.values(),
+            "data": self.data.model_dump(mode="json"),
+        }
+        files.write_json(self.path / _CONFIG, config)
+        self.write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
+
+    def finish(self, result: dict[str, Any]) -> dict[str, Any]:
+        files.write_json(self.path / _RESULT, {"format_version": FORMAT_VERSION, **result})
+        return {"run": str(self.path), **result}
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        with files.replacing(self.path / name) as partial:
+            pq.write_table(table, partial)
+
+    def dataset(self) -> Dataset:
+        """The dataset that the run was trained on."""
+        if not self.data.path.exists():
+            raise InputError(f"The run's dataset, {self.data.path}, is gone. Name one with --data.")
+        dataset = Dataset.open(self.data.path)
+        if dataset.manifest.content_hash != self.data.content_hash:
+            raise InputError(
+                f"{self.data.path} has changed since the run was trained on it. To use it as it "
+                "is now, name it with --data."
+            )
+        return dataset
+
+    def load_model(self) -> tuple[Model, Vocabulary]:
+        """The best model or, of a run that hasn't finished, the best so far."""
+        if (self.path / _RESULT).exists():
+            weights = self.path / WEIGHTS
+        elif progress := self.checkpoints.latest():
+            weights = self.checkpoints.path(progress.best_step or progress.step) / WEIGHTS
+        else:
+            raise InputError(f"{self.path} has no model yet. Run its `recsys train` command again.")
+        with files.reading(self.path / ITEMS), pq.ParquetFile(self.path / ITEMS) as file:
+            vocabulary = Vocabulary(file.read()["id"].combine_chunks())
+        model = self.settings.model_type(self.settings.model, len(vocabulary))
+        load_weights(model, weights)
+        return model.eval(), vocabulary
+
+    def _differences(self, stored: "Run") -> list[str]:
+        if stored.settings.name != self.settings.name:
+            return [f"its model is {stored.settings.name}, not {self.settings.name}"]
+        theirs, ours = stored.settings.values(), self.settings.values()
+        differences = [
+            f"its {key} is {theirs[key]}, not {ours[key]}"
+            for key in ours
+            if key not in _MAY_CHANGE and theirs[key] != ours[key]
+        ]
+        if stored.data.content_hash != self.data.content_hash:
+            differences.append(
+                f"its data had the hash {stored.data.content_hash[:10]} (at {stored.data.path}), "
+                f"not {self.data.content_hash[:10]}"
+            )
+        return differences

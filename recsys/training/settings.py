@@ -1,0 +1,124 @@
+"""A run's settings. Files, `--set` and `config.json` name them by the same dotted keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from recsys import files
+from recsys.config import Config
+from recsys.errors import InputError, unknown
+from recsys.models import registry
+from recsys.models.base import Model
+
+
+class TrainConfig(Config):
+    epochs: int = Field(3, ge=1)
+    """Passes over the training split. Shapes the linear schedule."""
+    max_steps: int | None = Field(None, ge=1)
+    """Stop after this step. Never shapes the schedule."""
+    batch_size: int = Field(512, ge=1, le=2**31)
+    """Examples in a step, over all workers."""
+    lr: float = Field(3e-3, gt=0)
+    """The peak learning rate of AdamW."""
+    weight_decay: float = Field(0.0, ge=0)
+    """Decoupled decay of everything but biases."""
+    schedule: Literal["linear", "step", "constant"] = "linear"
+    """After the warm-up the rate falls to 0, falls tenfold every 3 epochs, or stays."""
+    warmup_steps: int = Field(50, ge=0)
+    """Steps over which the rate rises to its peak."""
+    clip: float = Field(10.0, gt=0)
+    """The largest norm that a step's gradient may have."""
+    patience: int = Field(3, ge=1)
+    """Stop after this many validations in a row without a new best."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds the weights, the order of examples, the negatives and dropout."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """Of the matrix products in training. `auto` is bf16 where the hardware has it."""
+    checkpoint_every: int = Field(500, ge=1)
+    """Steps between checkpoints. Each validation also saves one."""
+
+
+class EvalConfig(Config):
+    metric: Literal["hr@10", "hr@20", "mrr@10", "mrr@20", "ndcg@10", "ndcg@20"] = "ndcg@20"
+    """The validation metric that selects the model."""
+    every: int | None = Field(None, ge=1)
+    """Steps between validations. By default, an epoch."""
+    max_examples: int | None = Field(50_000, ge=1)
+    """During training, validate on a fixed sample of sessions with about this many examples."""
+    batch_size: int = Field(256, ge=1)
+    """Examples scored at a time."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str
+    name: str
+    model: Config
+    train: TrainConfig
+    eval: EvalConfig
+
+    @classmethod
+    def parse(cls, task: str, name: str, values: Mapping[str, Any]) -> "Settings":
+        """`values` has dotted keys. What it leaves out takes its default."""
+        types: dict[str, Any] = {
+            "model": registry.find(task, name).config_type,
+            "train": TrainConfig,
+            "eval": EvalConfig,
+        }
+        known = {f"{group}.{key}" for group, type_ in types.items() for key in type_.model_fields}
+        groups: dict[str, dict[str, Any]] = {group: {} for group in types}
+        for dotted, value in values.items():
+            if dotted not in known:
+                raise unknown("setting", dotted, known)
+            group, _, key = dotted.partition(".")
+            groups[group][key] = None if value == "null" else value
+        return cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))
+
+    @property
+    def model_type(self) -> type[Model]:
+        return registry.find(self.task, self.name)
+
+    def values(self) -> dict[str, Any]:
+        groups = {"model": self.model, "train": self.train, "eval": self.eval}
+        return flatten({name: group.model_dump() for name, group in groups.items()})
+
+    def updated(self, values: Mapping[str, Any]) -> "Settings":
+        return self.parse(self.task, self.name, {**self.values(), **values})
+
+
+def resolve(
+    task: str, name: str, preset: str | None, given: Mapping[str, Any], *, has_validation: bool
+) -> Settings:
+    """Lay the user's values over the preset's, and those over the defaults."""
+    values: dict[str, Any] = {}
+    if preset is not None:
+        presets = registry.find(task, name).presets
+        if preset not in presets:
+            raise unknown(f"{name} preset", preset, presets)
+        values |= presets[preset].settings
+        if not has_validation:
+            values |= presets[preset].without_validation
+    return Settings.parse(task, name, values | dict(given))
+
+
+def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"model": {"dim": 64}}` means the same as `{"model.dim": 64}`."""
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    with files.reading(path):
+        values = yaml.safe_load(path.read_bytes()) or {}
+        if not isinstance(values, dict):
+            raise InputError(f"{path} must map settings to values, such as `train.lr: 0.001`.")
+        return flatten(values)
