@@ -1,0 +1,227 @@
+"""The public functions. Each returns what its command prints with `--json`.
+
+They import what they need when called, so that `import recsys` and `recsys --help` load neither
+torch nor DuckDB, and a run in one process never loads Ray.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from recsys import files
+from recsys.errors import InputError, unknown
+from recsys.files import PathLike
+from recsys.models import registry
+
+if TYPE_CHECKING:
+    from recsys.data.dataset import Dataset
+    from recsys.recommender import Recommender
+    from recsys.training.group import Work
+    from recsys.training.settings import Settings
+
+Workers = int | Literal["auto"] | None
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(
+    log: Any,
+    out: PathLike,
+    *,
+    test: Any = None,
+    task: str = "session",
+    session_col: str | None = None,
+    item_col: str | None = None,
+    time_col: str | None = None,
+    min_item_count: int = 1,
+    drop_unknown: bool = False,
+    valid_fraction: float = 0.2,
+    test_fraction: float | None = None,
+) -> dict[str, Any]:
+    """Turn a click log into a dataset folder.
+
+    Args:
+        log: A Parquet or CSV file, an Arrow table, or a pandas or Polars frame.
+        out: The dataset's folder. An earlier dataset there is replaced.
+        test: A second log, to be the test split as it is.
+        task: What the dataset is for.
+        session_col: The column of session ids, if its name is not a usual one.
+        item_col: Likewise for item ids.
+        time_col: Likewise for times. Without a time column, row order is click order.
+        min_item_count: Items with fewer clicks before the test split are left out.
+        drop_unknown: Remove held-out clicks on items that are left out, instead of counting misses.
+        valid_fraction: The share of the sessions before the test split that validate.
+        test_fraction: The share of all sessions, the latest, that test. 0.2 unless `test` is given.
+    """
+    from recsys.data import prepare as preparation
+    from recsys.data.logs import as_log
+    from recsys.data.options import PrepareOptions
+
+    if test is not None and test_fraction is not None:
+        raise InputError("Give a test log (--test) or --test-fraction, not both.")
+    options = {
+        "task": task,
+        "session_col": session_col,
+        "item_col": item_col,
+        "time_col": time_col,
+        "min_item_count": min_item_count,
+        "drop_unknown": drop_unknown,
+        "valid_fraction": valid_fraction,
+    } | ({} if test_fraction is None else {"test_fraction": test_fraction})
+    test_log = None if test is None else as_log(test)
+    dataset = preparation.prepare(
+        as_log(log), test_log, files.local_path(out), PrepareOptions.parse(options)
+    )
+    return dataset.summary()
+
+
+def train(
+    model: str,
+    data: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: Workers = None,
+    device: str = "auto",
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Train a model and score it. The same call again resumes, or returns the finished result.
+
+    Args:
+        model: A name from `recsys models`.
+        data: A dataset, or a log to prepare with the default options. By default, a synthetic shop.
+        out: The run's folder. By default it is named after the settings and the data.
+        preset: A named set of settings, such as "paper".
+        config: A YAML or JSON file of settings, laid over the preset.
+        settings: Settings such as `{"model.dim": 64}`, laid over the file.
+        workers: Train on this many Ray workers, or with "auto" on one for each of the cluster's
+            GPUs. By default, in this process.
+        device: "auto", "cpu" or "cuda".
+        progress: Show progress on stderr.
+    """
+    dataset, resolved = _resolve(model, data, preset, config, settings)
+
+    from recsys.training.job import train_run
+    from recsys.training.run import Run, default_path
+
+    path = default_path(resolved, dataset) if out is None else files.local_path(out)
+    run = Run.of(path, resolved, dataset)
+    if result := run.finished_result():
+        _log.info("This run has already finished.")
+        return result
+    with _launcher(workers, device, lasting=[path]) as launch, files.writing_to(path):
+        if result := run.finished_result():  # Another process may have written it meanwhile.
+            return result
+        run.begin(dataset)
+        _log.info("Run folder: %s", path)
+        return launch(partial(train_run, path=path, progress=progress))
+
+
+def evaluate(
+    run: PathLike, data: PathLike | None = None, *, split: str = "test", device: str = "auto"
+) -> dict[str, Any]:
+    """Score a run's model on a whole split.
+
+    Args:
+        run: The run's folder.
+        data: A dataset, which may have other items. By default, the one that the run trained on.
+        split: "valid" or "test".
+        device: "auto", "cpu" or "cuda".
+    """
+    from recsys.data.dataset import HELD_OUT, Dataset
+    from recsys.training.job import evaluate_run
+    from recsys.training.run import Run
+
+    if split not in HELD_OUT:
+        raise unknown("split", split, HELD_OUT)
+    opened = Run.open(files.local_path(run))
+    dataset = opened.dataset() if data is None else Dataset.open(files.local_path(data))
+    with _launcher(None, device) as launch:
+        return launch(partial(evaluate_run, run=opened, dataset=dataset, split=split))
+
+
+def load(run: PathLike) -> "Recommender":
+    """Load a run's best model. It needs neither the dataset nor Ray."""
+    from recsys.recommender import Recommender
+    from recsys.training.run import Run
+
+    return Recommender(Run.open(files.local_path(run)))
+
+
+def bench(
+    model: str,
+    data: PathLike | None,
+    *,
+    preset: str | None,
+    config: PathLike | None,
+    settings: Mapping[str, Any],
+    workers: Workers,
+    device: str,
+    reference: bool,
+    seconds: float,
+    profile: bool,
+) -> dict[str, Any]:
+    """`recsys bench`. It is not part of the Python API."""
+    dataset, resolved = _resolve(model, data, preset, config, settings)
+
+    from recsys.training.bench import measure, measure_reference
+
+    if not resolved.model_type.has_loss():
+        raise InputError(f"{model} has no training step to time.")
+    with _launcher(workers, device) as launch:
+        figures = launch(
+            partial(measure, dataset=dataset, settings=resolved, seconds=seconds, profiled=profile)
+        )
+    if reference:
+        figures |= measure_reference(dataset, resolved, device, seconds)
+    return figures
+
+
+def _resolve(
+    model: str,
+    data: PathLike | None,
+    preset: str | None,
+    config: PathLike | None,
+    settings: Mapping[str, Any] | None,
+) -> "tuple[Dataset, Settings]":
+    registry.check_name(model)
+
+    from recsys.data.sources import find_dataset
+    from recsys.training.run import runs_folder
+    from recsys.training.settings import flatten, read_settings, resolve
+
+    given = {} if config is None else read_settings(files.local_path(config))
+    given |= flatten(settings or {})
+    source = None if data is None else files.local_path(data)
+    dataset = find_dataset(source, cache=runs_folder() / ".datasets")
+    task, has_validation = dataset.manifest.task, dataset.has("valid")
+    return dataset, resolve(task, model, preset, given, has_validation=has_validation)
+
+
+@contextmanager
+def _launcher(
+    workers: Workers, device: str, lasting: list[os.PathLike[str]] | None = None
+) -> "Iterator[Callable[[Work], dict[str, Any]]]":
+    """Yield a function that runs work here or on Ray workers. Refuses at once what can't run."""
+    from recsys.training.group import Group
+    from recsys.training.hardware import check_device, choose_device
+
+    check_device(device)
+    if workers is None:
+        group = Group(choose_device(device))
+        yield lambda work: work(group)
+        return
+    if workers != "auto" and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"--workers must be at least 1, or auto, not {workers!r}.")
+
+    from recsys.distributed import cluster, train
+
+    for path in lasting or []:
+        cluster.check_lasting(path)
+    with cluster.connected():
+        yield partial(train.launch, placement=cluster.place(workers, device))

@@ -1,0 +1,25 @@
+"""The command line: argument parsing and printing."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from recsys.cli.commands import app
+from recsys.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0 on success, 2 for the user's input, 1 for the system, and 130 after Ctrl-C."""
+    log = logging.getLogger("recsys")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="recsys")
+    except (InputError, OSError, MemoryError) as error:
+        print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def train_job(model: str) -> None:
+    """`recsys train MODEL` with the script's arguments, on the cluster's workers by default."""
+    main(["train", model, "--workers", "auto", *sys.argv[1:]])

@@ -1,0 +1,54 @@
+"""Options that several commands share, and the parsing of their text."""
+
+import csv
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recsys import api
+from recsys.errors import InputError
+
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from `recsys models`.")]
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A folder that `recsys train` wrote.")]
+Data = Annotated[
+    str | None,
+    Option(metavar="DATASET|LOG", help="What to train on. By default, a built-in synthetic shop."),
+]
+Preset = Annotated[str | None, Option(metavar="NAME", help="`paper` is the model as published.")]
+ConfigFile = Annotated[str | None, Option(metavar="FILE", help="Settings, as YAML or JSON.")]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="One setting, such as model.dim=64. Repeatable."),
+]
+Workers = Annotated[
+    str | None,
+    Option(metavar="N|auto", help="Use this many Ray workers. By default, this process alone."),
+]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="`auto` takes a GPU if there is one.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as train.lr=0.001, not {assignment!r}.")
+        settings[key.strip()] = value.strip()
+    return settings
+
+
+def parse_workers(text: str | None) -> api.Workers:
+    if text is None:
+        return None
+    if text == "auto":
+        return "auto"
+    if not text.isdecimal():
+        raise InputError(f"--workers must be at least 1, or auto, not {text!r}.")
+    return int(text)
+
+
+def parse_list(text: str) -> list[str]:
+    """A CSV row, so that an id with a comma can be given in double quotes."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [value for row in rows for value in row if value]

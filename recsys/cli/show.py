@@ -1,0 +1,120 @@
+"""Results for people: tables and a few lines on stdout."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+Result = Mapping[str, Any]
+Lines = Iterator[str | Table]
+
+
+def result(value: Result, layout: Callable[[Result], Lines], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(value))
+        return
+    # Ids and paths are the user's text, never markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    for part in layout(value):
+        console.print(part, soft_wrap=isinstance(part, str))
+
+
+def dataset(value: Result) -> Lines:
+    columns = (f"{role} = {name or '(row order)'}" for role, name in value["columns"].items())
+    yield f"Columns: {', '.join(columns)}"
+    dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in value["dropped"].items() if n)
+    yield f"Rows: {value['rows']:,}. Dropped: {', '.join(dropped) or 'none'}."
+    yield f"Items: {value['items']:,}"
+    yield _table(
+        ["Split", "Sessions", "Examples", "Unknown targets"],
+        (
+            [name, *(f"{split[key]:,}" for key in ("sessions", "examples", "unknown_targets"))]
+            for name, split in value["splits"].items()
+        ),
+    )
+    yield f"Dataset: {value['dataset']}"
+
+
+def training(value: Result) -> Lines:
+    scored = {f"{value['model']}, {split}": value[split] for split in ("valid", "test")}
+    scored |= {f"{name}, test": metrics for name, metrics in value["baselines"].items()}
+    if any(scored.values()):
+        yield _metrics({name: metrics for name, metrics in scored.items() if metrics})
+    if value["test"]:
+        yield _counts("test", value["test_counts"])
+    if value["steps"]:
+        yield (
+            f"Trained {value['steps']:,} steps in {value['seconds']:,.0f} s, "
+            f"and kept the model of step {value['best_step']:,}."
+        )
+    yield f"Model: {value['run']}"
+
+
+def evaluation(value: Result) -> Lines:
+    yield _metrics({f"{value['model']}, {value['split']}": value["metrics"]})
+    yield _counts(value["split"], value)
+
+
+def recommendation(value: Result) -> Lines:
+    ranked = enumerate(zip(value["items"], value["scores"], strict=True), 1)
+    yield _table(
+        ["Rank", "Item", "Score"],
+        (
+            [str(rank), item if item.isprintable() else repr(item), f"{score:.3f}"]
+            for rank, (item, score) in ranked
+        ),
+        text_columns=2,
+    )
+
+
+def benchmark(value: Result) -> Lines:
+    figures = ([key, _figure(figure)] for key, figure in value.items() if key != "profile")
+    yield _table(["Figure", "Value"], figures)
+    if "profile" in value:
+        operators = ([_figure(cell) for cell in line.values()] for line in value["profile"])
+        yield _table(["Operator", "Calls a step", "ms a step"], operators)
+
+
+def models(value: Result) -> Lines:
+    rows = (list(model.values()) for model in value["models"])
+    yield _table(["Model", "Task", "What it is"], rows, text_columns=3)
+
+
+def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
+    names = dict.fromkeys(name for metrics in columns.values() for name in metrics)
+    shown = [name for name in names if "/" not in name or name.endswith(("hr@20", "mrr@20"))]
+    return _table(
+        ["Metric (%)", *columns],
+        (
+            [name, *(f"{100 * m[name]:.2f}" if name in m else "" for m in columns.values())]
+            for name in shown
+        ),
+    )
+
+
+def _counts(split: str, counts: Result) -> str:
+    line = f"The {split} split has {counts['examples']:,} examples."
+    if counts["unknown_targets"] or counts["unknown_prefixes"]:
+        line += (
+            f" Counted as misses: {counts['unknown_targets']:,} with an unknown target, "
+            f"{counts['unknown_prefixes']:,} with no known item before it."
+        )
+    return line
+
+
+def _figure(value: object) -> str:
+    return f"{value:,.1f}" if isinstance(value, float) else str(value)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
+    columns = (
+        Column(header, justify="left" if i < text_columns else "right", overflow="fold")
+        for i, header in enumerate(headers)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    return table

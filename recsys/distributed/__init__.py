@@ -1,0 +1,1 @@
+"""Ray. No other part of the package imports it."""

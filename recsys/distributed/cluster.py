@@ -1,0 +1,80 @@
+"""Find or start a Ray cluster, and work out which workers it can hold."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import ray
+from ray._private.state import state
+
+from recsys.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+_MAX_AUTO_CPU_WORKERS = 4
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Each worker takes one GPU or, without GPUs, one CPU."""
+
+    workers: int
+    use_gpu: bool
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Use the caller's Ray session, else the cluster that Ray finds, else a new local one."""
+    with redirect_stdout(sys.stderr):  # Ray echoes its workers' output, and stdout is the result's.
+        if ray.is_initialized():
+            yield
+            return
+        _log.info("Connecting to Ray.")
+        try:
+            ray.init(logging_level=logging.WARNING)
+        except ConnectionError as error:
+            raise InputError(f"Can't reach the Ray cluster: {error}") from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def place(workers: int | Literal["auto"], device: str) -> Placement:
+    """Refuse a request that can never be met: Ray Train would wait for it without end."""
+    present = ray.cluster_resources()
+    # What an autoscaler may add. Ray has no public call for it; Ray Train uses this one too.
+    possible = state.get_max_resources_from_cluster_config() or {}
+    return fit(workers, device, present, possible)
+
+
+def fit(
+    workers: int | Literal["auto"], device: str, present: dict[str, float], possible: dict[str, int]
+) -> Placement:
+    most = {kind: int(max(present.get(kind, 0), possible.get(kind, 0))) for kind in ("CPU", "GPU")}
+    if device == "cuda" and not most["GPU"]:
+        raise InputError("--device cuda needs a GPU, and the Ray cluster has none.")
+    kind = "GPU" if device != "cpu" and most["GPU"] else "CPU"
+    if workers == "auto":
+        workers = max(1, int(present.get(kind, 0)))
+        workers = workers if kind == "GPU" else min(workers, _MAX_AUTO_CPU_WORKERS)
+    if workers > most[kind]:
+        raise InputError(
+            f"{workers} workers need a {kind} each, and the Ray cluster can have at most "
+            f"{most[kind]}. Lower --workers, or add nodes."
+        )
+    return Placement(workers, use_gpu=kind == "GPU")
+
+
+def check_lasting(path: os.PathLike[str]) -> None:
+    """A job submitted with `--working-dir` runs in a copy that Ray deletes when it ends."""
+    if {"runtime_resources", "working_dir_files"} <= set(Path(path).parts):
+        raise InputError(
+            f"{path} is inside Ray's temporary copy of the working directory, and would be lost. "
+            "Give --out, or RECSYS_RUNS, an absolute path."
+        )
