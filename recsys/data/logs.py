@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +15,7 @@ from recsys.data import times
 from recsys.data.options import PrepareOptions
 from recsys.errors import InputError
 
-Log = Path | pa.Table
+Log: TypeAlias = Path | pa.Table
 
 # Compared in lower case, without spaces or punctuation.
 _USUAL_NAMES = {

@@ -37,4 +37,4 @@ def find_dataset(data: Path | None, cache: Path) -> Dataset:
         from recsys.data.prepare import prepare  # DuckDB is not needed for a prepared dataset.
 
         _log.info("Preparing a dataset in %s.", out)
-        return prepare(data or synthetic.shop(), None, out, PrepareOptions())
+        return prepare(data or synthetic.shop(), None, out, PrepareOptions.parse({}))

@@ -23,8 +23,8 @@ def launch(work: Work, placement: Placement) -> dict[str, Any]:
         return work(Group.join(get_device()))
 
     _log.info("Starting %d Ray worker(s).", placement.workers)
-    trainer = TorchTrainer(
-        on_worker,
+    trainer: Any = TorchTrainer(  # Ray annotates the first version of Train, and runs the second.
+        on_worker,  # type: ignore[arg-type]
         scaling_config=ScalingConfig(num_workers=placement.workers, use_gpu=placement.use_gpu),
         # The run folder is the only record. A fresh name keeps Ray from resuming on its own.
         run_config=RunConfig(name=uuid.uuid4().hex, storage_path=str(Path(gettempdir(), "recsys"))),

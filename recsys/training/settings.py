@@ -107,7 +107,7 @@ def resolve(
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """`{"model": {"dim": 64}}` means the same as `{"model.dim": 64}`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

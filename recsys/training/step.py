@@ -33,14 +33,11 @@ class Stepper:
         dense = {n: p for n, p in model.named_parameters() if all(p is not t for t in tables)}
         self._dense = list(dense.values())
         self._tables = [RowOptimizer(table, config.weight_decay) for table in tables]
-        self._optimizer = torch.optim.AdamW(
-            [
-                {"params": [p for name, p in dense.items() if "bias" not in name]},
-                {"params": [p for name, p in dense.items() if "bias" in name], "weight_decay": 0.0},
-            ],
-            weight_decay=config.weight_decay,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": [p for name, p in dense.items() if "bias" not in name]},
+            {"params": [p for name, p in dense.items() if "bias" in name], "weight_decay": 0.0},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
         if group.distributed and dense:
             self._loss = DistributedDataParallel(

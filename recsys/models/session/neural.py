@@ -53,7 +53,9 @@ class NeuralSessionModel(Model):
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
         batch, structure = self.arrange(SessionBatch.pack(examples, self.config.max_length))
-        targets = draws and Targets.of(examples, batch, draws, self.statistics.sampler, self.config)
+        targets = None
+        if draws is not None:
+            targets = Targets.of(examples, batch, draws, self.statistics.sampler, self.config)
         return Inputs(Nodes.of(batch), structure, targets)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:

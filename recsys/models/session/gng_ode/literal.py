@@ -138,10 +138,10 @@ def _aggregator(source: Tensor, target: Tensor, nodes: int, config: GngOdeConfig
         dgl = _import_dgl()
         graph = dgl.graph((source, target), num_nodes=nodes)
 
-        @torch.autocast("cpu", enabled=False)
         def aggregate(values: Tensor, weight: Tensor) -> Tensor:
             dtype = torch.promote_types(values.dtype, torch.float32)
-            return dgl.ops.u_mul_e_sum(graph, values.to(dtype), weight[:, None].to(dtype))
+            with torch.autocast("cpu", enabled=False):  # DGL 1.1 has no bf16 on a CPU.
+                return dgl.ops.u_mul_e_sum(graph, values.to(dtype), weight[:, None].to(dtype))
 
         return aggregate
 

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEMO := runs/demo
+
+.PHONY: install demo test lint format cluster cluster-stop
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dgl,dev]'
+	touch $@
+
+demo: install
+	rm -rf $(DEMO)
+	$(BIN)/recsys train gng-ode --out $(DEMO)
+	$(BIN)/recsys recommend $(DEMO) --items coffee-03,coffee-04,coffee-06 -k 5
+
+test: lint
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+cluster: install
+	@$(BIN)/python cluster/local.py start
+
+cluster-stop: install
+	@$(BIN)/python cluster/local.py stop
