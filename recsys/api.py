@@ -5,10 +5,10 @@ torch nor DuckDB, and a run in one process never loads Ray.
 """
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from recsys import files
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from recsys.data.dataset import Dataset
     from recsys.recommender import Recommender
     from recsys.training.group import Work
+    from recsys.training.observers import Observer
     from recsys.training.settings import Settings
 
 Workers = int | Literal["auto"] | None
@@ -114,16 +115,22 @@ def train(
     if result := run.finished_result():
         _log.info("This run has already finished.")
         return result
-    with _launcher(workers, device, lasting=[path]) as launch, files.writing_to(path):
+    observer = _observer(resolved, progress=progress)
+    with _launcher(workers, device, observer, lasting=path) as launch, files.writing_to(path):
         if result := run.finished_result():  # Another process may have written it meanwhile.
             return result
         run.begin(dataset)
         _log.info("Run folder: %s", path)
-        return launch(partial(train_run, path=path, progress=progress))
+        return launch(partial(train_run, path=path))
 
 
 def evaluate(
-    run: PathLike, data: PathLike | None = None, *, split: str = "test", device: str = "auto"
+    run: PathLike,
+    data: PathLike | None = None,
+    *,
+    split: str = "test",
+    device: str = "auto",
+    progress: bool = True,
 ) -> dict[str, Any]:
     """Score a run's model on a whole split.
 
@@ -132,6 +139,7 @@ def evaluate(
         data: A dataset, which may have other items. By default, the one that the run trained on.
         split: "valid" or "test".
         device: "auto", "cpu" or "cuda".
+        progress: Show progress on stderr.
     """
     from recsys.data.dataset import HELD_OUT, Dataset
     from recsys.training.job import evaluate_run
@@ -141,7 +149,7 @@ def evaluate(
         raise unknown("split", split, HELD_OUT)
     opened = Run.open(files.local_path(run))
     dataset = opened.dataset() if data is None else Dataset.open(files.local_path(data))
-    with _launcher(None, device) as launch:
+    with _launcher(None, device, _observer(opened.settings, progress=progress)) as launch:
         return launch(partial(evaluate_run, run=opened, dataset=dataset, split=split))
 
 
@@ -173,11 +181,12 @@ def bench(
 
     if not resolved.model_type.has_loss():
         raise InputError(f"{model} has no training step to time.")
-    with _launcher(workers, device) as launch:
+    with _launcher(workers, device, _observer(resolved, progress=True)) as launch:
         figures = launch(
             partial(measure, dataset=dataset, settings=resolved, seconds=seconds, profiled=profile)
         )
     if reference:
+        _log.info("Timing the reference.")
         figures |= measure_reference(dataset, resolved, device, seconds)
     return figures
 
@@ -205,7 +214,7 @@ def _resolve(
 
 @contextmanager
 def _launcher(
-    workers: Workers, device: str, lasting: list[os.PathLike[str]] | None = None
+    workers: Workers, device: str, observer: "Observer", lasting: Path | None = None
 ) -> "Iterator[Callable[[Work], dict[str, Any]]]":
     """Yield a function that runs work here or on Ray workers. Refuses at once what can't run."""
     from recsys.training.group import Group
@@ -214,14 +223,22 @@ def _launcher(
     check_device(device)
     if workers is None:
         group = Group(choose_device(device))
-        yield lambda work: work(group)
+        yield lambda work: work(group, observer)
         return
     if workers != "auto" and (not isinstance(workers, int) or workers < 1):
         raise InputError(f"--workers must be at least 1, or auto, not {workers!r}.")
 
     from recsys.distributed import cluster, train
 
-    for path in lasting or []:
-        cluster.check_lasting(path)
+    if lasting is not None:
+        cluster.check_lasting(lasting)
     with cluster.connected():
-        yield partial(train.launch, placement=cluster.place(workers, device))
+        yield partial(train.launch, observer=observer, placement=cluster.place(workers, device))
+
+
+def _observer(settings: "Settings", *, progress: bool) -> "Observer":
+    from recsys.training.interrupt import Interrupt
+    from recsys.training.observers import Observers
+    from recsys.training.progress_bar import ProgressBar
+
+    return Observers(Interrupt(), *[ProgressBar(settings.eval.metric)] if progress else [])

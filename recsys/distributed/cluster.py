@@ -1,10 +1,8 @@
 """Find or start a Ray cluster, and work out which workers it can hold."""
 
 import logging
-import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -24,25 +22,25 @@ class Placement:
     """Each worker takes one GPU or, without GPUs, one CPU."""
 
     workers: int
-    use_gpu: bool
+    resource: str  # "GPU" or "CPU"
 
 
 @contextmanager
 def connected() -> Iterator[None]:
     """Use the caller's Ray session, else the cluster that Ray finds, else a new local one."""
-    with redirect_stdout(sys.stderr):  # Ray echoes its workers' output, and stdout is the result's.
-        if ray.is_initialized():
-            yield
-            return
-        _log.info("Connecting to Ray.")
-        try:
-            ray.init(logging_level=logging.WARNING)
-        except ConnectionError as error:
-            raise InputError(f"Can't reach the Ray cluster: {error}") from None
-        try:
-            yield
-        finally:
-            ray.shutdown()
+    if ray.is_initialized():
+        yield
+        return
+    _log.info("Connecting to Ray.")
+    try:
+        # Progress and errors reach the driver by themselves. Ray's dashboard has the workers' logs.
+        ray.init(logging_level=logging.WARNING, log_to_driver=False)
+    except ConnectionError as error:
+        raise InputError(f"Can't reach the Ray cluster: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
 
 
 def place(workers: int | Literal["auto"], device: str) -> Placement:
@@ -68,12 +66,12 @@ def fit(
             f"{workers} workers need a {kind} each, and the Ray cluster can have at most "
             f"{most[kind]}. Lower --workers, or add nodes."
         )
-    return Placement(workers, use_gpu=kind == "GPU")
+    return Placement(workers, kind)
 
 
-def check_lasting(path: os.PathLike[str]) -> None:
+def check_lasting(path: Path) -> None:
     """A job submitted with `--working-dir` runs in a copy that Ray deletes when it ends."""
-    if {"runtime_resources", "working_dir_files"} <= set(Path(path).parts):
+    if {"runtime_resources", "working_dir_files"} <= set(path.parts):
         raise InputError(
             f"{path} is inside Ray's temporary copy of the working directory, and would be lost. "
             "Give --out, or RECSYS_RUNS, an absolute path."

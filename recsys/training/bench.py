@@ -18,6 +18,7 @@ from recsys.errors import DivergedError
 from recsys.training.feed import feed
 from recsys.training.group import Group
 from recsys.training.hardware import choose_device
+from recsys.training.observers import Observer
 from recsys.training.settings import Settings
 from recsys.training.step import Stepper
 from recsys.training.tasks import task_for
@@ -28,13 +29,20 @@ _ROUNDS = 5
 
 
 def measure(
-    group: Group, dataset: Dataset, settings: Settings, *, seconds: float, profiled: bool = False
+    group: Group,
+    observer: Observer,
+    dataset: Dataset,
+    settings: Settings,
+    *,
+    seconds: float,
+    profiled: bool = False,
 ) -> dict[str, Any]:
     """Steps and the reference product take turns, so that a machine's moods touch both."""
     task = task_for(dataset, settings, group)
     model = task.new_model().train()
     stepper = Stepper(model, settings.train, group)
     steps = 0
+    observer.on_note(f"Timing steps on {group.describe()} in {stepper.precision}.")
 
     def take(count: int) -> tuple[int, float]:
         nonlocal steps
@@ -80,7 +88,7 @@ def measure_reference(
 def _measure_alone(
     dataset: Dataset, settings: Settings, device: str, seconds: float
 ) -> dict[str, Any]:
-    return measure(Group(choose_device(device)), dataset, settings, seconds=seconds)
+    return measure(Group(choose_device(device)), Observer(), dataset, settings, seconds=seconds)
 
 
 def _gemm_gflops(device: torch.device) -> float:

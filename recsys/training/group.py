@@ -8,6 +8,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from recsys.training.observers import Observer
+
 T = TypeVar("T")
 
 
@@ -67,5 +69,5 @@ class Group:
         return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
 
 
-Work = Callable[[Group], dict[str, Any]]
+Work = Callable[[Group, Observer], dict[str, Any]]
 """What every worker of a group runs."""

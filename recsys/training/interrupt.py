@@ -3,28 +3,37 @@
 import logging
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
+
+from recsys.training.observers import Observer, Start
 
 _log = logging.getLogger(__name__)
 
 
-@contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C sets the event. A second one raises `KeyboardInterrupt` as usual."""
-    requested = threading.Event()
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
-        yield requested
-        return
+class Interrupt(Observer):
+    """While the loop runs, the first Ctrl-C asks it to stop, and a second raises as usual."""
 
-    def request(*_: object) -> None:
-        signal.signal(signal.SIGINT, usual)
-        requested.set()
+    def __init__(self) -> None:
+        self._requested = False
+        self._usual: Any = None
+
+    def on_start(self, start: Start) -> None:
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and callable(signal.getsignal(signal.SIGINT)):
+            self._usual = signal.signal(signal.SIGINT, self._request)
+
+    def on_end(self) -> None:
+        if self._usual is not None:
+            signal.signal(signal.SIGINT, self._usual)
+
+    def on_note(self, text: str) -> None:
+        if self._requested:  # It came after the loop had asked for the last time.
+            raise KeyboardInterrupt
+
+    def wants_stop(self) -> bool:
+        return self._requested
+
+    def _request(self, *_: object) -> None:
+        signal.signal(signal.SIGINT, self._usual)
+        self._requested = True
         _log.info("Saving a checkpoint after this step. Press Ctrl-C again to stop without it.")
-
-    signal.signal(signal.SIGINT, request)
-    try:
-        yield requested
-    finally:
-        signal.signal(signal.SIGINT, usual)

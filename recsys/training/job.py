@@ -1,6 +1,5 @@
 """What each worker does with a run folder: train it to its end, or score its model."""
 
-import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,14 @@ from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, save_weights
 from recsys.training.group import Group
 from recsys.training.loop import Loop
-from recsys.training.observers import History, Observer, TensorBoard
-from recsys.training.progress_bar import ProgressBar
+from recsys.training.observers import Observer, Observers
+from recsys.training.records import History, TensorBoard
 from recsys.training.run import Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import Task, task_for
 
-_log = logging.getLogger(__name__)
 
-
-def train_run(group: Group, path: Path, *, progress: bool = False) -> dict[str, Any]:
+def train_run(group: Group, observer: Observer, path: Path) -> dict[str, Any]:
     """Carry a run that has begun to its end. Every worker returns the result."""
     run = Run.open(path)
     task = task_for(run.dataset(), run.settings, group)
@@ -32,7 +29,8 @@ def train_run(group: Group, path: Path, *, progress: bool = False) -> dict[str, 
         model = task.new_model()
         steps, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
         if model.has_loss():
-            loop = Loop(run, task, model, _observers(run, group, progress))
+            records = History(path / "history.jsonl"), TensorBoard(path / "tensorboard")
+            loop = Loop(run, task, model, Observers(observer, *records if group.leads else ()))
             loop.train()
             best_step, valid = loop.select()
             steps, seconds = loop.progress.step, loop.progress.seconds
@@ -43,40 +41,36 @@ def train_run(group: Group, path: Path, *, progress: bool = False) -> dict[str, 
             "steps": steps,
             "best_step": best_step,
             "seconds": seconds,
-            **_score(run, task, model, valid),
+            **_score(run, task, model, valid, observer),
         }
     return run.finish(result) if group.leads else result
 
 
-def evaluate_run(group: Group, run: Run, dataset: Dataset, split: SplitName) -> dict[str, Any]:
+def evaluate_run(
+    group: Group, observer: Observer, run: Run, dataset: Dataset, split: SplitName
+) -> dict[str, Any]:
     if not dataset.has(split):
         raise InputError(f"The {split} split of {dataset.path} is empty: nothing to score.")
     model, vocabulary = run.load_model()
+    observer.on_note(f"Scoring the {split} split.")
     task = task_for(dataset, run.settings, group)
     ranking = task.rank(model.to(group.device), split, vocabulary=vocabulary)
     metrics = task.metrics(ranking)
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
 
 
-def _observers(run: Run, group: Group, progress: bool) -> list[Observer]:
-    if not group.leads:
-        return []
-    observers = [History(run.path / "history.jsonl"), TensorBoard(run.path / "tensorboard")]
-    if progress:
-        observers.append(ProgressBar(run.settings.eval.metric, group.describe()))
-    return observers
-
-
-def _score(run: Run, task: Task, model: Model, valid: Metrics | None) -> dict[str, Any]:
+def _score(
+    run: Run, task: Task, model: Model, valid: Metrics | None, observer: Observer
+) -> dict[str, Any]:
     """Score the held-out splits whole. `valid` is what the loop measured, maybe on a sample."""
     dataset, limit = task.dataset, run.settings.eval.max_examples
     sampled = limit is not None and limit < dataset.manifest.splits["valid"].examples
     if dataset.has("valid") and (valid is None or sampled):
-        _log.info("Scoring the whole validation split.")
+        observer.on_note("Scoring the whole validation split.")
         valid = task.metrics(task.rank(model, "valid"))
     scores: dict[str, Any] = {"valid": valid, "test": None, "test_counts": None, "baselines": {}}
     if dataset.has("test"):
-        _log.info("Scoring the test split.")
+        observer.on_note("Scoring the test split.")
         ranking = task.rank(model, "test")
         if task.group.leads:
             run.write_table("ranks-test.parquet", ranking.examples)

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, Progress, load_weights
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
-from recsys.training.interrupt import deferred_interrupt
 from recsys.training.observers import Observer, Record, Start
 from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
@@ -33,11 +32,12 @@ class _Taken(NamedTuple):
     lr: float
     batch: Batch
     result: StepResult
+    began: float
 
 
 class Loop:
-    def __init__(self, run: Run, task: Task, model: Model, observers: Sequence[Observer]) -> None:
-        self._run, self._task, self._model, self._observers = run, task, model, observers
+    def __init__(self, run: Run, task: Task, model: Model, observer: Observer) -> None:
+        self._run, self._task, self._model, self._observer = run, task, model, observer
         self._group, self._train, self._eval = task.group, run.settings.train, run.settings.eval
         self._stepper = Stepper(model, self._train, task.group)
         self._validates = task.dataset.has("valid")
@@ -51,40 +51,39 @@ class Loop:
 
     def train(self) -> None:
         """Train from the latest checkpoint to the end."""
-        progress, epoch_steps = self.progress, self._task.steps_per_epoch
-        start = Start(progress.step, self._last_step, epoch_steps, self._stepper.precision)
-        with ExitStack() as stack:
-            for observer in self._observers:
-                observer.on_start(start)
-                stack.callback(observer.close)
-            interrupt = stack.enter_context(deferred_interrupt())
-            batches = stack.enter_context(closing(feed(self._task, self._model, progress.step)))
-            began = time.monotonic() - progress.seconds
-            unread: list[_Taken] = []
-            self._model.train()
+        step, where = self.progress.step, self._group.describe()
+        try:
+            self._observer.on_start(Start(step, self._last_step, where, self._stepper.precision))
+            with closing(feed(self._task, self._model.train(), step)) as batches:
+                self._take_steps(batches)
+        finally:
+            self._observer.on_end()
 
-            while not self._finished():
-                unread.append(self._step(next(batches)))
-                period_ends = progress.step % (self._eval.every or epoch_steps) == 0
-                saves = period_ends or progress.step % self._train.checkpoint_every == 0
-                saves = saves or self._finished()
-                if not saves and len(unread) < _STEPS_BETWEEN_READS[self._group.device.type]:
-                    continue
+    def _take_steps(self, batches: Iterator[Batch]) -> None:
+        progress, period = self.progress, self._eval.every or self._task.steps_per_epoch
+        began = time.monotonic() - progress.seconds
+        unread: list[_Taken] = []
+        while not self._finished():
+            unread.append(self._step(batches))
+            period_ends = progress.step % period == 0
+            saves = period_ends or progress.step % self._train.checkpoint_every == 0
+            saves = saves or self._finished()
+            if not saves and len(unread) < _STEPS_BETWEEN_READS[self._group.device.type]:
+                continue
 
-                records, interrupted = self._read(unread, interrupt.is_set())
-                if saves or interrupted:
-                    self._check_weights(unread[-1])
-                if period_ends and self._validates:
-                    records[-1] = replace(records[-1], valid=self._validate())
-                for record in records:
-                    for observer in self._observers:
-                        observer.on_step(record)
-                unread.clear()
-                if saves or interrupted:
-                    progress.seconds = time.monotonic() - began
-                    self._save()
-                if interrupted:
-                    raise KeyboardInterrupt
+            records, stops = self._read(unread)
+            if saves or stops:
+                self._check_weights(unread[-1])
+            if period_ends and self._validates:
+                records[-1] = replace(records[-1], valid=self._validate())
+            for record in records:
+                self._observer.on_step(record)
+            unread.clear()
+            if saves or stops:
+                progress.seconds = time.monotonic() - began
+                self._save()
+            if stops:
+                raise KeyboardInterrupt
 
     def select(self) -> tuple[int, Metrics | None]:
         """Leave the best weights in the model. Returns their step and their validation metrics.
@@ -105,35 +104,35 @@ class Loop:
     def _finished(self) -> bool:
         return self.progress.step >= self._last_step or self.progress.stale >= self._train.patience
 
-    def _step(self, batch: Batch) -> _Taken:
-        done = self.progress.step
+    def _step(self, batches: Iterator[Batch]) -> _Taken:
+        began, batch, done = time.perf_counter(), next(batches), self.progress.step
         lr = learning_rate(self._train, done, self._task.steps_per_epoch)
         try:
             result = self._stepper(batch, done, lr)
         except DivergedError as error:
             raise diverged(self._run, self._group.rank, done + 1, batch, str(error)) from None
         self.progress.step += 1
-        return _Taken(done + 1, lr, batch, result)
+        return _Taken(done + 1, lr, batch, result, began)
 
-    def _read(self, unread: list[_Taken], interrupted: bool) -> tuple[list[Record], bool]:
-        """Bring the steps' figures to the host, and learn whether any worker was interrupted."""
+    def _read(self, unread: list[_Taken]) -> tuple[list[Record], bool]:
+        """Bring the steps' figures to the host, and learn whether the run is to stop."""
         figures = torch.stack(
             [
                 torch.stack([*taken.result.terms.values(), taken.result.grad_norm])
                 for taken in unread
             ]
         )
-        flag = torch.full((len(unread), 1), float(interrupted))
+        flag = torch.full((len(unread), 1), float(self._observer.wants_stop()))
         totals = self._group.total(torch.cat([figures.cpu().double(), flag], dim=1)).tolist()
-        records = []
-        for (step, lr, batch, result), (*terms, norms, _) in zip(unread, totals, strict=True):
+        records, seconds = [], (time.perf_counter() - unread[0].began) / len(unread)
+        for (step, lr, batch, result, _), (*terms, norms, _) in zip(unread, totals, strict=True):
             loss, norm = sum(terms), norms / self._group.size
             if not math.isfinite(loss + norm):
                 cause = f"The loss is {loss:g} and its gradient's norm {norm:g}: not finite."
                 raise diverged(self._run, self._group.rank, step, batch, f"{cause} {_ADVICE}")
             epoch = 1 + (step - 1) // self._task.steps_per_epoch
             named = dict(zip(result.terms, terms, strict=True))
-            records.append(Record(step, epoch, batch.global_size, loss, named, lr, norm))
+            records.append(Record(step, epoch, batch.global_size, loss, named, lr, norm, seconds))
         return records, totals[0][-1] > 0
 
     def _check_weights(self, last: _Taken) -> None:
@@ -161,7 +160,6 @@ class Loop:
         return best is None or metrics[name] > best[name]
 
     def _save(self) -> None:
-        for observer in self._observers:
-            observer.before_checkpoint()
+        self._observer.before_checkpoint()
         if self._group.leads:
             self._run.checkpoints.save(self.progress, self._model, self._stepper.state_dict())

@@ -1,12 +1,7 @@
-"""What watches the loop. Only the leading worker has observers."""
+"""The interface of whatever watches the loop. Only the leading worker is watched."""
 
-import json
-import os
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import IO
-
-from tensorboardX import SummaryWriter
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 from recsys.evaluation.metrics import Metrics
 
@@ -15,7 +10,7 @@ from recsys.evaluation.metrics import Metrics
 class Start:
     step: int  # steps finished before this start
     last_step: int  # unless the run stops early
-    steps_per_epoch: int
+    where: str
     precision: str
 
 
@@ -30,6 +25,7 @@ class Record:
     terms: dict[str, float]
     lr: float
     grad_norm: float
+    seconds: float
     valid: Metrics | None = None
 
 
@@ -41,55 +37,44 @@ class Observer:
     def before_checkpoint(self) -> None:
         """Make durable all that has been observed: a resumed run won't report it again."""
 
-    def close(self) -> None:
+    def on_end(self) -> None:
         """Follows `on_start`, however the loop ends."""
 
+    def on_note(self, text: str) -> None:
+        """Something that takes a while has begun, outside the loop."""
 
-class History(Observer):
-    """A JSON line for each step, once."""
-
-    _file: IO[bytes]
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def on_start(self, start: Start) -> None:
-        self._path.touch()
-        self._file = self._path.open("r+b")
-        for _ in range(start.step):  # Later lines are of steps that will be taken again.
-            self._file.readline()
-        self._file.truncate(self._file.tell())
-
-    def on_step(self, record: Record) -> None:
-        line = {key: value for key, value in asdict(record).items() if value is not None}
-        self._file.write(json.dumps(line).encode() + b"\n")
-        self._file.flush()
-
-    def before_checkpoint(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()
+    def wants_stop(self) -> bool:
+        """If so, every worker saves a checkpoint and raises `KeyboardInterrupt`."""
+        return False
 
 
-class TensorBoard(Observer):
-    _writer: SummaryWriter
+class Observers(Observer):
+    """Several observers as one."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, *observers: Observer) -> None:
+        self._observers = observers
+        self._started = ExitStack()
 
     def on_start(self, start: Start) -> None:
-        self._writer = SummaryWriter(str(self._folder), purge_step=start.step + 1, flush_secs=10)
+        for observer in self._observers:
+            observer.on_start(start)
+            self._started.callback(observer.on_end)
 
     def on_step(self, record: Record) -> None:
-        train = {"loss": record.loss, "lr": record.lr, "grad_norm": record.grad_norm}
-        for group, values in (("train", train), ("loss", record.terms), ("valid", record.valid)):
-            for name, value in (values or {}).items():
-                # A tag can't hold "@".
-                self._writer.add_scalar(f"{group}/{name.replace('@', '_at_')}", value, record.step)
+        for observer in self._observers:
+            observer.on_step(record)
 
     def before_checkpoint(self) -> None:
-        self._writer.flush()
+        for observer in self._observers:
+            observer.before_checkpoint()
 
-    def close(self) -> None:
-        self._writer.close()
+    def on_end(self) -> None:
+        """Ends those that have started, once."""
+        self._started.close()
+
+    def on_note(self, text: str) -> None:
+        for observer in self._observers:
+            observer.on_note(text)
+
+    def wants_stop(self) -> bool:
+        return any(observer.wants_stop() for observer in self._observers)

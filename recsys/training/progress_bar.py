@@ -1,4 +1,4 @@
-"""Show the loop's progress on stderr."""
+"""Show progress on stderr."""
 
 import time
 
@@ -13,8 +13,8 @@ _SECONDS_BETWEEN_LINES = 15
 class ProgressBar(Observer):
     """A live bar on a terminal. A log gets a line now and then instead."""
 
-    def __init__(self, metric: str, where: str) -> None:
-        self._metric, self._where = metric, where
+    def __init__(self, metric: str) -> None:
+        self._metric = metric
         self._console = Console(stderr=True, highlight=False, markup=False)
         self._bar = Progress(
             TextColumn("{task.description}"),
@@ -29,31 +29,27 @@ class ProgressBar(Observer):
 
     def on_start(self, start: Start) -> None:
         verb = f"Resuming after step {start.step:,}" if start.step else "Training"
-        self._say(f"{verb} on {self._where} in {start.precision}, up to step {start.last_step:,}.")
-        self._last_step = start.last_step
+        self.on_note(f"{verb} on {start.where} in {start.precision}, to step {start.last_step:,}.")
+        self._last_step, self._examples, self._seconds = start.last_step, 0, 0.0
         self._task = self._bar.add_task("", total=start.last_step, completed=start.step, rates="")
-        self._examples, self._seconds = 0, 0.0
-        self._stepped = self._printed = time.monotonic()
         self._bar.start()
 
     def on_step(self, record: Record) -> None:
-        now = time.monotonic()
-        if record.valid is None or not self._examples:  # A validation's time is not the step's.
-            self._examples += record.examples
-            self._seconds += now - self._stepped
-        self._stepped = now
+        self._examples += record.examples
+        self._seconds += record.seconds
         epoch = f"epoch {record.epoch}"
         rates = f"loss {record.loss:.3f}  {self._examples / self._seconds:,.0f} examples/s"
         self._bar.update(self._task, completed=record.step, description=epoch, rates=rates)
         line = f"{epoch}  step {record.step:,}/{self._last_step:,}  {rates}"
+        silence = time.monotonic() - self._printed
         if record.valid is not None:
-            self._say(f"{line}  valid {self._metric} {record.valid[self._metric]:.4f}")
-        elif not self._console.is_terminal and now - self._printed > _SECONDS_BETWEEN_LINES:
-            self._say(line)
+            self.on_note(f"{line}  valid {self._metric} {record.valid[self._metric]:.2%}")
+        elif not self._console.is_terminal and silence > _SECONDS_BETWEEN_LINES:
+            self.on_note(line)
 
-    def close(self) -> None:
+    def on_end(self) -> None:
         self._bar.stop()
 
-    def _say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+    def on_note(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
         self._printed = time.monotonic()

@@ -1,0 +1,71 @@
+"""Let an observer in the driver watch, and stop, a loop that runs on a worker."""
+
+import pickle
+import time
+from typing import Any
+
+import ray
+
+from recsys.training.observers import Observer, Record, Start
+
+Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments
+
+INTERVAL_SECONDS = 0.25
+
+
+class Relay(Observer):
+    """The driver creates it and calls `deliver`. The leading worker has a copy as its observer."""
+
+    def __init__(self) -> None:
+        # Defined here, the class travels by value, and its process needn't import torch.
+        class Mailbox:
+            def __init__(self) -> None:
+                self.letters: list[bytes] = []
+                self.stop = False
+
+            def post(self, letter: bytes) -> bool:
+                self.letters.append(letter)
+                return self.stop
+
+            def collect(self, stop: bool) -> list[bytes]:
+                letters, self.letters, self.stop = self.letters, [], stop
+                return letters
+
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        self._mailbox: Any = ray.remote(num_cpus=0, label_selector=here)(Mailbox).remote()
+        self._unsent: list[Event] = []
+        self._sent_at = 0.0
+        self._stop = False
+
+    def deliver(self, observer: Observer) -> None:
+        """Replay on `observer` what the worker has reported, and pass on its wish to stop."""
+        for letter in ray.get(self._mailbox.collect.remote(observer.wants_stop())):
+            for method, arguments in pickle.loads(letter):
+                getattr(observer, method)(*arguments)
+
+    def close(self) -> None:
+        """Also ends workers that the driver has abandoned: their next report fails."""
+        ray.kill(self._mailbox)
+
+    def on_start(self, start: Start) -> None:
+        self._send("on_start", start)
+
+    def on_step(self, record: Record) -> None:
+        if time.time() - self._sent_at < INTERVAL_SECONDS:
+            self._unsent.append(("on_step", (record,)))
+        else:
+            self._send("on_step", record)
+
+    def on_end(self) -> None:
+        self._send("on_end")
+
+    def on_note(self, text: str) -> None:
+        self._send("on_note", text)
+
+    def wants_stop(self) -> bool:
+        return self._stop
+
+    def _send(self, method: str, *arguments: Any) -> None:
+        letter = pickle.dumps([*self._unsent, (method, arguments)])
+        self._stop = ray.get(self._mailbox.post.remote(letter))
+        self._unsent, self._sent_at = [], time.time()
