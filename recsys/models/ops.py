@@ -74,7 +74,8 @@ def log_partition(
     is subtracted, so logits must be bounded, as scaled cosines are.
     """
     device = queries.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else queries.dtype
+    casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    dtype = torch.get_autocast_dtype(device) if casts else queries.dtype
     return _LogPartition.apply(queries.to(dtype), candidates.to(dtype), bias, masked)
 
 

@@ -1,0 +1,69 @@
+import json
+import logging
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+import torch
+from hypothesis import settings
+
+from recsys.cli import main
+from recsys.data.synthetic import shop
+from tests import support
+
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("quick")
+
+if sys.platform == "linux":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def runs_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RECSYS_RUNS", str(folder := tmp_path_factory.mktemp("runs")))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """About 18 steps an epoch under `support.SMALL`."""
+    return support.prepared(tmp_path_factory.mktemp("dataset"), shop(400))
+
+
+@pytest.fixture(scope="session")
+def trained(dataset, tmp_path_factory):
+    """The result of an uninterrupted run under `support.SMALL`. Leave its folder as it is."""
+    return support.train(dataset, tmp_path_factory.mktemp("trained"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process. A traceback fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        return Outcome(exit_.value.code or 0, *capsys.readouterr())
+
+    yield run
+    logging.getLogger("recsys").handlers.clear()

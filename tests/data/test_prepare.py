@@ -1,0 +1,132 @@
+import errno
+import json
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import recsys
+from recsys import InputError, files
+from recsys.data.dataset import SPLITS, Dataset
+from recsys.data.synthetic import shop
+from tests.support import log_of, prepared, sessions_in
+
+NO_SPLITS = {"valid_fraction": 0, "test_fraction": 0}
+
+
+def test_a_session_falls_on_the_side_of_its_last_click(tmp_path):
+    rows = [("long", 0), ("long", 999)]
+    rows += [(f"s{n}", 10 * n + click) for n in range(1, 10) for click in (0, 1)]
+    log = pa.table(dict(zip(("session", "time"), zip(*rows, strict=True), strict=True)))
+    dataset = prepared(tmp_path, log.append_column("item", [["x"] * len(rows)]))
+    assert {split: set(sessions_in(dataset, split)) for split in SPLITS} == {
+        "train": {"s1", "s2", "s3", "s4", "s5", "s6"},
+        "valid": {"s7", "s8"},
+        "test": {"s9", "long"},
+    }
+
+
+def test_the_vocabulary_comes_from_before_the_test_split(tmp_path):
+    options = {"test": log_of(["a", "new", "b"]), "valid_fraction": 0.5}
+    dataset = prepared(tmp_path, log_of(["a", "b", "a"], ["a", "c"]), **options)
+    assert dataset.vocabulary.ids.to_pylist() == ["a", "b", "c"]
+    assert dataset.train_data().item_counts.tolist() == [2, 1, 0]
+    assert sessions_in(dataset, "test")["s0"][0] == ["a", "new", "b"]
+    assert dataset.manifest.splits["test"].unknown_targets == 1
+
+
+@pytest.mark.parametrize(("drop", "expected"), [(False, ["a", "rare", "b"]), (True, ["a", "b"])])
+def test_rare_items_leave_training_and_are_misses_unless_dropped(tmp_path, drop, expected):
+    dataset = prepared(
+        tmp_path,
+        log_of(["a", "rare", "b"], ["a", "b"], ["a", "other"]),
+        test=log_of(["a", "rare", "b"]),
+        valid_fraction=0,
+        min_item_count=2,
+        drop_unknown=drop,
+    )
+    assert [items for items, _ in sessions_in(dataset, "train").values()] == [["a", "b"]] * 2
+    assert sessions_in(dataset, "test")["s0"][0] == expected
+
+
+def test_the_median_gap_leaves_out_zeros_and_held_out_sessions(tmp_path):
+    log = {"session": list("aaaaabb"), "item": list("xxxxxxx"), "time": [0, 0, 0, 2, 8, 10, 900]}
+    dataset = prepared(tmp_path, pa.table(log), valid_fraction=0, test_fraction=0.5)
+    assert dataset.train_data().median_gap == 4
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(st.tuples(st.sampled_from([*"abcde", None]), st.sampled_from([*"uvwxyz", ""]))),
+    st.integers(1, 3),
+)
+def test_every_row_is_kept_or_counted_as_dropped(tmp_path_factory, rows, min_item_count):
+    rows += [("sure", "u")] * 3
+    log = pa.table({"session": [row[0] for row in rows], "item": [row[1] for row in rows]})
+    folder = tmp_path_factory.mktemp("dataset")
+    dataset = prepared(folder, log, min_item_count=min_item_count, **NO_SPLITS)
+    kept = sum(len(items) for items, _ in sessions_in(dataset, "train").values())
+    assert kept + sum(dataset.manifest.dropped.values()) == dataset.manifest.rows == len(rows)
+
+
+def test_the_hash_follows_the_content(dataset, tmp_path):
+    assert prepared(tmp_path, shop(400)).manifest == dataset.manifest
+    other = prepared(tmp_path, shop(400, seed=1)).manifest
+    assert other.content_hash != dataset.manifest.content_hash
+    assert [path.name for path in tmp_path.glob("content-*")] == [other.content_folder]
+
+
+@pytest.mark.parametrize("failing", ["train-00.parquet", "manifest.json"])
+def test_a_full_disk_leaves_the_earlier_dataset_whole(tmp_path, monkeypatch, failing):
+    before = sessions_in(prepared(tmp_path, log_of(["a", "b"]), **NO_SPLITS), "train")
+    replacing = files.replacing
+
+    def full(path):
+        if path.name == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replacing(path)
+
+    monkeypatch.setattr(files, "replacing", full)
+    with pytest.raises(OSError, match="No space"):
+        recsys.prepare(log_of(["c", "d"]), tmp_path, **NO_SPLITS)
+    assert sessions_in(Dataset.open(tmp_path), "train") == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+def test_a_folder_that_is_not_a_dataset_is_never_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=str(tmp_path)):
+        recsys.prepare(log_of(["a", "b"]), tmp_path, **NO_SPLITS)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "valid split is empty.*--valid-fraction"),
+        ({"valid_fraction": 0}, "test split is empty.*--test-fraction"),
+        ({"min_item_count": 9}, "train split is empty.*2 for rare_or_unknown_item"),
+        ({"valid_fraction": 20}, "valid_fraction=20"),
+        ({"test": log_of(["a", "b"]), "test_fraction": 0.1}, "not both"),
+        ({"test": shop(5)}, "Only one .* has a time column"),
+    ],
+)
+def test_impossible_splits_are_refused_before_anything_is_written(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        recsys.prepare(log_of(["a", "b"]), tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+        Dataset.open(tmp_path)
+
+
+def test_a_truncated_shard_is_named(tmp_path):
+    dataset = prepared(tmp_path, log_of(["a", "b"]), **NO_SPLITS)
+    [shard] = tmp_path.glob("*/train-00.parquet")
+    shard.write_bytes(shard.read_bytes()[:-20])
+    with pytest.raises(InputError, match=r"train-00\.parquet"):
+        sessions_in(dataset, "train")

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+import recsys
+from recsys.training.group import Group
+from recsys.training.run import Run
+from recsys.training.tasks import task_for
+from tests.support import BENCHMARKS, log_of, needs_benchmarks, prepared, sessions_in
+
+
+def test_every_example_is_ranked_once_and_kept_by_session_and_position(tmp_path):
+    test = log_of(["a", "b", "a", "?", "b"], ["?", "a"])
+    prepared(tmp_path / "data", log_of(["a", "b"]), test=test, valid_fraction=0)
+    result = recsys.train("recent", tmp_path / "data", out=tmp_path / "run")
+    ranks = pq.read_table(tmp_path / "run" / "ranks-test.parquet").to_pylist()
+    assert sorted(tuple(row.values()) for row in ranks) == [
+        ("s0", 1, False, None),
+        ("s0", 2, True, 2),
+        ("s0", 3, False, None),
+        ("s0", 4, True, 2),
+        ("s1", 1, False, None),
+    ]
+    assert result["test_counts"] == {"examples": 5, "unknown_targets": 1, "unknown_prefixes": 1}
+    metrics = result["test"]
+    assert (metrics["hr@20"], metrics["repeat/mrr@20"], metrics["new/hr@20"]) == (0.4, 0.5, 0)
+
+
+def test_another_dataset_is_read_through_the_runs_vocabulary(tmp_path):
+    prepared(tmp_path / "old", log_of(["x", "x", "y"]), valid_fraction=0, test_fraction=0)
+    prepared(tmp_path / "new", log_of(["y", "z"]), test=log_of(["y", "x", "z"]), valid_fraction=0)
+    recsys.train("popular", tmp_path / "old", out=tmp_path / "run")
+    result = recsys.evaluate(tmp_path / "run", tmp_path / "new")
+    assert (result["metrics"]["mrr@20"], result["unknown_targets"]) == (0.5, 1)
+
+
+def rank(trained, dataset, settings, **options):
+    run = Run.open(Path(trained["run"]))
+    task = task_for(dataset, run.settings.updated(settings), Group(torch.device("cpu")))
+    return task, task.rank(run.load_model()[0], "test", **options)
+
+
+def test_the_batch_size_changes_no_metric(trained, dataset):
+    task, ranking = rank(trained, dataset, {"eval.batch_size": 3})
+    assert task.metrics(ranking) == trained["test"]
+
+
+def test_a_sample_is_whole_sessions(trained, dataset):
+    sample = rank(trained, dataset, {}, max_examples=50)[1].examples["session"].to_pylist()
+    sessions = sessions_in(dataset, "test")
+    assert len(set(sample)) < len(sessions)
+    assert all(sample.count(id_) == len(sessions[id_][0]) - 1 for id_ in sample)
+
+
+@needs_benchmarks
+@pytest.mark.parametrize(
+    ("name", "counts", "expected"),
+    [
+        ("tmall", (40_727, 351_268, 25_898), ("45.27", "18.47")),
+        ("nowplaying", (60_416, 825_304, 89_824), ("6.66", "4.76")),
+    ],
+)
+def test_recent_on_the_papers_splits(tmp_path, name, counts, expected):
+    train, test = (BENCHMARKS / name / f"{split}.parquet" for split in ("train", "test"))
+    summary = recsys.prepare(train, tmp_path / "data", test=test, valid_fraction=0)
+    splits = summary["splits"]
+    assert (summary["items"], splits["train"]["examples"], splits["test"]["examples"]) == counts
+    metrics = recsys.train("recent", tmp_path / "data", out=tmp_path / "run")["test"]
+    assert (f"{100 * metrics['hr@20']:.2f}", f"{100 * metrics['mrr@20']:.2f}") == expected

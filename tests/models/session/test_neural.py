@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from recsys.models.session.config import NeuralConfig
+from recsys.models.session.neural import NeuralSessionModel
+from tests.support import (
+    ITEMS,
+    build,
+    draws_for,
+    prefixes_of,
+    random_examples,
+    scores_of,
+    sessions_of,
+)
+
+PLAIN = {"negatives": 0, "later_share": 0}
+
+
+def loss_of(model, examples):
+    return model.loss(model.collate(examples, draws_for(examples)))
+
+
+@pytest.mark.parametrize("repeat_head", [True, False])
+def test_scores_are_log_probabilities(repeat_head):
+    scores = scores_of(build(repeat_head=repeat_head), random_examples())
+    assert_close(scores.exp().sum(dim=1), torch.ones(len(scores)))
+
+
+def test_the_full_softmax_is_the_cross_entropy_of_the_scores():
+    model, examples = build(repeat_head=False, **PLAIN), random_examples()
+    expected = F.nll_loss(scores_of(model, examples), torch.from_numpy(examples.target))
+    assert_close(loss_of(model, examples), {"softmax": expected})
+
+
+def test_a_new_targets_two_terms_add_up_to_its_score():
+    model, examples = build(**PLAIN), sessions_of(([1, 2, 1, 9], [0, 1, 2, 3])).examples()[2:]
+    assert_close(sum(loss_of(model, examples).values()), -scores_of(model, examples)[0, 9])
+
+
+def test_a_repeated_targets_score_is_the_heads_alone():
+    model, examples = build(**PLAIN), sessions_of(([1, 2, 1], [0, 1, 2])).examples()[1:]
+    assert_close(loss_of(model, examples)["repeat"], -scores_of(model, examples)[0, 1])
+
+
+@pytest.mark.parametrize("repeat_head", [True, False])
+def test_the_sampled_softmax_tends_to_the_full_one(repeat_head):
+    sampled, full = (build(negatives=n, repeat_head=repeat_head) for n in (200_000, 0))
+    examples = random_examples()
+    assert_close(loss_of(sampled, examples), loss_of(full, examples), rtol=0, atol=0.02)
+
+
+def test_later_targets_come_from_the_next_clicks_of_the_same_session():
+    sessions = sessions_of(
+        ([0, 1, 2, 3, 4, 5], range(6)), ([10, 11, 12], range(3)), ([20, 21], [0, 1])
+    )
+    examples = sessions.examples()[np.repeat([0, 5], 3000)]
+    inputs = build(lookahead=4, negatives=0).collate(examples, draws_for(examples))
+    items, counts = np.unique(inputs.targets.rows[-len(examples) :], return_counts=True)
+    assert items.tolist() == [1, 2, 3, 4, 11, 12]
+    assert counts / 3000 == pytest.approx([5 / 8, 1 / 8, 1 / 8, 1 / 8, 3 / 4, 1 / 4], abs=0.03)
+
+
+def test_a_session_may_hold_the_whole_catalogue():
+    model, examples = build(), prefixes_of((range(ITEMS), range(ITEMS)))
+    assert scores_of(model, examples).isfinite().all()
+    assert sum(loss_of(model, examples).values()).isfinite()
+
+
+def test_any_encoder_gets_the_head_and_the_losses():
+    class LastClick(NeuralSessionModel):
+        def encode(self, embeddings, nodes, structure):
+            return embeddings, embeddings[nodes.last]
+
+    model, examples = LastClick(NeuralConfig(dim=4), ITEMS), random_examples()
+    assert loss_of(model, examples).keys() == {"softmax", "repeat"}
+    assert scores_of(model, examples).shape == (len(examples), ITEMS)

@@ -1,0 +1,174 @@
+"""Helpers that several test files share."""
+
+import json
+import multiprocessing
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import safetensors.torch
+import torch
+import torch.distributed as dist
+
+import recsys
+from recsys.data.arrays import offsets_of
+from recsys.data.dataset import Dataset
+from recsys.data.draws import Draws
+from recsys.data.examples import Sessions
+from recsys.data.times import SECOND
+from recsys.data.train_data import TrainData
+from recsys.training.group import Group
+from recsys.training.job import train_run
+from recsys.training.observers import Observer
+from recsys.training.run import Run
+from recsys.training.settings import resolve
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = Path(sys.executable).parent
+BENCHMARKS = ROOT.parent / "shared" / "data"
+needs_benchmarks = pytest.mark.skipif(
+    not BENCHMARKS.is_dir(), reason="the benchmark data is not beside the checkout"
+)
+
+ITEMS = 30
+SMALL = {
+    "model.dim": 16,
+    "model.negatives": 64,
+    "train.batch_size": 64,
+    "train.epochs": 2,
+    "train.warmup_steps": 5,
+    "train.precision": "fp32",
+}
+FULL_SOFTMAX = {"model.negatives": 0}
+NO_DROPOUT = {"model.dropout": 0}
+
+
+def set_options(settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def log_of(*sessions):
+    """A log without times, from each session's list of ids."""
+    rows = [(f"s{n}", item) for n, items in enumerate(sessions) for item in items]
+    return pa.table({"session": [row[0] for row in rows], "item": [row[1] for row in rows]})
+
+
+def prepared(folder, log, **options):
+    recsys.prepare(log, folder, **options)
+    return Dataset.open(folder)
+
+
+def sessions_in(dataset, split):
+    """{session id: (item ids, times)}"""
+    found = {}
+    for shard in dataset.manifest.splits[split].shards:
+        for group in range(len(shard.row_groups)):
+            sessions, ids = dataset.sessions(shard, group), dataset.session_ids(shard, group)
+            for n, id_ in enumerate(ids.to_pylist()):
+                clicks = slice(*sessions.offsets[n : n + 2])
+                items = dataset.all_items.decode(sessions.items[clicks])
+                found[id_] = (items, sessions.times[clicks].tolist())
+    return found
+
+
+def sessions_of(*sessions):
+    """From (items, seconds) for each session."""
+    return Sessions(
+        offsets_of(np.array([len(items) for items, _ in sessions])),
+        np.concatenate([items for items, _ in sessions]),
+        np.round(np.concatenate([times for _, times in sessions]) * SECOND).astype(np.int64),
+    )
+
+
+def prefixes_of(*sessions):
+    """One example for each session, whose prefix is all of it."""
+    whole = sessions_of(*(([*items, 0], [*times, times[-1]]) for items, times in sessions))
+    return whole.examples()[np.cumsum([len(items) for items, _ in sessions]) - 1]
+
+
+def random_examples(seed=0, sessions=8):
+    """With repeats, self loops and gaps of zero."""
+    random = np.random.default_rng(seed)
+    return sessions_of(
+        *(
+            (random.integers(5, size=n) + random.integers(ITEMS - 5), gaps.cumsum())
+            for n in random.integers(2, 9, size=sessions)
+            for gaps in [random.choice([0, 10, 15, 20, 70], size=n)]
+        )
+    ).examples()
+
+
+def draws_for(examples, step=0):
+    return Draws(0, step, np.arange(len(examples)), len(examples))
+
+
+def build(name="gng-ode", preset=None, **options):
+    """A small model in eval mode. Weights depend only on the shapes."""
+    values = {f"model.{key}": value for key, value in options.items()}
+    if name == "gng-ode":
+        values = {"model.dim": 8} | values
+    settings = resolve("session", name, preset, values, has_validation=False)
+    torch.manual_seed(0)
+    model = settings.model_type(settings.model, ITEMS)
+    model.fit(TrainData(np.arange(ITEMS, 0, -1), median_gap=15.0))
+    return model.eval()
+
+
+def scores_of(model, examples):
+    with torch.no_grad():
+        return model.score(model.collate(examples))
+
+
+def train(dataset, out, settings=None, **options):
+    options = {"device": "cpu", "progress": False} | options
+    return recsys.train(
+        "gng-ode", dataset.path, out=out, settings=SMALL | (settings or {}), **options
+    )
+
+
+def history(run):
+    return [json.loads(line) for line in (Path(run) / "history.jsonl").read_text().splitlines()]
+
+
+def losses(run):
+    return [line["loss"] for line in history(run)]
+
+
+def assert_same_run(run, other):
+    """Bit for bit."""
+    assert history(run) == history(other)
+    ours, theirs = (
+        safetensors.torch.load_file(Path(r) / "model.safetensors") for r in (run, other)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def begin(dataset, out, settings):
+    resolved = resolve("session", "gng-ode", None, SMALL | settings, has_validation=True)
+    out.mkdir(exist_ok=True)
+    Run.of(out, resolved, dataset).begin(dataset)
+    return partial(train_run, path=out)
+
+
+def in_group(work, workers, backend="gloo", device="cpu"):
+    """Run `work` in a plain process group, and return each rank's result."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "torch._dynamo"])
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, context) as pool:
+        member = partial(_member, work, workers, backend, device, f"file://{folder}/store")
+        return list(pool.map(member, range(workers)))
+
+
+def _member(work, workers, backend, device, store, rank):
+    torch.set_num_threads(1)
+    dist.init_process_group(backend, store, timedelta(seconds=120), workers, rank)
+    try:
+        return work(Group.join(torch.device(device)), Observer())
+    finally:
+        dist.destroy_process_group()
