@@ -1,0 +1,87 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import recsys
+from recsys import InputError
+from tests.support import log_of, prepared, sessions_in, train
+
+ITEMS = ["coffee-03", "coffee-04", "coffee-03"]
+START = datetime(2024, 5, 1, 10, tzinfo=UTC)
+
+
+def after(*seconds):
+    return [START + timedelta(seconds=s) for s in seconds]
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return recsys.load(trained["run"])
+
+
+def test_recommendations_are_what_the_evaluation_scored(dataset, trained, model):
+    known, hits = set(dataset.vocabulary.ids.to_pylist()), []
+    for items, times in sessions_in(dataset, "test").values():
+        for n in range(1, len(items)):
+            seconds = [time / 1e6 for time in times[:n]]
+            asked = known.intersection(items[:n])
+            hits.append(asked and items[n] in model.recommend(items[:n], times=seconds)["items"])
+
+    assert sum(map(bool, hits)) / len(hits) == pytest.approx(trained["test"]["hr@20"])
+
+
+def test_items_come_best_first_and_once(dataset, model):
+    everything = model.recommend(ITEMS, k=10**6)
+
+    assert sorted(everything["items"]) == sorted(dataset.vocabulary.ids.to_pylist())
+    assert everything["scores"] == sorted(everything["scores"], reverse=True)
+    assert model.recommend(ITEMS, k=3)["items"] == everything["items"][:3]
+
+
+def test_unknown_items_are_skipped_and_listed(model):
+    result = model.recommend(["new", *ITEMS, "new"], times=after(0, 5, 10, 40, 50))
+
+    assert result == model.recommend(ITEMS, times=after(5, 10, 40)) | {"unknown_items": ["new"]}
+
+
+def test_only_the_gaps_between_times_matter(model):
+    times = after(0, 10, 70)
+    expected = model.recommend(ITEMS, times=times)
+
+    assert model.recommend(ITEMS, times=[time.isoformat() for time in times]) == expected
+    assert model.recommend(ITEMS, times=[time.timestamp() + 10**8 for time in times]) == expected
+    assert model.recommend(ITEMS, times=after(0, 60, 70)) != expected
+
+
+def test_the_time_of_the_request_changes_the_scores(model):
+    soon, late = (model.recommend(ITEMS, times=after(0, 10, 70), at=at) for at in after(71, 3600))
+
+    assert soon["scores"] != late["scores"]
+
+
+@pytest.mark.parametrize(
+    ("items", "options", "message"),
+    [
+        ("coffee-03", {}, "as a list"),
+        ([], {}, "no items"),
+        (["new"], {}, "knows none of the items 'new'"),
+        (ITEMS, {"k": 0}, "at least 1"),
+        (ITEMS, {"at": START}, "needs the clicks' times"),
+        (ITEMS, {"times": after(0, 1)}, "3 items but 2 times"),
+        (ITEMS, {"times": after(0, 2, 1)}, "go backwards"),
+        (ITEMS, {"times": after(0, 1, 2), "at": START}, "before the last click"),
+        (ITEMS, {"times": [*after(0, 1), "noon"]}, "noon"),
+    ],
+)
+def test_a_bad_request_is_explained(model, items, options, message):
+    with pytest.raises(InputError, match=message):
+        model.recommend(items, **options)
+
+
+def test_a_model_of_a_log_without_times_refuses_them(tmp_path):
+    dataset = prepared(tmp_path / "data", log_of(*[["1", "2", "3"]] * 10))
+    model = recsys.load(train(dataset, tmp_path / "run")["run"])
+
+    assert model.recommend([1, 2]) == model.recommend(["1", "2"])
+    with pytest.raises(InputError, match="without times"):
+        model.recommend(["1"], times=[START])

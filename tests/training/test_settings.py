@@ -1,0 +1,67 @@
+import pytest
+
+from recsys import InputError
+from recsys.training.settings import Settings, read_settings, resolve
+
+
+def resolved(given, preset=None, has_validation=True):
+    return resolve("session", "gng-ode", preset, given, has_validation=has_validation)
+
+
+def test_the_users_values_lie_over_the_presets():
+    settings = resolved({"model.dim": "32", "eval.max_examples": "null"}, "paper")
+
+    assert (settings.model.dim, settings.eval.max_examples) == (32, None)
+    assert (settings.model.solver, settings.model.negatives) == ("rk4", 0)
+
+
+def test_the_paper_preset_has_a_fixed_length_where_it_cannot_stop_early():
+    assert resolved({}, "paper").train.epochs == 30
+    assert resolved({}, "paper", has_validation=False).train.epochs == 2
+
+
+def test_settings_survive_their_dotted_form():
+    settings = resolved({"train.max_steps": 5}, "paper")
+
+    assert Settings.parse("session", "gng-ode", settings.values()) == settings
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"model.dimm": 8}, r"model\.dimm.*model\.dim\b"),
+        ({"lr": 0.1}, r"train\.lr"),
+        ({"train.lr": "fast"}, r"train\.lr='fast'.*number"),
+        ({"train.lr": "nan"}, r"train\.lr.*finite"),
+        ({"train.batch_size": 0}, r"train\.batch_size=0"),
+        ({"model.layers": 6}, r"model\.layers=6"),
+        ({"model.solver": "rk5"}, r"model\.solver.*'rk4'"),
+    ],
+)
+def test_a_bad_setting_is_named(given, message):
+    with pytest.raises(InputError, match=message):
+        resolved(given)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"model:\n  dim: 8\ntrain:\n  lr: 1e-2\n",
+        b"\xef\xbb\xbfmodel.dim: 8\r\ntrain.lr: 0.01\r\n",
+        "model.dim: 8\ntrain.lr: 0.01".encode("utf-16"),
+        b'{"model": {"dim": 8}, "train.lr": 0.01}',
+    ],
+)
+def test_files_in_any_usual_form_mean_the_same(tmp_path, content):
+    (tmp_path / "settings").write_bytes(content)
+
+    expected = resolved({"model.dim": 8, "train.lr": 0.01})
+    assert resolved(read_settings(tmp_path / "settings")) == expected
+
+
+@pytest.mark.parametrize("content", ["train.lr=0.1", "model: [", "- 1"])
+def test_a_file_that_is_not_settings_is_named(tmp_path, content):
+    (tmp_path / "bad.yaml").write_text(content)
+
+    with pytest.raises(InputError, match=r"bad\.yaml"):
+        read_settings(tmp_path / "bad.yaml")
