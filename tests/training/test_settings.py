@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from recsys import InputError
 from recsys.training.settings import Settings, read_settings, resolve
+from tests.support import ROOT
 
 
 def resolved(given, preset=None, has_validation=True):
@@ -65,3 +68,12 @@ def test_a_file_that_is_not_settings_is_named(tmp_path, content):
 
     with pytest.raises(InputError, match=r"bad\.yaml"):
         read_settings(tmp_path / "bad.yaml")
+
+
+def test_the_manual_has_every_setting_with_its_values():
+    text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\S+)` \| (\S+) \| (\S*) \|", text, re.M)
+
+    assert {key for key, _, _ in rows} == resolved({}).values().keys()
+    assert resolved({key: default for key, default, _ in rows}) == resolved({})
+    assert resolved({key: paper for key, _, paper in rows if paper}) == resolved({}, "paper")
