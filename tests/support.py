@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import signal
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -51,6 +52,11 @@ NO_DROPOUT = {"model.dropout": 0}
 
 def set_options(settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def heed_ctrl_c():
+    """For a child process. Under a shell's `&`, it would inherit that SIGINT is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def log_of(*sessions):

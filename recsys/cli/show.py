@@ -39,8 +39,8 @@ def dataset(value: Result) -> Lines:
 
 
 def training(value: Result) -> Lines:
-    scored = {f"{value['model']}, {split}": value[split] for split in ("valid", "test")}
-    scored |= {f"{name}, test": metrics for name, metrics in value["baselines"].items()}
+    scored = {f"{value['model']}\n{split}": value[split] for split in ("valid", "test")}
+    scored |= {f"{name}\ntest": metrics for name, metrics in value["baselines"].items()}
     if any(scored.values()):
         yield _metrics({name: metrics for name, metrics in scored.items() if metrics})
     if value["test"]:
@@ -54,7 +54,7 @@ def training(value: Result) -> Lines:
 
 
 def evaluation(value: Result) -> Lines:
-    yield _metrics({f"{value['model']}, {value['split']}": value["metrics"]})
+    yield _metrics({f"{value['model']}\n{value['split']}": value["metrics"]})
     yield _counts(value["split"], value)
 
 

@@ -50,7 +50,7 @@ def test_train_prints_metrics_and_the_models_place_and_progress_apart(cli, datas
         "train", "gng-ode", "--data", dataset.path, "--out", tmp_path, *set_options(SMALL)
     )
 
-    assert "hr@20" in outcome.out and "recent, test" in outcome.out
+    assert "hr@20" in outcome.out and "recent" in outcome.out
     assert outcome.out.endswith(f"Model: {tmp_path}\n")
     assert "loss" in outcome.err and "loss" not in outcome.out
 

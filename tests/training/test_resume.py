@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 import recsys
+from recsys.training import job
 from recsys.training.records import History
 from recsys.training.run import Run
 from recsys.training.step import Stepper
@@ -19,6 +20,7 @@ from tests.support import (
     PROGRAMS,
     SMALL,
     assert_same_run,
+    heed_ctrl_c,
     history,
     set_options,
     train,
@@ -46,7 +48,9 @@ def at_step(monkeypatch, wanted, action):
 
 def test_a_run_resumes_bit_for_bit_from_every_step(dataset, trained, tmp_path):
     for step in range(1, trained["steps"]):
-        assert train(dataset, tmp_path, {"train.max_steps": step})["steps"] == step
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(job, "_score", lambda *_: {})  # It would take most of the time.
+            assert train(dataset, tmp_path, {"train.max_steps": step})["steps"] == step
     result = train(dataset, tmp_path)
 
     assert_same_run(tmp_path, trained["run"])
@@ -81,7 +85,7 @@ def test_the_command_resumes_after_a_signal(dataset, tmp_path, stop, status):
         [*command, "--device", "cpu", *set_options(SMALL | settings)],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's & ignores it.
+        preexec_fn=heed_ctrl_c,
     ) as process:
         while process.poll() is None and not any(run.glob("checkpoints/*/progress.json")):
             time.sleep(0.005)
