@@ -40,6 +40,7 @@ def start(state: Path, port: int, dashboard_port: int, ray_options: list[str]) -
                 sys.exit(f"Port {wanted} is in use. Is another Ray head running?")
     # A job's `python` must be this one, and a bare job's working folder is the head's.
     environment = os.environ | {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
+    environment["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = "0"  # Else stopping waits for 30 s.
     ray = str(PROGRAMS / "ray")
     subprocess.run([ray, "get-auth-token", "--generate"], check=True, capture_output=True)
     command = [
