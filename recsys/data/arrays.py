@@ -25,6 +25,11 @@ def ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     return rows, np.arange(len(rows)) + (starts - offsets_of(lengths)[:-1])[rows]
 
 
+def stable_order(values: Ints) -> Ints:
+    """A stable `argsort` of values below 2^31, by numpy's much faster sort of distinct keys."""
+    return np.sort((values << 32) + np.arange(len(values))) & (2**32 - 1)
+
+
 def inverse(order: Ints) -> Ints:
     """The permutation that undoes `order`."""
     positions = np.empty_like(order)

@@ -27,6 +27,22 @@ class _Unit(torch.autograd.Function):
         return torch.addcmul(grad, units, along, value=-1, out=buffer).mul_(inverse)
 
 
+def rows_and_units(table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """`table[ids], unit(table)`, with one gradient of the table's size for both."""
+    return _RowsAndUnits.apply(table, ids)
+
+
+class _RowsAndUnits(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.ids = ids
+        return table.index_select(0, ids), _Unit.forward(ctx, table)
+
+    @staticmethod
+    def backward(ctx: Any, d_rows: Tensor, d_units: Tensor) -> tuple[Tensor, None]:
+        return _Unit.backward(ctx, d_units).index_add_(0, ctx.ids, d_rows), None
+
+
 def split_rows(values: Tensor, first: int) -> tuple[Tensor, Tensor]:
     """`values[:first], values[first:]`, without a full-size gradient for each part."""
     if first == len(values):

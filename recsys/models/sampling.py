@@ -20,9 +20,8 @@ class NegativeSampler:
         unbiased estimate of the sum over the catalogue.
         """
         clicks, popular = self._cumulative[-1], size // 2
-        by_popularity = self._cumulative.searchsorted(
-            random.integers(clicks, size=popular), "right"
-        )
+        picks = np.sort(random.integers(clicks, size=popular))  # In order, they are found faster.
+        by_popularity = self._cumulative.searchsorted(picks, "right")
         uniform = random.integers(self.items, size=size - popular)
         drawn, times = np.unique(np.concatenate([by_popularity, uniform]), return_counts=True)
         expected = popular * self._counts[drawn] / clicks + (size - popular) / self.items

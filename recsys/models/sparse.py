@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints, offsets_of
+from recsys.data.arrays import Floats, Ints, offsets_of, stable_order
 from recsys.models.base import tensor
 
 
@@ -22,7 +22,7 @@ class Csr(NamedTuple):
 
     @classmethod
     def of(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> "Csr":
-        order = np.argsort(rows, kind="stable")
+        order = stable_order(rows)
         starts = offsets_of(np.bincount(rows, minlength=height))[:-1]
         return cls(tensor(starts), tensor(columns[order]), tensor(values[order]))
 

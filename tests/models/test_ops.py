@@ -5,7 +5,14 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck
 from torch.testing import assert_close
 
-from recsys.models.ops import Dropout, log_partition, segment_logsumexp, segment_softmax, unit
+from recsys.models.ops import (
+    Dropout,
+    log_partition,
+    rows_and_units,
+    segment_logsumexp,
+    segment_softmax,
+    unit,
+)
 from recsys.models.sampling import NegativeSampler
 from recsys.models.sparse import SparseMatrix
 
@@ -19,6 +26,12 @@ def test_unit():
     assert_close(unit(normal(5, 3)), F.normalize(normal(5, 3)))
     assert gradcheck(unit, normal(5, 3))
     assert_close(unit(torch.zeros(1, 3)), torch.zeros(1, 3))
+
+
+def test_rows_and_units():
+    table, ids = normal(5, 3), torch.tensor([4, 0, 4])
+    assert_close(rows_and_units(table, ids), (table[ids], F.normalize(table)))
+    assert gradcheck(lambda table: rows_and_units(table, ids), table)
 
 
 def test_log_partition():

@@ -11,7 +11,7 @@ from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model
-from recsys.models.ops import log_partition, unit
+from recsys.models.ops import log_partition, rows_and_units, unit
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
@@ -61,19 +61,22 @@ class NeuralSessionModel(Model):
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
         nodes, structure, targets = inputs
         assert targets is not None, "collate needs draws to build targets"
-        # One sparse look-up, also of a dense table, whose gradient then only adds these rows.
-        rows = F.embedding(targets.rows, self.table.weight, sparse=True)
+        if self.config.negatives:
+            rows, catalogue = self.table(targets.rows), None
+        else:
+            rows, catalogue = rows_and_units(self.table.weight, targets.rows)
         sizes = len(nodes.item), nodes.sessions
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
-        states, sessions = self.encode(embeddings, nodes, structure)
+        with _fp32_on_cpu():
+            states, sessions = self.encode(embeddings, nodes, structure)
+            outcomes = self.repeat(states, sessions, nodes) if self.repeat else None
 
         queries = self.config.scale * unit(sessions)
-        candidates = unit(negatives if self.config.negatives else self.table.weight)
+        candidates = unit(negatives) if catalogue is None else catalogue
         others = self._log_partition(queries, candidates, targets)
         terms = {"softmax": F.softplus(others - (queries * unit(positives)).sum(dim=1)).mean()}
-        if self.repeat is not None:
-            outcomes = torch.cat(self.repeat(states, sessions, nodes))
-            terms["repeat"] = -outcomes.index_select(0, targets.outcome).mean()
+        if outcomes is not None:
+            terms["repeat"] = -torch.cat(outcomes).index_select(0, targets.outcome).mean()
         return terms
 
     def score(self, inputs: Inputs) -> Tensor:
@@ -101,3 +104,8 @@ class NeuralSessionModel(Model):
         if self._catalogue is None:
             self._catalogue = unit(self.table.weight)
         return self._catalogue
+
+
+def _fp32_on_cpu() -> torch.autocast:
+    """A CPU compiles a bf16 kernel for each new shape, and each step has another count of nodes."""
+    return torch.autocast("cpu", enabled=False)

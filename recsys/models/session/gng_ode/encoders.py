@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recsys.models.session.gng_ode.config import GngOdeConfig
+from recsys.models.session.gng_ode.gates import gru_cell
 from recsys.models.sparse import SparseMatrix
 
 
@@ -21,7 +22,7 @@ class GatedGraphLayer(nn.Module):
             [from_incoming @ self.incoming.weight, from_outgoing @ self.outgoing.weight], dim=1
         )
         means = (neighbour_means @ states).view(len(states), -1)
-        return torch.gru_cell(means, states, weight, gru.weight_hh, gru.bias_ih, gru.bias_hh)
+        return gru_cell(means, states, weight, gru.weight_hh, gru.bias_ih, gru.bias_hh)
 
 
 class MlpLayer(nn.Module):

@@ -8,21 +8,22 @@ from torch import Tensor, nn
 
 from recsys.models.ops import segment_softmax
 from recsys.models.session.gng_ode.config import GngOdeConfig
+from recsys.models.session.gng_ode.gates import relax, reset_and_update
 from recsys.models.session.gng_ode.graph import Edges, Snapshot
 
 
 class Relaxation(NamedTuple):
-    """dh/dt = pull * (goal - h), with pull = 1 - z and goal = g."""
+    """dh/dt = (1 - z) * (goal - h)."""
 
-    pull: Tensor
+    z: Tensor
     goal: Tensor
 
     def change(self, h: Tensor, span: Tensor) -> Tensor:
-        return (self.goal - h) * (self.pull * span)
+        return relax(h, self.z, self.goal, span, exactly=False)
 
     def advance(self, h: Tensor, span: Tensor) -> Tensor:
-        """Exact while pull and goal stand still. It ends between h and goal, whatever the span."""
-        return torch.lerp(self.goal.to(h.dtype), h, (self.pull * -span).exp_())
+        """Exact while z and goal stand still. It ends between h and goal, whatever the span."""
+        return relax(h, self.z, self.goal, span, exactly=True)
 
 
 class Velocity(NamedTuple):
@@ -71,15 +72,15 @@ class GruFunction(OdeFunction):
 
     def forward(self, h: Tensor, projected: list[Tensor], graph: Snapshot) -> Drift:
         gates = self.mix("gates", projected[0], self.gates_h(h), graph)
-        r, z = gates.add_(self.gates_bias).sigmoid_().chunk(2, dim=1)
-        goal = self.mix("goal", projected[1], self.goal_h(r * h), graph)
-        return Relaxation(1 - z, goal.add_(self.goal_bias).tanh_())
+        reset, z = reset_and_update(gates.add_(self.gates_bias), h)
+        goal = self.mix("goal", projected[1], self.goal_h(reset), graph)
+        return Relaxation(z, goal.add_(self.goal_bias).tanh_())
 
     def mix(self, part: str, from_x: Tensor, from_h: Tensor, graph: Snapshot) -> Tensor:
         return from_h.add_(from_x)
 
     def without_edges(self) -> Drift:
-        return Relaxation(1 - self.gates_bias.chunk(2)[1].sigmoid(), self.goal_bias.tanh())
+        return Relaxation(self.gates_bias.chunk(2)[1].sigmoid(), self.goal_bias.tanh())
 
 
 class GngFunction(GruFunction):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints, inverse
+from recsys.data.arrays import Floats, Ints, inverse, stable_order
 from recsys.data.batch import SessionBatch
 from recsys.models.base import tensor
 from recsys.models.session.gng_ode.clock import SLACK
@@ -68,7 +68,7 @@ class TemporalGraph:
 
         order = np.argsort(wake, kind="stable")
         batch, number = batch.with_node_order(order), inverse(order)
-        edges = np.argsort(number[target], kind="stable")
+        edges = stable_order(number[target])
         return batch, cls(
             source=number[source[edges]],
             target=number[target[edges]],

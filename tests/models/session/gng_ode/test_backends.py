@@ -1,5 +1,6 @@
 """The tuned form against the literal one, whose Euler and RK4 are torchdiffeq's."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import product
@@ -9,6 +10,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from recsys.models.session import neural
 from recsys.models.session.gng_ode import literal
 from tests.support import build, draws_for, prefixes_of, random_examples, scores_of
 
@@ -92,7 +94,9 @@ def test_the_dgl_backend_runs_on_dgl_and_without_it_on_torch(monkeypatch):
 def test_bf16_keeps_the_state_in_fp32_and_the_loss_close(backend, options):
     model, examples = build(backend=backend, **options), random_examples()
     inputs = model.collate(examples, draws_for(examples))
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16), pytest.MonkeyPatch.context() as patch:
+        # As on a GPU, where the whole model is under autocast.
+        patch.setattr(neural, "_fp32_on_cpu", nullcontext)
         terms = model.loss(inputs)
         states = model.evolve(model.table(inputs.nodes.item), inputs.nodes, inputs.structure)
     sum(terms.values()).backward()

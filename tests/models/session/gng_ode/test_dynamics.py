@@ -28,7 +28,7 @@ class Logistic(OdeFunction):
     """dh/dt = h (1 - h), as a relaxation towards 1."""
 
     def forward(self, h, projected, graph):
-        return Relaxation(h, torch.ones_like(h))
+        return Relaxation(1 - h, torch.ones_like(h))
 
 
 def logistic_error(**options):
