@@ -1,9 +1,10 @@
 """Read a user's log into DuckDB as rows of (session, item, time)."""
 
 import glob
+import logging
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,6 +28,9 @@ _USUAL_NAMES = {
 # Ids stay text. Only the separator is sniffed: a guessed quote or comment mark would alter ids.
 _READ_CSV = """read_csv($path, header = true, all_varchar = true, quote = '"', escape = '"',
     comment = '', store_rejects = true, rejects_limit = 1, hive_partitioning = false)"""
+_NOT_CSV = "it is not UTF-8 CSV, it mixes kinds of line ends, or it has an unclosed quote."
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,13 +68,15 @@ def read_log(
             parameters,
         )
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
-        raise InputError(f"Can't read {name}: {str(error).splitlines()[0]}") from error
+        cause = _NOT_CSV if "when sniffing" in str(error) else str(error).splitlines()[0]
+        raise InputError(f"Can't read {name}: {cause}") from error
     if source == _READ_CSV and (
         reject := db.execute("SELECT line, error_message FROM reject_errors ORDER BY 1").fetchone()
     ):
         raise InputError(f"{name}, line {reject[0]}: {reject[1]}")
     microseconds = _microseconds(db, table, name, types[columns.time]) if columns.time else "row"
     db.execute(f"ALTER TABLE {table} ALTER time TYPE BIGINT USING {microseconds}")
+    _check_values(db, table, name, columns)
     return columns
 
 
@@ -87,8 +93,8 @@ def _source(db: duckdb.DuckDBPyConnection, log: Log) -> tuple[str, dict[str, str
 def _find_columns(log: str, present: list[str], options: PrepareOptions) -> Columns:
     def refuse(problem: str, role: str) -> InputError:
         return InputError(
-            f"{log} {problem}. Its columns are: {', '.join(map(repr, present))}. "
-            f"Name the {role} column with --{role}-col."
+            f"{log} {problem}. Its header names: {', '.join(map(repr, present))}. "
+            f"Name the {role} column with --{role}-col, or make the header the first row."
         )
 
     def find(role: str, given: str | None) -> str | None:
@@ -142,3 +148,19 @@ def _microseconds(db: duckdb.DuckDBPyConnection, table: str, log: str, type_: st
         row, text = unreadable
         raise InputError(f"{log}, data row {row}: {text!r} is not a time. Use {times.ACCEPTED}.")
     return parsed
+
+
+def _check_values(db: duckdb.DuckDBPyConnection, table: str, log: str, columns: Columns) -> None:
+    [(rows, *filled, year)] = db.sql(
+        f"""SELECT count(*), count(session), count(item), count(time),
+            1970 + avg(time) / {times.YEAR} FROM {table}"""
+    ).fetchall()
+    for column, values in zip(astuple(columns), filled, strict=True):
+        if rows and not values:
+            raise InputError(f"{log} has no value in its column {column!r}.")
+    if rows and columns.time and not 1990 < year < 2100:
+        _log.warning(
+            "Warning: the times of %s fall around the year %d. Numbers are read as Unix time. If "
+            "they are a spreadsheet's day numbers or a date's digits, save them as ISO 8601.",
+            *(log, year),
+        )

@@ -10,6 +10,7 @@ from recsys.data.arrays import Ints
 from recsys.errors import InputError
 
 SECOND = 1_000_000
+YEAR = 31_556_952 * SECOND
 ACCEPTED = "ISO 8601 (2024-03-01T12:30:00Z) or Unix time, in seconds to nanoseconds"
 
 Time = str | int | float | datetime

@@ -121,4 +121,5 @@ def read_settings(path: Path) -> dict[str, Any]:
         values = yaml.safe_load(path.read_bytes()) or {}
         if not isinstance(values, dict):
             raise InputError(f"{path} must map settings to values, such as `train.lr: 0.001`.")
-        return flatten(values)
+        # A group whose lines are all commented out is null.
+        return flatten({k: v for k, v in values.items() if v is not None or "." in str(k)})

@@ -76,6 +76,17 @@ def test_a_log_and_a_request_read_times_alike(read, times):
     assert parse_times(times).tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("time", "warning"), [("45361.42", "1970"), ("20240310100005", "2611"), ("1700000000", None)]
+)
+def test_numbers_that_are_unlikely_unix_times_are_pointed_out(cli, tmp_path, time, warning):
+    (tmp_path / "log.csv").write_text("session,item,time\n" + f"a,x,{time}\n" * 2)
+    options = ("--out", tmp_path / "out", "--valid-fraction", 0, "--test-fraction", 0)
+    outcome = cli("prepare", tmp_path / "log.csv", *options)
+    assert outcome.status == 0
+    assert f"around the year {warning}" in outcome.err if warning else not outcome.err
+
+
 def test_equal_times_keep_row_order(read):
     assert read("session,item,time\na,z,5\na,b,5\na,m,5\n")["a"][0] == ["z", "b", "m"]
 
@@ -97,6 +108,9 @@ def test_odd_characters_are_never_code(read, tmp_path):
         (CLEAN + "a,x,01/02/20\n", {}, "row 4: '01/02/20' is not a time"),
         (CLEAN + "a,x,soon\n", {}, "'soon' is not a time"),
         (CLEAN + "a,x,inf\n", {}, "'inf' is not a time"),
+        (CLEAN.replace("\n", "\r\n", 2), {}, "mixes kinds of line ends"),
+        ("session,item\na,\na,\n", {}, "no value in its column 'item'"),
+        ("Clicks in May\n" + CLEAN, {}, "make the header the first row"),
         ("session,item\n", {}, "train split is empty"),
         ("", {}, "log.csv"),
     ],

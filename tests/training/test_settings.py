@@ -49,7 +49,7 @@ def test_a_bad_setting_is_named(given, message):
 @pytest.mark.parametrize(
     "content",
     [
-        b"model:\n  dim: 8\ntrain:\n  lr: 1e-2\n",
+        b"model:\n  dim: 8\ntrain:\n  lr: 1e-2\neval:\n  # every: 5\n",
         b"\xef\xbb\xbfmodel.dim: 8\r\ntrain.lr: 0.01\r\n",
         "model.dim: 8\ntrain.lr: 0.01".encode("utf-16"),
         b'{"model": {"dim": 8}, "train.lr": 0.01}',
