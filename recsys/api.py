@@ -107,7 +107,7 @@ def train(
     """
     dataset, resolved = _resolve(model, data, preset, config, settings)
 
-    from recsys.training.job import train_run
+    from recsys.training.job import begin_run, train_run
     from recsys.training.run import Run, default_path
 
     path = default_path(resolved, dataset) if out is None else files.local_path(out)
@@ -119,7 +119,7 @@ def train(
     with _launcher(workers, device, observer, lasting=path) as launch, files.writing_to(path):
         if result := run.finished_result():  # Another process may have written it meanwhile.
             return result
-        run.begin(dataset)
+        begin_run(run, dataset)
         _log.info("Run folder: %s", path)
         return launch(partial(train_run, path=path))
 

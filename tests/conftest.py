@@ -67,3 +67,4 @@ def cli(capsys):
 
     yield run
     logging.getLogger("recsys").handlers.clear()
+    logging.getLogger("recsys").propagate = True

@@ -112,7 +112,14 @@ def _find_columns(log: str, present: list[str], options: PrepareOptions) -> Colu
         raise refuse("has no session column", "session")
     if (item := find("item", options.item_col)) is None:
         raise refuse("has no item column", "item")
-    return Columns(session, item, find("time", options.time_col))
+    time = find("time", options.time_col)
+    if time is None and (others := [name for name in present if name not in (session, item)]):
+        _log.warning(
+            "Warning: %s has no usual time column, so its rows are taken to be oldest first. If "
+            "one of %s is the time, name it with `recsys prepare --time-col`.",
+            *(log, ", ".join(map(repr, others))),
+        )
+    return Columns(session, item, time)
 
 
 def _plain(column: str) -> str:

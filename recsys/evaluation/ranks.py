@@ -84,7 +84,7 @@ def top_scores(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if values.isnan().any():  # `amax` and `topk` both put NaN above every number.
         raise DivergedError(
             "The model gave a score of NaN: its weights are not finite, or a session's time span "
-            "is too long for its solver."
+            "is too long for its solver. Try model.solver=exponential or a lower model.time_scale."
         )
     return values, columns
 

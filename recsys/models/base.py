@@ -43,7 +43,10 @@ class Model(nn.Module):
         return cls.loss is not Model.loss
 
     def fit(self, data: TrainData) -> None:
-        """Fill saved buffers from the training split. Runs once, before the first step."""
+        """Take in the training split, before the first step of a new or resumed run.
+
+        What `score` needs of it must be saved with the weights.
+        """
 
     def collate(self, examples: Any, draws: Draws | None = None) -> Any:
         """Build the argument of `loss` (with `draws`) or of `score` (without).
@@ -61,6 +64,20 @@ class Model(nn.Module):
     def score(self, inputs: Any) -> Tensor:
         """`[examples, items]`. An item that scores -inf is never recommended."""
         raise NotImplementedError
+
+
+class SavedNumber(nn.Module):
+    """Saved with the weights like a buffer, but on the host, where `collate` can read it."""
+
+    def __init__(self, value: float) -> None:
+        super().__init__()
+        self.value = value
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.value, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.value = state.item()
 
 
 def tensor(values: np.ndarray) -> Tensor:

@@ -1,9 +1,17 @@
 """Operations that models share. The hand-written gradients save passes over memory."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+
+def in_fp32(like: Tensor) -> AbstractContextManager[Any]:
+    """Turn autocast off on the device of `like`."""
+    device = like.device.type
+    casts = torch.amp.is_autocast_available(device)
+    return torch.autocast(device, enabled=False) if casts else nullcontext()
 
 
 def unit(vectors: Tensor) -> Tensor:

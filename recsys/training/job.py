@@ -20,6 +20,17 @@ from recsys.training.settings import Settings
 from recsys.training.tasks import Task, task_for
 
 
+def begin_run(run: Run, dataset: Dataset) -> None:
+    """Create or reopen the run's folder. A run can't be made shorter than it already is."""
+    last_step = task_for(dataset, run.settings, Group(torch.device("cpu"))).last_step
+    if (steps := run.checkpoints.steps()) and steps[-1] > last_step:
+        raise InputError(
+            f"{run.path} has already taken {steps[-1]:,} steps, and train.epochs and "
+            f"train.max_steps now end it at {last_step:,}. Choose another --out."
+        )
+    run.begin(dataset)
+
+
 def train_run(group: Group, observer: Observer, path: Path) -> dict[str, Any]:
     """Carry a run that has begun to its end. Every worker returns the result."""
     run = Run.open(path)
@@ -52,6 +63,8 @@ def evaluate_run(
     if not dataset.has(split):
         raise InputError(f"The {split} split of {dataset.path} is empty: nothing to score.")
     model, vocabulary = run.load_model()
+    if dataset.manifest.has_times != run.data.has_times:
+        observer.on_note("Warning: only one of this dataset and the model's has times.")
     observer.on_note(f"Scoring the {split} split.")
     task = task_for(dataset, run.settings, group)
     ranking = task.rank(model.to(group.device), split, vocabulary=vocabulary)

@@ -41,8 +41,7 @@ class Loop:
         self._group, self._train, self._eval = task.group, run.settings.train, run.settings.eval
         self._stepper = Stepper(model, self._train, task.group)
         self._validates = task.dataset.has("valid")
-        self._last_step = self._train.epochs * task.steps_per_epoch
-        self._last_step = min(self._last_step, self._train.max_steps or self._last_step)
+        self._last_step = task.last_step
 
         self.progress = self._group.gather(run.checkpoints.latest())[0] or Progress()
         if step := self.progress.step:
@@ -58,6 +57,9 @@ class Loop:
                 self._take_steps(batches)
         finally:
             self._observer.on_end()
+        if self.progress.step < self._last_step:
+            stalled = f"no better {self._eval.metric} in {self._train.patience} validations"
+            self._observer.on_note(f"Stopped early, with {stalled} (train.patience).")
 
     def _take_steps(self, batches: Iterator[Batch]) -> None:
         progress, period = self.progress, self._eval.every or self._task.steps_per_epoch

@@ -36,6 +36,8 @@ class Task(ABC):
         self.dataset, self.settings, self.group = dataset, settings, group
         examples = dataset.manifest.splits["train"].examples
         self.steps_per_epoch = math.ceil(examples / settings.train.batch_size)
+        scheduled = settings.train.epochs * self.steps_per_epoch
+        self.last_step = min(scheduled, settings.train.max_steps or scheduled)
 
     @abstractmethod
     def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:

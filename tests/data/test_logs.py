@@ -87,6 +87,13 @@ def test_numbers_that_are_unlikely_unix_times_are_pointed_out(cli, tmp_path, tim
     assert f"around the year {warning}" in outcome.err if warning else not outcome.err
 
 
+def test_a_time_column_that_may_have_been_overlooked_is_pointed_out(read, caplog):
+    read("session,item\na,x\na,y\n")
+    assert not caplog.messages
+    read("session,item,seen\na,x,2\na,y,1\n")
+    assert "If one of 'seen' is the time" in caplog.text
+
+
 def test_equal_times_keep_row_order(read):
     assert read("session,item,time\na,z,5\na,b,5\na,m,5\n")["a"][0] == ["z", "b", "m"]
 

@@ -34,6 +34,15 @@ def test_more_epochs_go_on_from_the_end(dataset, trained, run):
     assert history(run)[: trained["steps"]] == history(trained["run"])
 
 
+@pytest.mark.parametrize("shorter", [{"train.epochs": 1}, {"train.max_steps": 5}])
+def test_a_run_is_never_passed_off_as_a_shorter_one(dataset, run, shorter):
+    before = contents(run)
+
+    with pytest.raises(InputError, match="has already taken"):
+        train(dataset, run, shorter)
+    assert contents(run) == before
+
+
 def test_other_settings_or_data_are_refused_by_name(dataset, run, tmp_path):
     before = contents(run)
 

@@ -10,12 +10,12 @@ from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model
+from recsys.models.base import Model, SavedNumber
 from recsys.models.ops import log_partition, rows_and_units, unit
+from recsys.models.sampling import NegativeSampler
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
-from recsys.models.session.statistics import Statistics
 from recsys.models.session.targets import Targets
 
 
@@ -37,7 +37,7 @@ class NeuralSessionModel(Model):
         super().__init__(config, items)
         self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
         self.repeat = RepeatHead(config.dim) if config.repeat_head else None
-        self.statistics = Statistics(items)
+        self.median_gap = SavedNumber(1.0)
         self._catalogue: Tensor | None = None
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
@@ -49,13 +49,14 @@ class NeuralSessionModel(Model):
         raise NotImplementedError
 
     def fit(self, data: TrainData) -> None:
-        self.statistics.fill(data)
+        self.median_gap.value = data.median_gap
+        self._sampler = NegativeSampler(data.item_counts)
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
         batch, structure = self.arrange(SessionBatch.pack(examples, self.config.max_length))
         targets = None
         if draws is not None:
-            targets = Targets.of(examples, batch, draws, self.statistics.sampler, self.config)
+            targets = Targets.of(examples, batch, draws, self._sampler, self.config)
         return Inputs(Nodes.of(batch), structure, targets)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:

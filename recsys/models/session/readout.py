@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from recsys.models.ops import Dropout, segment_softmax
+from recsys.models.ops import Dropout, in_fp32, segment_softmax
 from recsys.models.session.nodes import BUCKETS, Nodes
 
 
@@ -22,11 +22,13 @@ class AttentionReadout(nn.Module):
     def forward(self, states: Tensor, nodes: Nodes) -> Tensor:
         """`[nodes, dim]` to `[sessions, dim]`. GNG-ODE's Eq. 14 and 15."""
         dropped = self.dropout(states)
-        hidden = self.query(dropped.index_select(0, nodes.last)).index_select(0, nodes.session)
-        hidden += self.key(dropped)
-        if self.recency is not None:
-            hidden += self.recency.weight.index_select(0, nodes.recency)
-        logits = self.attention(hidden.sigmoid_()).squeeze(1)
+        # The query's gradient is a sum over the nodes that nearly cancels: in bf16 it is noise.
+        with in_fp32(states):
+            hidden = self.query(dropped.index_select(0, nodes.last)).index_select(0, nodes.session)
+            hidden += self.key(dropped)
+            if self.recency is not None:
+                hidden += self.recency.weight.index_select(0, nodes.recency)
+            logits = self.attention(hidden.sigmoid_()).squeeze(1)
         weights = segment_softmax(logits, nodes.session, nodes.sessions)
         last = states.index_select(0, nodes.last)
         long_term = torch.zeros_like(last).index_add_(0, nodes.session, dropped * weights[:, None])

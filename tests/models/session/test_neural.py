@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from recsys.data.train_data import TrainData
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.neural import NeuralSessionModel
 from tests.support import (
@@ -75,5 +76,6 @@ def test_any_encoder_gets_the_head_and_the_losses():
             return embeddings, embeddings[nodes.last]
 
     model, examples = LastClick(NeuralConfig(dim=4), ITEMS), random_examples()
+    model.fit(TrainData(np.ones(ITEMS, dtype=int), median_gap=1.0))
     assert loss_of(model, examples).keys() == {"softmax", "repeat"}
     assert scores_of(model, examples).shape == (len(examples), ITEMS)

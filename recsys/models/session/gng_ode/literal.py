@@ -1,7 +1,8 @@
 """The paper's equations as they are written, on `torchdiffeq.odeint` and the same weights.
 
-This is the tests' oracle and the benchmark's reference, so it shares none of the tuned form's
-short cuts: it builds the graph anew at each evaluation, and convolves each term apart.
+This is the tests' oracle and the benchmark's reference, so it takes no short cuts: it builds the
+graph anew at each evaluation, and convolves each term apart. It covers the encoder, the ODE and the
+softmax. The clock, the readout and the call of Dopri5 are shared, and have tests of their own.
 """
 
 import os

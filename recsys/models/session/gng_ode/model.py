@@ -1,5 +1,6 @@
 """The model, in its tuned form."""
 
+import logging
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ from recsys.models.session.readout import AttentionReadout
 from recsys.models.session.targets import Targets
 from recsys.models.sparse import SparseMatrix
 
+_log = logging.getLogger(__name__)
+
 
 class Graphs(NamedTuple):
     static: SparseMatrix
@@ -38,11 +41,12 @@ class GngOde(NeuralSessionModel):
         self.encoder = build_encoder(config)
         self.function = build_function(config)
         self.readout = AttentionReadout(config.dim, config.dropout, recency=config.recency)
+        self._warned = False
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -(config.dim**-0.5), config.dim**-0.5)
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
-        times = clock(batch, self.config, self.statistics.median_gap)
+        times = clock(batch, self.config, self.median_gap.value)
         if self.config.backend != "tuned":
             return batch, literal.Graph.of(batch, *times, self.config)
         if self.function is None:
@@ -51,7 +55,10 @@ class GngOde(NeuralSessionModel):
         return batch, Graphs(neighbour_means(batch), Plan.of(graph, self.config))
 
     def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
-        states = unit(self.evolve(self.dropout(embeddings), nodes, structure))
+        states = self.evolve(self.dropout(embeddings), nodes, structure)
+        if not self.training:
+            self._check_bounds(states)
+        states = unit(states)
         return states, self.readout(states, nodes)
 
     def evolve(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> Tensor:
@@ -64,6 +71,17 @@ class GngOde(NeuralSessionModel):
         if self.function is None:
             return x
         return solve(self.function, unit(x), structure.temporal, nodes.session, self.config)
+
+    def _check_bounds(self, states: Tensor) -> None:
+        """A gated ODE stays within [-1, 1] (Corollary 1), unless the solver has overshot."""
+        if self._warned or self.config.ode not in ("gng", "gru") or states.abs().max() < 2:
+            return
+        self._warned = True
+        _log.warning(
+            "Warning: a session lasts too long for %s, which overshoots: its scores mean little. "
+            "Train with model.solver=exponential or a lower model.time_scale.",
+            self.config.solver,
+        )
 
     def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
         if self.config.backend != "tuned":

@@ -91,7 +91,7 @@ def test_the_dgl_backend_runs_on_dgl_and_without_it_on_torch(monkeypatch):
 
 @pytest.mark.parametrize("backend", ["tuned", "torch", pytest.param("dgl", marks=needs_dgl)])
 @pytest.mark.parametrize("options", [*RECIPES, {"solver": "dopri5"}], ids=name)
-def test_bf16_keeps_the_state_in_fp32_and_the_loss_close(backend, options):
+def test_bf16_keeps_the_state_in_fp32_and_the_loss_and_gradients_close(backend, options):
     model, examples = build(backend=backend, **options), random_examples()
     inputs = model.collate(examples, draws_for(examples))
     with torch.autocast("cpu", torch.bfloat16), pytest.MonkeyPatch.context() as patch:
@@ -99,6 +99,11 @@ def test_bf16_keeps_the_state_in_fp32_and_the_loss_close(backend, options):
         patch.setattr(neural, "_fp32_on_cpu", nullcontext)
         terms = model.loss(inputs)
         states = model.evolve(model.table(inputs.nodes.item), inputs.nodes, inputs.structure)
-    sum(terms.values()).backward()
+    exact = model.loss(inputs)
     assert states.dtype == torch.float32
-    assert_close(terms, model.loss(inputs), rtol=0.02, atol=0)
+    assert_close(terms, exact, rtol=0.02, atol=0)
+    weights = dict(model.named_parameters())
+    rounded, exact = (torch.autograd.grad(sum(t.values()), weights) for t in (terms, exact))
+    for key in weights:
+        error = (rounded[key] - exact[key]).to_dense().norm()
+        assert error <= 0.15 * exact[key].to_dense().norm(), key

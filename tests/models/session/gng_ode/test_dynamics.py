@@ -62,6 +62,26 @@ def test_dopri5_holds_a_hard_session_to_the_tolerance_among_easy_ones():
     )
 
 
+def test_under_dopri5_the_batch_matters_less_as_the_tolerance_falls():
+    examples = random_examples(sessions=2)
+
+    def effect_of_the_batch(tolerance):
+        model = build(solver="dopri5", time_scale=0.2, tolerance=tolerance, max_solver_steps=1000)
+        alone = torch.cat([scores_of(model, examples[n : n + 1]) for n in range(len(examples))])
+        return (scores_of(model, examples) - alone).abs().max()
+
+    assert effect_of_the_batch(1e-6) < 0.01 < effect_of_the_batch(1e-3) < 1
+
+
+def test_a_solver_that_overshoots_draws_one_warning(caplog):
+    model = build(preset="paper")
+    scores_of(model, prefixes_of(([1, 2, 3], [0, 2, 40])))
+    assert not caplog.messages
+    for _ in range(2):
+        scores_of(model, prefixes_of(([1, 2, 3], [0, 2, 3600])))
+    assert caplog.text.count("too long for rk4") == 1
+
+
 def test_dopri5_names_a_stiff_problem():
     with pytest.raises(DivergedError, match=r"more than 100 steps.*stiff"):
         scores_of(build(solver="dopri5", time_scale=1e4), random_examples())
