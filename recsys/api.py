@@ -181,6 +181,8 @@ def bench(
 
     if not resolved.model_type.has_loss():
         raise InputError(f"{model} has no training step to time.")
+    if reference and not resolved.model_type.reference:
+        raise InputError(f"{model} has no reference form. Leave out --reference.")
     with _launcher(workers, device, _observer(resolved, progress=True)) as launch:
         figures = launch(
             partial(measure, dataset=dataset, settings=resolved, seconds=seconds, profiled=profile)

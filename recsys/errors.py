@@ -15,6 +15,7 @@ class DivergedError(InputError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Build the error for a name that is not among `known`, with the nearest one."""
     choices = sorted(known)
-    if nearest := get_close_matches(name, choices, n=1, cutoff=0.7):
+    qualified = [choice for choice in choices if choice.endswith(f".{name}")]
+    if nearest := qualified or get_close_matches(name, choices, n=1, cutoff=0.7):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
     return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices) or 'none'}.")

@@ -18,6 +18,8 @@ _LOCK = ".lock"
 
 def local_path(path: PathLike) -> Path:
     """Make a user's path absolute: a Ray worker has another working folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file or folder, not a {type(path).__name__}.")
     if "://" in os.fspath(path):
         raise InputError(f"{path} is an address. Only local paths are supported.")
     return Path(path).expanduser().resolve()
@@ -101,6 +103,8 @@ def read_json(path: Path, format_version: int) -> dict[str, Any]:
     """Read a document written in `format_version` or an earlier one."""
     with reading(path):
         document: dict[str, Any] = json.loads(path.read_bytes())
+        if "format_version" not in document:
+            raise InputError(f"{path} was not written by recsys: it has no format_version.")
         if document["format_version"] > format_version:
             raise InputError(
                 f"{path} has format version {document['format_version']}, and this recsys reads "

@@ -110,9 +110,11 @@ def evaluate(
 @app.command()
 def recommend(
     run: options.RunFolder,
-    items: Annotated[str, Option(metavar="A,B,C", help="The session's clicks, oldest first.")],
+    items: Annotated[
+        list[str], Option(metavar="A,B,C", help="The session's clicks, oldest first.")
+    ],
     times: Annotated[
-        str | None, Option(metavar="T,T,T", help="The clicks' times: ISO 8601 or Unix time.")
+        list[str] | None, Option(metavar="T,T,T", help="The clicks' times: ISO 8601 or Unix time.")
     ] = None,
     at: Annotated[str | None, Option(metavar="T", help="The time of the request.")] = None,
     k: Annotated[int, Option("-k", help="How many items.")] = 20,

@@ -48,7 +48,7 @@ def parse_workers(text: str | None) -> api.Workers:
     return int(text)
 
 
-def parse_list(text: str) -> list[str]:
-    """A CSV row, so that an id with a comma can be given in double quotes."""
-    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+def parse_list(texts: list[str]) -> list[str]:
+    """Each use of an option is a CSV row, so that an id with a comma can be given in double quotes."""
+    rows = csv.reader("\n".join(texts).splitlines(), skipinitialspace=True)
     return [value for row in rows for value in row if value]

@@ -44,10 +44,15 @@ def as_log(log: Any) -> Log:
     """Take a path, or anything that Arrow can make a table of."""
     if isinstance(log, str | os.PathLike):
         return files.local_path(log)
+    if hasattr(log, "select_dtypes"):  # A pandas column of objects may mix numbers and text.
+        log = log.astype({name: "string" for name, type_ in log.dtypes.items() if type_ == "O"})
     try:
         return pa.table(log)
     except (TypeError, ValueError) as error:
-        raise InputError(f"Can't read this {type(log).__name__} as a log: {error}") from error
+        raise InputError(
+            f"Can't read this {type(log).__name__} as a log ({error}). Give a path, an Arrow "
+            "table, or a pandas or Polars DataFrame."
+        ) from error
 
 
 def read_log(
@@ -60,9 +65,11 @@ def read_log(
         described = db.execute(f"DESCRIBE FROM {source}", parameters).fetchall()
         types = {column: type_ for column, type_, *_ in described}
         columns = _find_columns(name, list(types), options)
+        _check_columns(name, columns, types)
+        session, item = (_id(c, types[c], source) for c in (columns.session, columns.item))
         db.execute(
             f"""CREATE TABLE {table} AS SELECT row_number() OVER () AS row,
-                {_id(columns.session, source)} AS session, {_id(columns.item, source)} AS item,
+                {session} AS session, {item} AS item,
                 {_quoted(columns.time) if columns.time else "NULL"} AS time
             FROM {source}""",
             parameters,
@@ -94,7 +101,8 @@ def _find_columns(log: str, present: list[str], options: PrepareOptions) -> Colu
     def refuse(problem: str, role: str) -> InputError:
         return InputError(
             f"{log} {problem}. Its header names: {', '.join(map(repr, present))}. "
-            f"Name the {role} column with --{role}-col, or make the header the first row."
+            f"Name the {role} column with --{role}-col, or save the log as UTF-8 CSV whose first "
+            "row is the header."
         )
 
     def find(role: str, given: str | None) -> str | None:
@@ -122,6 +130,15 @@ def _find_columns(log: str, present: list[str], options: PrepareOptions) -> Colu
     return Columns(session, item, time)
 
 
+def _check_columns(log: str, columns: Columns, types: dict[str, str]) -> None:
+    used = [name for name in astuple(columns) if name is not None]
+    for name in used:
+        if used.count(name) > 1:
+            raise InputError(f"The column {name!r} of {log} can't have two roles.")
+        if types[name].endswith("]"):
+            raise InputError(f"The column {name!r} of {log} has lists. Give a click in each row.")
+
+
 def _plain(column: str) -> str:
     return re.sub(r"[\W_]", "", column.lower())
 
@@ -130,8 +147,10 @@ def _quoted(column: str) -> str:
     return '"' + column.replace('"', '""') + '"'
 
 
-def _id(column: str, source: str) -> str:
+def _id(column: str, type_: str, source: str) -> str:
     text = f"{_quoted(column)}::VARCHAR"
+    if type_ in ("FLOAT", "DOUBLE"):  # One missing id makes pandas turn 17 into 17.0.
+        return rf"nullif(regexp_replace({text}, '\.0$', ''), 'nan')"
     return f"nullif({f'trim({text})' if source == _READ_CSV else text}, '')"
 
 
@@ -165,6 +184,15 @@ def _check_values(db: duckdb.DuckDBPyConnection, table: str, log: str, columns: 
     for column, values in zip(astuple(columns), filled, strict=True):
         if rows and not values:
             raise InputError(f"{log} has no value in its column {column!r}.")
+    for session, clicks in db.sql(
+        rf"""SELECT session, count(*) FROM {table}
+        WHERE lower(session) IN ('null', 'none', 'nan', 'na', '\n') GROUP BY session"""
+    ).fetchall():
+        _log.warning(
+            "Warning: %d rows of %s form one session, %r. If that means no session, leave the "
+            "field empty.",
+            *(clicks, log, session),
+        )
     if rows and columns.time and not 1990 < year < 2100:
         _log.warning(
             "Warning: the times of %s fall around the year %d. Numbers are read as Unix time. If "

@@ -1,5 +1,6 @@
 """Turn a log into a dataset folder."""
 
+import logging
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,8 @@ from recsys.data.shards import ShardWriter
 from recsys.data.splits import median_gap, split_sessions
 from recsys.data.times import SECOND
 from recsys.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 
 def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> Dataset:
@@ -60,6 +63,9 @@ def _read_logs(
     if test is not None:
         if bool(read_log(db, test, "test_log", options).time) != bool(columns.time):
             raise InputError("Only one of the training log and the test log has a time column.")
+        shared = "SELECT count(*) FROM test_log SEMI JOIN log USING (session, item, time)"
+        if rows := db.sql(shared).fetchall()[0][0]:
+            _log.warning("Warning: %d rows of the test log are in the training log too.", rows)
         clicks += " UNION ALL SELECT true, * FROM test_log"
     db.execute(f"CREATE VIEW clicks AS {clicks}")
     return columns

@@ -40,7 +40,7 @@ def test_a_log_becomes_recommendations_in_the_users_own_ids(cli, tmp_path):
     evaluated = cli("evaluate", run, "--json").json
     assert (evaluated["examples"], evaluated["metrics"]) == (examples["test"], trained["test"])
 
-    recommended = cli("recommend", run, "--items", '007,7,NA,"a,b"', "--json").json
+    recommended = cli("recommend", run, "--items", "007,7", "--items", 'NA,"a,b"', "--json").json
     assert recommended["items"][0] == ids[-1] and set(recommended["items"]) == set(ids)
     assert ids[-1] in cli("recommend", run, "--items", "007").out
 

@@ -94,6 +94,22 @@ def test_a_time_column_that_may_have_been_overlooked_is_pointed_out(read, caplog
     assert "If one of 'seen' is the time" in caplog.text
 
 
+@pytest.mark.parametrize("items", [[17, None, 4], [17, None, "4"]], ids=["floats", "objects"])
+def test_pandas_columns_keep_their_ids(read, items):
+    assert read(pd.DataFrame({"session": "a", "item": items}))["a"][0] == ["17", "4"]
+
+
+def test_a_session_that_may_mean_none_is_kept_and_pointed_out(read, caplog):
+    assert list(read("session,item\nNULL,x\nNULL,y\n")) == ["NULL"]
+    assert "form one session, 'NULL'" in caplog.text
+
+
+def test_test_rows_that_also_train_are_pointed_out(tmp_path, caplog):
+    log = pa.table({"session": [1, 1], "item": [1, 2], "time": [START, START + 1]})
+    prepared(tmp_path, log, test=log, valid_fraction=0)
+    assert "2 rows of the test log are in the training log too" in caplog.text
+
+
 def test_equal_times_keep_row_order(read):
     assert read("session,item,time\na,z,5\na,b,5\na,m,5\n")["a"][0] == ["z", "b", "m"]
 
@@ -117,7 +133,10 @@ def test_odd_characters_are_never_code(read, tmp_path):
         (CLEAN + "a,x,inf\n", {}, "'inf' is not a time"),
         (CLEAN.replace("\n", "\r\n", 2), {}, "mixes kinds of line ends"),
         ("session,item\na,\na,\n", {}, "no value in its column 'item'"),
-        ("Clicks in May\n" + CLEAN, {}, "make the header the first row"),
+        ("Clicks in May\n" + CLEAN, {}, "first row is the header"),
+        (CLEAN, {"item_col": "session_id"}, "two roles"),
+        (pa.table({"session": [1], "item": [[1, 2]]}), {}, "'item' of the table has lists"),
+        (pl.LazyFrame({"session": [1]}), {}, "LazyFrame.*Polars DataFrame"),
         ("session,item\n", {}, "train split is empty"),
         ("", {}, "log.csv"),
     ],

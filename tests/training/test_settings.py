@@ -33,7 +33,7 @@ def test_settings_survive_their_dotted_form():
     ("given", "message"),
     [
         ({"model.dimm": 8}, r"model\.dimm.*model\.dim\b"),
-        ({"lr": 0.1}, r"train\.lr"),
+        ({"lr": 0.1}, r"Did you mean 'train\.lr'"),
         ({"train.lr": "fast"}, r"train\.lr='fast'.*number"),
         ({"train.lr": "nan"}, r"train\.lr.*finite"),
         ({"train.batch_size": 0}, r"train\.batch_size=0"),
