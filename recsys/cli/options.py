@@ -49,6 +49,6 @@ def parse_workers(text: str | None) -> api.Workers:
 
 
 def parse_list(texts: list[str]) -> list[str]:
-    """Each use of an option is a CSV row, so that an id with a comma can be given in double quotes."""
+    """Each text is a CSV row, so that an id with a comma can be given in double quotes."""
     rows = csv.reader("\n".join(texts).splitlines(), skipinitialspace=True)
     return [value for row in rows for value in row if value]
