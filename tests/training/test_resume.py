@@ -66,13 +66,13 @@ def test_a_full_softmax_resumes_bit_for_bit(dataset, tmp_path):
 
 
 def test_ctrl_c_saves_the_step_that_it_falls_in(dataset, trained, tmp_path):
-    handler = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's & ignores it.
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         at_step(patch, 8, lambda _: signal.raise_signal(signal.SIGINT))
         train(dataset, tmp_path)
 
     assert Run.open(tmp_path).checkpoints.steps() == [8]
-    assert signal.getsignal(signal.SIGINT) is handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     train(dataset, tmp_path)
     assert_same_run(tmp_path, trained["run"])
 
