@@ -33,13 +33,19 @@ def prepare(
     out: PathLike,
     *,
     test: Any = None,
-    task: str = "session",
+    task: str | None = None,
+    format: str | None = None,
     session_col: str | None = None,
+    user_col: str | None = None,
     item_col: str | None = None,
     time_col: str | None = None,
+    rating_col: str | None = None,
+    min_rating: float | None = None,
     min_item_count: int = 1,
+    k_core: int | None = None,
     drop_unknown: bool = False,
-    valid_fraction: float = 0.2,
+    split: str | None = None,
+    valid_fraction: float | None = None,
     test_fraction: float | None = None,
 ) -> dict[str, Any]:
     """Turn a click log into a dataset folder.
@@ -48,14 +54,20 @@ def prepare(
         log: A Parquet or CSV file, an Arrow table, or a pandas or Polars frame.
         out: The dataset's folder. An earlier dataset there is replaced.
         test: A second log, to be the test split as it is.
-        task: What the dataset is for.
+        task: "session" (the default) or "collaborative".
+        format: "sequences" for lines of `user item item ...`, which are collaborative.
         session_col: The column of session ids, if its name is not a usual one.
+        user_col: Likewise for user ids.
         item_col: Likewise for item ids.
         time_col: Likewise for times. Without a time column, row order is click order.
-        min_item_count: Items with fewer clicks before the test split are left out.
-        drop_unknown: Remove held-out clicks on items that are left out, instead of counting misses.
-        valid_fraction: The share of the sessions before the test split that validate.
-        test_fraction: The share of all sessions, the latest, that test. 0.2 unless `test` is given.
+        rating_col: Likewise for ratings.
+        min_rating: Collaborative: rows with a lower rating are left out.
+        min_item_count: Items with fewer clicks are left out.
+        k_core: Collaborative: keep only users and items that have this many interactions.
+        drop_unknown: Remove held-out clicks that a model can't know, instead of counting misses.
+        split: Collaborative: "leave-one-out" (the default) or "time".
+        valid_fraction: The share of the data before the test split that validates. By default 0.2.
+        test_fraction: The share of all data, the latest, that tests. 0.2 unless `test` is given.
     """
     from recsys.data import prepare as preparation
     from recsys.data.logs import as_log
@@ -65,16 +77,23 @@ def prepare(
         raise InputError("Give a test log (--test) or --test-fraction, not both.")
     options = {
         "task": task,
+        "format": format,
         "session_col": session_col,
+        "user_col": user_col,
         "item_col": item_col,
         "time_col": time_col,
+        "rating_col": rating_col,
+        "min_rating": min_rating,
         "min_item_count": min_item_count,
+        "k_core": k_core,
         "drop_unknown": drop_unknown,
+        "split": split,
         "valid_fraction": valid_fraction,
-    } | ({} if test_fraction is None else {"test_fraction": test_fraction})
+        "test_fraction": test_fraction,
+    }
     test_log = None if test is None else as_log(test)
     dataset = preparation.prepare(
-        as_log(log), test_log, files.local_path(out), PrepareOptions.parse(options)
+        as_log(log), test_log, files.local_path(out), PrepareOptions.of(options)
     )
     return dataset.summary()
 
@@ -200,7 +219,7 @@ def _resolve(
     config: PathLike | None,
     settings: Mapping[str, Any] | None,
 ) -> "tuple[Dataset, Settings]":
-    registry.check_name(model)
+    usual_task = registry.usual_task(model)
 
     from recsys.data.sources import find_dataset
     from recsys.training.run import runs_folder
@@ -209,7 +228,7 @@ def _resolve(
     given = {} if config is None else read_settings(files.local_path(config))
     given |= flatten(settings or {})
     source = None if data is None else files.local_path(data)
-    dataset = find_dataset(source, cache=runs_folder() / ".datasets")
+    dataset = find_dataset(source, usual_task, cache=runs_folder() / ".datasets")
     task, has_validation = dataset.manifest.task, dataset.has("valid")
     return dataset, resolve(task, model, preset, given, has_validation=has_validation)
 

@@ -6,9 +6,12 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recsys.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 PathLike = str | os.PathLike[str]
 
@@ -92,6 +95,13 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # Arrow, safetensors and torch share no error type.
         raise InputError(f"Can't read {path}: {error}") from error
+
+
+def read_table(path: Path) -> "pa.Table":
+    import pyarrow.parquet as pq
+
+    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        return file.read()
 
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:

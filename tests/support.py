@@ -111,7 +111,7 @@ def random_examples(seed=0, sessions=8):
 
 
 def draws_for(examples, step=0):
-    return Draws(0, step, np.arange(len(examples)), len(examples))
+    return Draws(0, 0, step, np.arange(len(examples)), len(examples))
 
 
 def build(name="gng-ode", preset=None, **options):

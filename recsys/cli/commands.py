@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from recsys import api
 from recsys.cli import options, show
+from recsys.errors import InputError
 from recsys.models import registry
 
 _log = logging.getLogger(__name__)
@@ -28,18 +29,36 @@ def prepare(
     ],
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
     test: Annotated[str | None, Option(metavar="LOG", help="A given test split.")] = None,
-    task: Annotated[str, Option(metavar="session", help="What the dataset is for.")] = "session",
+    task: Annotated[
+        str | None,
+        Option(metavar="session|collaborative", help="What it is for.", show_default="session"),
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="sequences", help="The log has lines of `user item item ...`.")
+    ] = None,
     session_col: Column = None,
+    user_col: Column = None,
     item_col: Column = None,
     time_col: Column = None,
+    rating_col: Column = None,
+    min_rating: Annotated[float | None, Option(help="Leave out rows with a lower rating.")] = None,
     min_item_count: Annotated[int, Option(help="Leave out items with fewer clicks.")] = 1,
+    k_core: Annotated[
+        int | None, Option(help="Keep only users and items with this many interactions.")
+    ] = None,
     drop_unknown: Annotated[
         bool,
         Option("--drop-unknown", help="Remove held-out clicks on unknown items: no misses."),
     ] = False,
-    valid_fraction: Annotated[float, Option(help="Share of the sessions before the test.")] = 0.2,
+    split: Annotated[
+        str | None,
+        Option(metavar="leave-one-out|time", help="For users.", show_default="leave-one-out"),
+    ] = None,
+    valid_fraction: Annotated[
+        float | None, Option(help="Share of the data before the test.", show_default="0.2")
+    ] = None,
     test_fraction: Annotated[
-        float | None, Option(help="Share of all sessions, the latest.", show_default="0.2")
+        float | None, Option(help="Share of all data, the latest.", show_default="0.2")
     ] = None,
     json: options.Json = False,
 ) -> None:
@@ -49,11 +68,17 @@ def prepare(
         out,
         test=test,
         task=task,
+        format=format,
         session_col=session_col,
+        user_col=user_col,
         item_col=item_col,
         time_col=time_col,
+        rating_col=rating_col,
+        min_rating=min_rating,
         min_item_count=min_item_count,
+        k_core=k_core,
         drop_unknown=drop_unknown,
+        split=split,
         valid_fraction=valid_fraction,
         test_fraction=test_fraction,
     )
@@ -111,8 +136,13 @@ def evaluate(
 def recommend(
     run: options.RunFolder,
     items: Annotated[
-        list[str], Option(metavar="A,B,C", help="The session's clicks, oldest first.")
-    ],
+        list[str] | None,
+        Option(metavar="A,B,C", help="A session's clicks or a new user's items, oldest first."),
+    ] = None,
+    user: Annotated[str | None, Option(metavar="U", help="A user of the training data.")] = None,
+    output: Annotated[
+        str | None, Option(metavar="FILE", help="Write every user's list, as .parquet or .csv.")
+    ] = None,
     times: Annotated[
         list[str] | None, Option(metavar="T,T,T", help="The clicks' times: ISO 8601 or Unix time.")
     ] = None,
@@ -120,15 +150,23 @@ def recommend(
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
     json: options.Json = False,
 ) -> None:
-    """Recommend the next items of a session."""
+    """Recommend the next items of a session, or items for users."""
+    if output is not None:
+        if any(option is not None for option in (items, user, times, at)):
+            raise InputError("--output writes every user's list, and takes only -k.")
+        show.result(api.load(run).recommend_all(output, k=k), show.lists, as_json=json)
+        return
     result = api.load(run).recommend(
-        options.parse_list(items),
+        None if items is None else options.parse_list(items),
+        user=user,
         times=None if times is None else options.parse_list(times),
         at=at,
         k=k,
     )
     if result["unknown_items"]:
         _log.info("Skipped unknown items: %s.", ", ".join(map(repr, result["unknown_items"])))
+    if len(result["items"]) < k:
+        _log.info("The model has %d items left to offer.", len(result["items"]))
     show.result(result, show.recommendation, as_json=json)
 
 

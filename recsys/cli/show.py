@@ -11,6 +11,12 @@ from rich.table import Column, Table
 Result = Mapping[str, Any]
 Lines = Iterator[str | Table]
 
+_MISSES = {
+    "unknown_targets": "with an unknown target",
+    "unknown_prefixes": "with no known item before it",
+    "unknown_users": "of a user with no training history",
+}
+
 
 def result(value: Result, layout: Callable[[Result], Lines], *, as_json: bool) -> None:
     if as_json:
@@ -27,11 +33,12 @@ def dataset(value: Result) -> Lines:
     yield f"Columns: {', '.join(columns)}"
     dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in value["dropped"].items() if n)
     yield f"Rows: {value['rows']:,}. Dropped: {', '.join(dropped) or 'none'}."
-    yield f"Items: {value['items']:,}"
+    owners = "users" if "users" in value else "sessions"
+    yield ". ".join(f"{key.title()}: {value[key]:,}" for key in ("users", "items") if key in value)
     yield _table(
-        ["Split", "Sessions", "Examples", "Unknown targets"],
+        ["Split", owners.title(), "Examples", "Unknown targets"],
         (
-            [name, *(f"{split[key]:,}" for key in ("sessions", "examples", "unknown_targets"))]
+            [name, *(f"{split[key]:,}" for key in (owners, "examples", "unknown_targets"))]
             for name, split in value["splits"].items()
         ),
     )
@@ -70,6 +77,10 @@ def recommendation(value: Result) -> Lines:
     )
 
 
+def lists(value: Result) -> Lines:
+    yield f"Wrote {value['rows']:,} rows for {value['users']:,} users to {value['output']}"
+
+
 def benchmark(value: Result) -> Lines:
     figures = ([key, _figure(figure)] for key, figure in value.items() if key != "profile")
     yield _table(["Figure", "Value"], figures)
@@ -97,12 +108,8 @@ def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
 
 def _counts(split: str, counts: Result) -> str:
     line = f"The {split} split has {counts['examples']:,} examples."
-    if counts["unknown_targets"] or counts["unknown_prefixes"]:
-        line += (
-            f" Counted as misses: {counts['unknown_targets']:,} with an unknown target, "
-            f"{counts['unknown_prefixes']:,} with no known item before it."
-        )
-    return line
+    misses = ", ".join(f"{counts[key]:,} {why}" for key, why in _MISSES.items() if counts.get(key))
+    return f"{line} Counted as misses: {misses}." if misses else line
 
 
 def _figure(value: object) -> str:

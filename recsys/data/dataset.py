@@ -12,13 +12,15 @@ from pydantic import BaseModel
 
 from recsys import files
 from recsys.data.examples import Sessions
+from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
-from recsys.data.vocabulary import Vocabulary
+from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
+USERS = "users.parquet"
 CONTENT_PREFIX = "content-"
 
 SplitName = Literal["train", "valid", "test"]
@@ -28,7 +30,7 @@ HELD_OUT = SPLITS[1:]
 
 class Shard(BaseModel):
     file: str
-    sessions: int
+    sequences: int  # sessions or users
     row_groups: list[int]  # the examples in each
 
     @property
@@ -41,8 +43,8 @@ class Split(BaseModel):
     unknown_targets: int
 
     @property
-    def sessions(self) -> int:
-        return sum(shard.sessions for shard in self.shards)
+    def sequences(self) -> int:
+        return sum(shard.sequences for shard in self.shards)
 
     @property
     def examples(self) -> int:
@@ -58,7 +60,8 @@ class Manifest(BaseModel):
     rows: int
     dropped: dict[str, int]
     items: int
-    median_gap: float
+    users: int | None
+    median_gap: float | None
     splits: dict[SplitName, Split]
 
     @property
@@ -90,11 +93,17 @@ class Dataset:
         return bool(self.manifest.splits[split].shards)
 
     def summary(self) -> dict[str, Any]:
+        owners = "sessions" if self.manifest.users is None else "users"
         splits = {
-            name: {key: getattr(split, key) for key in ("sessions", "examples", "unknown_targets")}
+            name: {
+                owners: split.sequences,
+                "examples": split.examples,
+                "unknown_targets": split.unknown_targets,
+            }
             for name, split in self.manifest.splits.items()
         }
         facts = self.manifest.model_dump(include={"columns", "rows", "dropped", "items"})
+        facts |= self.vocabularies.sizes
         return {"dataset": str(self.path), **facts, "splits": splits}
 
     @property
@@ -106,9 +115,30 @@ class Dataset:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.all_items.ids[: self.manifest.items])
 
+    @property
+    def all_users(self) -> Vocabulary:
+        """The users who have a training interaction, then the others."""
+        return Vocabulary(self._whole(USERS)["id"].combine_chunks())
+
+    @cached_property
+    def vocabularies(self) -> Vocabularies:
+        users = self.manifest.users
+        return Vocabularies(
+            self.vocabulary, None if users is None else Vocabulary(self.all_users.ids[:users])
+        )
+
     def train_data(self) -> TrainData:
-        counts = self._items["count"].to_numpy()[: self.manifest.items]
-        return TrainData(counts.copy(), self.manifest.median_gap)
+        counts = self._items["count"].to_numpy()[: self.manifest.items].copy()
+        if self.manifest.median_gap is None:
+            return TrainData(counts, histories=self.histories("train")[: self.manifest.users])
+        return TrainData(counts, self.manifest.median_gap)
+
+    def histories(self, *splits: SplitName) -> Histories:
+        """Of each of `all_users`, over these splits of a collaborative dataset."""
+        shards = [shard for split in splits for shard in self.manifest.splits[split].shards]
+        table = pa.concat_tables(self._whole(shard.file) for shard in shards)
+        user, item = (column.to_numpy().astype(np.int64) for column in table.columns)
+        return Histories.of(user, item, len(self.all_users))
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         table = self._read(shard, row_group, ["items", "times"])
@@ -129,6 +159,7 @@ class Dataset:
 
     @cached_property
     def _items(self) -> pa.Table:
-        path = self.path / self.manifest.content_folder / ITEMS
-        with files.reading(path), pq.ParquetFile(path) as file:
-            return file.read()
+        return self._whole(ITEMS)
+
+    def _whole(self, name: str) -> pa.Table:
+        return files.read_table(self.path / self.manifest.content_folder / name)

@@ -14,6 +14,7 @@ class Purpose(IntEnum):
     EXAMPLE_ORDER = 2
     STEP = 3
     DROPOUT = 4
+    EPOCH = 5
 
 
 def generator(seed: int, purpose: Purpose, *keys: int) -> np.random.Generator:
@@ -23,12 +24,16 @@ def generator(seed: int, purpose: Purpose, *keys: int) -> np.random.Generator:
 class Draws:
     """One step's draws. Every worker must ask for the same things in the same order."""
 
-    def __init__(self, seed: int, step: int, places: Ints, global_size: int) -> None:
+    def __init__(self, seed: int, epoch: int, step: int, places: Ints, global_size: int) -> None:
         """`places` says where this worker's examples stand in the global batch."""
         self.shared = generator(seed, Purpose.STEP, step)
-        self._places = places
-        self._global_size = global_size
+        self.epoch, self.global_size = epoch, global_size
+        self._seed, self._places = seed, places
 
-    def per_example(self) -> Floats:
-        """A uniform number in [0, 1) for each of this worker's examples."""
-        return self.shared.random(self._global_size)[self._places]
+    def per_example(self, *shape: int) -> Floats:
+        """Uniform numbers in [0, 1), `[this worker's examples, *shape]`."""
+        return self.shared.random((self.global_size, *shape))[self._places]
+
+    def per_epoch(self) -> np.random.Generator:
+        """A stream that starts the same in every step of the epoch."""
+        return generator(self._seed, Purpose.EPOCH, self.epoch)

@@ -1,29 +1,23 @@
-"""Read a user's log into DuckDB as rows of (session, item, time)."""
+"""Read a user's log into DuckDB as rows of (session or user, item, time)."""
 
 import glob
 import logging
 import os
 import re
-from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys import files
 from recsys.data import times
+from recsys.data.columns import Columns, find_columns
 from recsys.data.options import PrepareOptions
 from recsys.errors import InputError
 
 Log: TypeAlias = Path | pa.Table
-
-# Compared in lower case, without spaces or punctuation.
-_USUAL_NAMES = {
-    "session": ("session", "sessionid", "sid", "visitid"),
-    "item": ("item", "itemid", "iid", "product", "productid", "sku"),
-    "time": ("time", "timestamp", "ts", "datetime", "date", "eventtime", "clickedat"),
-}
 
 # Ids stay text. Only the separator is sniffed: a guessed quote or comment mark would alter ids.
 _READ_CSV = """read_csv($path, header = true, all_varchar = true, quote = '"', escape = '"',
@@ -31,13 +25,6 @@ _READ_CSV = """read_csv($path, header = true, all_varchar = true, quote = '"', e
 _NOT_CSV = "it is not UTF-8 CSV, it mixes kinds of line ends, or it has an unclosed quote."
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Columns:
-    session: str
-    item: str
-    time: str | None
 
 
 def as_log(log: Any) -> Log:
@@ -58,20 +45,17 @@ def as_log(log: Any) -> Log:
 def read_log(
     db: duckdb.DuckDBPyConnection, log: Log, table: str, options: PrepareOptions
 ) -> Columns:
-    """Create `table` (row, session, item, time), with NULL for what a row lacks."""
+    """Create `table`, with `row` and a column for each role, and NULL for what a row lacks."""
     name = str(log) if isinstance(log, Path) else "the table"
-    source, parameters = _source(db, log)
+    source, parameters = _source(db, log, options)
     try:
         described = db.execute(f"DESCRIBE FROM {source}", parameters).fetchall()
         types = {column: type_ for column, type_, *_ in described}
-        columns = _find_columns(name, list(types), options)
-        _check_columns(name, columns, types)
-        session, item = (_id(c, types[c], source) for c in (columns.session, columns.item))
+        columns = find_columns(name, types, options)
+        values = (f"{_value(role, c, types, source)} AS {role}" for role, c in columns.items())
         db.execute(
-            f"""CREATE TABLE {table} AS SELECT row_number() OVER () AS row,
-                {session} AS session, {item} AS item,
-                {_quoted(columns.time) if columns.time else "NULL"} AS time
-            FROM {source}""",
+            f"""CREATE TABLE {table} AS
+            SELECT row_number() OVER () AS row, {", ".join(values)} FROM {source}""",
             parameters,
         )
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
@@ -81,75 +65,51 @@ def read_log(
         reject := db.execute("SELECT line, error_message FROM reject_errors ORDER BY 1").fetchone()
     ):
         raise InputError(f"{name}, line {reject[0]}: {reject[1]}")
-    microseconds = _microseconds(db, table, name, types[columns.time]) if columns.time else "row"
+    time = columns["time"]
+    microseconds = _microseconds(db, table, name, types[time]) if time else "row"
     db.execute(f"ALTER TABLE {table} ALTER time TYPE BIGINT USING {microseconds}")
-    _check_values(db, table, name, columns)
+    if "rating" in columns:
+        rating = "try_cast(replace(rating, ',', '.') AS DOUBLE)"
+        _check_parsed(db, table, name, "rating", "rating", rating, "a number")
+        db.execute(f"ALTER TABLE {table} ALTER rating TYPE DOUBLE USING {rating}")
+    _check_values(db, table, name, columns, options.owner)
     return columns
 
 
-def _source(db: duckdb.DuckDBPyConnection, log: Log) -> tuple[str, dict[str, str]]:
-    if not isinstance(log, Path):
-        db.register("frame", log)
-        return "frame", {}
-    if not log.is_file():
-        raise InputError(f"{log} is not a file." if log.exists() else f"{log} does not exist.")
-    parquet = log.suffix.lower() in (".parquet", ".pq")
-    return "read_parquet($path)" if parquet else _READ_CSV, {"path": glob.escape(str(log))}
+def _source(
+    db: duckdb.DuckDBPyConnection, log: Log, options: PrepareOptions
+) -> tuple[str, dict[str, str]]:
+    if isinstance(log, Path):
+        if not log.is_file():
+            raise InputError(f"{log} is not a file." if log.exists() else f"{log} does not exist.")
+        if options.format is None:
+            parquet = log.suffix.lower() in (".parquet", ".pq")
+            return "read_parquet($path)" if parquet else _READ_CSV, {"path": glob.escape(str(log))}
+        log = _read_sequences(log)
+    db.register("frame", log)
+    return "frame", {}
 
 
-def _find_columns(log: str, present: list[str], options: PrepareOptions) -> Columns:
-    def refuse(problem: str, role: str) -> InputError:
-        return InputError(
-            f"{log} {problem}. Its header names: {', '.join(map(repr, present))}. "
-            f"Name the {role} column with --{role}-col, or save the log as UTF-8 CSV whose first "
-            "row is the header."
-        )
-
-    def find(role: str, given: str | None) -> str | None:
-        if given in present:
-            return given
-        wanted = _USUAL_NAMES[role] if given is None else (_plain(given),)
-        fitting = [column for column in present if _plain(column) in wanted]
-        if len(fitting) > 1:
-            raise refuse(f"has several possible {role} columns ({', '.join(fitting)})", role)
-        if not fitting and given is not None:
-            raise refuse(f"has no column {given!r}", role)
-        return fitting[0] if fitting else None
-
-    if (session := find("session", options.session_col)) is None:
-        raise refuse("has no session column", "session")
-    if (item := find("item", options.item_col)) is None:
-        raise refuse("has no item column", "item")
-    time = find("time", options.time_col)
-    if time is None and (others := [name for name in present if name not in (session, item)]):
-        _log.warning(
-            "Warning: %s has no usual time column, so its rows are taken to be oldest first. If "
-            "one of %s is the time, name it with `recsys prepare --time-col`.",
-            *(log, ", ".join(map(repr, others))),
-        )
-    return Columns(session, item, time)
+def _read_sequences(path: Path) -> pa.Table:
+    """Each line is a user, then that user's items, oldest first."""
+    with files.reading(path):
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pa.array(lines, pa.large_string())))
+    items = pc.list_slice(words, 1)
+    users = pc.list_element(words, 0).take(pc.list_parent_indices(items))
+    if not len(users):
+        raise InputError(f"{path} has no line of a user and items with spaces between them.")
+    return pa.table({"user": users, "item": items.flatten()})
 
 
-def _check_columns(log: str, columns: Columns, types: dict[str, str]) -> None:
-    used = [name for name in astuple(columns) if name is not None]
-    for name in used:
-        if used.count(name) > 1:
-            raise InputError(f"The column {name!r} of {log} can't have two roles.")
-        if types[name].endswith("]"):
-            raise InputError(f"The column {name!r} of {log} has lists. Give a click in each row.")
-
-
-def _plain(column: str) -> str:
-    return re.sub(r"[\W_]", "", column.lower())
-
-
-def _quoted(column: str) -> str:
-    return '"' + column.replace('"', '""') + '"'
-
-
-def _id(column: str, type_: str, source: str) -> str:
-    text = f"{_quoted(column)}::VARCHAR"
-    if type_ in ("FLOAT", "DOUBLE"):  # One missing id makes pandas turn 17 into 17.0.
+def _value(role: str, column: str | None, types: dict[str, str], source: str) -> str:
+    if column is None:
+        return "NULL"
+    quoted = '"' + column.replace('"', '""') + '"'
+    if role == "time":
+        return quoted
+    text = f"{quoted}::VARCHAR"
+    if types[column] in ("FLOAT", "DOUBLE"):  # One missing id makes pandas turn 17 into 17.0.
         return rf"nullif(regexp_replace({text}, '\.0$', ''), 'nan')"
     return f"nullif({f'trim({text})' if source == _READ_CSV else text}, '')"
 
@@ -167,33 +127,45 @@ def _microseconds(db: duckdb.DuckDBPyConnection, table: str, log: str, type_: st
         # The year must come first and in full: day and month are never guessed.
         parsed = f"""coalesce({parsed}, CASE WHEN regexp_matches({value}, '^\\d{{4}}\\D')
             THEN epoch_us(try_cast({value} AS TIMESTAMPTZ)) END)"""
-    if unreadable := db.execute(
-        f"""SELECT row, time::VARCHAR FROM {table}
-        WHERE {value} IS NOT NULL AND {parsed} IS NULL ORDER BY row LIMIT 1"""
-    ).fetchone():
-        row, text = unreadable
-        raise InputError(f"{log}, data row {row}: {text!r} is not a time. Use {times.ACCEPTED}.")
+    _check_parsed(db, table, log, "time", value, parsed, f"a time. Use {times.ACCEPTED}")
     return parsed
 
 
-def _check_values(db: duckdb.DuckDBPyConnection, table: str, log: str, columns: Columns) -> None:
-    [(rows, *filled, year)] = db.sql(
-        f"""SELECT count(*), count(session), count(item), count(time),
-            1970 + avg(time) / {times.YEAR} FROM {table}"""
+def _check_parsed(
+    db: duckdb.DuckDBPyConnection,
+    table: str,
+    log: str,
+    role: str,
+    value: str,
+    parsed: str,
+    kind: str,
+) -> None:
+    if unreadable := db.execute(
+        f"""SELECT row, {role}::VARCHAR FROM {table}
+        WHERE {value} IS NOT NULL AND {parsed} IS NULL ORDER BY row LIMIT 1"""
+    ).fetchone():
+        raise InputError(f"{log}, data row {unreadable[0]}: {unreadable[1]!r} is not {kind}.")
+
+
+def _check_values(
+    db: duckdb.DuckDBPyConnection, table: str, log: str, columns: Columns, owner: str
+) -> None:
+    counts = ", ".join(f"count({role})" for role in columns)
+    [(rows, year, *filled)] = db.sql(
+        f"SELECT count(*), 1970 + avg(time) / {times.YEAR}, {counts} FROM {table}"
     ).fetchall()
-    for column, values in zip(astuple(columns), filled, strict=True):
+    for column, values in zip(columns.values(), filled, strict=True):
         if rows and not values:
             raise InputError(f"{log} has no value in its column {column!r}.")
-    for session, clicks in db.sql(
-        rf"""SELECT session, count(*) FROM {table}
-        WHERE lower(session) IN ('null', 'none', 'nan', 'na', '\n') GROUP BY session"""
+    for id_, clicks in db.sql(
+        rf"""SELECT {owner}, count(*) FROM {table}
+        WHERE lower({owner}) IN ('null', 'none', 'nan', 'na', '\n') GROUP BY 1"""
     ).fetchall():
         _log.warning(
-            "Warning: %d rows of %s form one session, %r. If that means no session, leave the "
-            "field empty.",
-            *(clicks, log, session),
+            "Warning: %d rows of %s form one %s, %r. If that means none, leave the field empty.",
+            *(clicks, log, owner, id_),
         )
-    if rows and columns.time and not 1990 < year < 2100:
+    if rows and columns["time"] and not 1990 < year < 2100:
         _log.warning(
             "Warning: the times of %s fall around the year %d. Numbers are read as Unix time. If "
             "they are a spreadsheet's day numbers or a date's digits, save them as ISO 8601.",

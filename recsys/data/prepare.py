@@ -9,13 +9,19 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from recsys import files
-from recsys.data.dataset import CONTENT_PREFIX, MANIFEST, SPLITS, Dataset, Manifest
-from recsys.data.logs import Columns, Log, read_log
+from recsys.data.columns import Columns
+from recsys.data.dataset import CONTENT_PREFIX, MANIFEST, Dataset, Manifest
+from recsys.data.logs import Log, read_log
 from recsys.data.options import PrepareOptions
-from recsys.data.shards import ShardWriter
-from recsys.data.splits import median_gap, split_sessions
-from recsys.data.times import SECOND
+from recsys.data.shards import write_interactions, write_sessions
+from recsys.data.splits import split_sessions
+from recsys.data.user_splits import split_users
 from recsys.errors import InputError
+
+_STAGES = {
+    "session": (split_sessions, write_sessions),
+    "collaborative": (split_users, write_interactions),
+}
 
 _log = logging.getLogger(__name__)
 
@@ -25,24 +31,19 @@ def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> D
     _check_is_ours(out)
     with TemporaryDirectory(prefix="recsys-") as spill, _connect(spill) as db:
         columns = _read_logs(db, log, test, options)
-        outcome = split_sessions(db, options, given_test=test is not None)
-        gap = median_gap(db) if columns.time else None
+        split, write = _STAGES[options.task]
+        outcome = split(db, options, given_test=test is not None)
         with files.writing_to(out):
             content = files.partial_path(out)
             try:
                 content.mkdir()
-                writer = ShardWriter(db, content, items=outcome.items, has_times=bool(columns.time))
-                writer.write_items()
-                splits = {name: writer.write_split(name) for name in SPLITS}
                 manifest = Manifest(
                     task=options.task,
-                    content_hash=writer.content_hash,
                     options=options.model_dump()
                     | ({} if test is None else {"test_fraction": None}),
-                    columns=asdict(columns),
-                    median_gap=gap / SECOND if gap else 1.0,
-                    splits=splits,
+                    columns=columns,
                     **asdict(outcome),
+                    **write(db, content, outcome, has_times=bool(columns["time"]))._asdict(),
                 )
                 _publish(content, out, manifest)
             finally:
@@ -61,9 +62,9 @@ def _read_logs(
     columns = read_log(db, log, "log", options)
     clicks = "SELECT false AS is_test, * FROM log"
     if test is not None:
-        if bool(read_log(db, test, "test_log", options).time) != bool(columns.time):
+        if bool(read_log(db, test, "test_log", options)["time"]) != bool(columns["time"]):
             raise InputError("Only one of the training log and the test log has a time column.")
-        shared = "SELECT count(*) FROM test_log SEMI JOIN log USING (session, item, time)"
+        shared = f"SELECT count(*) FROM test_log SEMI JOIN log USING ({options.owner}, item, time)"
         if rows := db.sql(shared).fetchall()[0][0]:
             _log.warning("Warning: %d rows of the test log are in the training log too.", rows)
         clicks += " UNION ALL SELECT true, * FROM test_log"

@@ -1,8 +1,9 @@
-"""Write the tables that `splits` made as Parquet files."""
+"""Write the tables that `splits` or `user_splits` made as Parquet files."""
 
 import hashlib
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -11,18 +12,61 @@ import pyarrow.parquet as pq
 
 from recsys import files
 from recsys.data.arrays import ranges
-from recsys.data.dataset import ITEMS, SPLITS, Shard, Split, SplitName
+from recsys.data.dataset import ITEMS, SPLITS, USERS, Shard, Split, SplitName
+from recsys.data.splits import Outcome
 from recsys.data.times import SECOND
 
 ROW_GROUP_CLICKS = 16_384
 """A row group is the window within which a lane shuffles, and all of it that memory holds."""
 
 
-class ShardWriter:
-    """Writes a dataset's content to `folder`, and hashes the values, not Parquet's bytes."""
+class Written(NamedTuple):
+    content_hash: str  # of the values, not of Parquet's bytes
+    splits: dict[SplitName, Split]
+    median_gap: float | None
 
+
+def write_sessions(
+    db: duckdb.DuckDBPyConnection, folder: Path, outcome: Outcome, *, has_times: bool
+) -> Written:
+    writer = _SessionWriter(db, folder, outcome.items, has_times)
+    writer.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
+    splits = {name: writer.write_split(name) for name in SPLITS}
+    gap = _median_gap(db) if has_times else None
+    return Written(writer.content_hash, splits, gap / SECOND if gap else 1.0)
+
+
+def write_interactions(
+    db: duckdb.DuckDBPyConnection, folder: Path, outcome: Outcome, *, has_times: bool
+) -> Written:
+    """Every worker holds the whole graph, so a split is one shard."""
+    writer, splits = _Writer(db, folder, outcome.items, has_times), {}
+    writer.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
+    writer.write_query(USERS, "SELECT id FROM users ORDER BY number")
+    for split, name in enumerate(SPLITS):
+        own, file = f"FROM dealt WHERE split = {split}", f"{name}-00.parquet"
+        counts = f"count(*), count(DISTINCT user), count(*) FILTER (item >= {outcome.items})"
+        [(rows, users, unknown)] = db.sql(f"SELECT {counts} {own}").fetchall()
+        splits[name] = Split(shards=[], unknown_targets=unknown)
+        if rows:
+            writer.write_query(file, f"SELECT user, item {own} ORDER BY user, time, row")
+            splits[name].shards.append(Shard(file=file, sequences=users, row_groups=[rows]))
+    return Written(writer.content_hash, splits, None)
+
+
+def _median_gap(db: duckdb.DuckDBPyConnection) -> float | None:
+    """The median of the training split's gaps in microseconds, not counting gaps of zero."""
+    return db.sql(
+        """SELECT median(gap) FROM (
+            SELECT time - lag(time) OVER (PARTITION BY slot ORDER BY time) AS gap
+            FROM dealt WHERE split = 0
+        ) WHERE gap > 0"""
+    ).fetchall()[0][0]
+
+
+class _Writer:
     def __init__(
-        self, db: duckdb.DuckDBPyConnection, folder: Path, *, items: int, has_times: bool
+        self, db: duckdb.DuckDBPyConnection, folder: Path, items: int, has_times: bool
     ) -> None:
         self._db, self._folder, self._items, self._has_times = db, folder, items, has_times
         self._hash = hashlib.sha256(str(items).encode())
@@ -31,12 +75,19 @@ class ShardWriter:
     def content_hash(self) -> str:
         return self._hash.hexdigest()
 
-    def write_items(self) -> None:
-        table = self._db.sql("SELECT id, count FROM items ORDER BY number").to_arrow_table()
-        self._hash.update(json.dumps(table.to_pydict()).encode())
-        with files.replacing(self._folder / ITEMS) as path:
-            pq.write_table(table, path)
+    def write_query(self, file: str, query: str) -> None:
+        table = self._db.sql(query).to_arrow_table()
+        self._hash.update(f"{file} {len(table)}".encode())
+        for column in table.columns:
+            numbers = pa.types.is_integer(column.type)
+            self._hash.update(
+                column.to_numpy().tobytes() if numbers else json.dumps(column.to_pylist()).encode()
+            )
+        with files.replacing(self._folder / file) as path:
+            pq.write_table(table, path, row_group_size=len(table), write_page_checksum=True)
 
+
+class _SessionWriter(_Writer):
     def write_split(self, name: SplitName) -> Split:
         split = SPLITS.index(name)
         numbers = self._db.sql(f"SELECT DISTINCT shard FROM dealt WHERE split = {split} ORDER BY 1")
@@ -85,4 +136,4 @@ class ShardWriter:
             for first, sessions in zip(firsts, np.diff(bounds), strict=True):
                 writer.write_table(table.slice(first, sessions))
         examples = np.diff(offsets[bounds]) - np.diff(bounds)
-        return Shard(file=file, sessions=len(table), row_groups=examples.tolist())
+        return Shard(file=file, sequences=len(table), row_groups=examples.tolist())

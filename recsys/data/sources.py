@@ -15,8 +15,8 @@ from recsys.data.options import PrepareOptions
 _log = logging.getLogger(__name__)
 
 
-def find_dataset(data: Path | None, cache: Path) -> Dataset:
-    """Open a dataset, or prepare one in `cache` with the default options, once for each content."""
+def find_dataset(data: Path | None, task: str, cache: Path) -> Dataset:
+    """Open a dataset, or prepare one for `task` in `cache`, once for each content."""
     if data is None:
         # The generator's own source is its content.
         name, content = "synthetic-shop", Path(synthetic.__file__)
@@ -28,7 +28,7 @@ def find_dataset(data: Path | None, cache: Path) -> Dataset:
 
     with files.reading(content), content.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(version("recsys").encode())
+    digest.update(f"{task} {version('recsys')}".encode())
     out = cache / f"{name}-{digest.hexdigest()[:16]}"
     files.make_folder(cache)
     with FileLock(out.with_suffix(".lock")):  # Runs that start together prepare it once.
@@ -37,4 +37,4 @@ def find_dataset(data: Path | None, cache: Path) -> Dataset:
         from recsys.data.prepare import prepare  # DuckDB is not needed for a prepared dataset.
 
         _log.info("Preparing a dataset in %s.", out)
-        return prepare(data or synthetic.shop(), None, out, PrepareOptions.parse({}))
+        return prepare(data or synthetic.shop(), None, out, PrepareOptions.of({"task": task}))

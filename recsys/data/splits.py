@@ -1,6 +1,7 @@
 """Filter sessions, split them by time, number the items and deal the sessions to shards."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import duckdb
 
@@ -17,6 +18,32 @@ class Outcome:
     rows: int
     dropped: dict[str, int]
     items: int
+    users: int | None = None
+
+
+def count_rows(db: duckdb.DuckDBPyConnection, query: str) -> int:
+    return int(db.sql(f"SELECT count(*) FROM {query}").fetchall()[0][0])
+
+
+def check_splits(
+    db: duckdb.DuckDBPyConnection,
+    outcome: Outcome,
+    options: PrepareOptions,
+    given_test: bool,
+    content: str,
+) -> None:
+    """Refuse a split that is asked for and has no row in `dealt`. `content` describes the log."""
+    wanted = (True, options.valid_fraction > 0, given_test or options.test_fraction > 0)
+    for number, name in enumerate(SPLITS):
+        if wanted[number] and not count_rows(db, f"dealt WHERE split = {number}"):
+            reasons = ", ".join(f"{n:,} for {why}" for why, n in outcome.dropped.items() if n)
+            optional = name == "valid" or (name == "test" and not given_test)
+            raise InputError(
+                f"The {name} split is empty. The log has {outcome.rows:,} rows and {content}. "
+                f"Rows dropped: {reasons or 'none'}."
+                + optional
+                * f" Change --{name}-fraction: 0 means no such split."
+            )
 
 
 def split_sessions(
@@ -27,10 +54,7 @@ def split_sessions(
     They are `items` (number, id, count) and `dealt` (split, shard, slot, session, item, time,
     row), in which `split` is a position in `SPLITS`.
     """
-
-    def count(query: str) -> int:
-        return int(db.sql(f"SELECT count(*) FROM {query}").fetchall()[0][0])
-
+    count = partial(count_rows, db)
     db.execute(
         """CREATE VIEW whole AS FROM clicks
         WHERE session IS NOT NULL AND item IS NOT NULL AND time IS NOT NULL;
@@ -73,24 +97,6 @@ def split_sessions(
         "rare_or_unknown_item": placed - kept,
         "single_click_session": whole - placed + kept - dealt,
     }
-    wanted = (True, options.valid_fraction > 0, given_test or options.test_fraction > 0)
-    for number, name in enumerate(SPLITS):
-        if wanted[number] and not count(f"dealt WHERE split = {number}"):
-            reasons = ", ".join(f"{n:,} for {reason}" for reason, n in dropped.items() if n)
-            advice = "" if name == "train" else f" Change --{name}-fraction: 0 means no such split."
-            raise InputError(
-                f"The {name} split is empty. The log has {rows:,} rows and {sessions:,} sessions "
-                f"of two clicks or more. Rows dropped: {reasons or 'none'}."
-                + ("" if given_test and name == "test" else advice)
-            )
-    return Outcome(rows, dropped, count("items WHERE known"))
-
-
-def median_gap(db: duckdb.DuckDBPyConnection) -> float | None:
-    """The median of the training split's gaps in microseconds, not counting gaps of zero."""
-    return db.sql(
-        """SELECT median(gap) FROM (
-            SELECT time - lag(time) OVER (PARTITION BY slot ORDER BY time) AS gap
-            FROM dealt WHERE split = 0
-        ) WHERE gap > 0"""
-    ).fetchall()[0][0]
+    outcome = Outcome(rows, dropped, count("items WHERE known"))
+    check_splits(db, outcome, options, given_test, f"{sessions:,} sessions of two clicks or more")
+    return outcome

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from recsys.data.arrays import Ints
+from recsys.data.histories import Histories
 
 
 @dataclass(frozen=True)
 class TrainData:
     item_counts: Ints  # [items], clicks in the training split
-    median_gap: float  # seconds between consecutive clicks, not counting gaps of zero
+    median_gap: float = 1.0  # seconds between a session's clicks, not counting gaps of zero
+    histories: Histories | None = None  # of each user, in a collaborative dataset

@@ -1,6 +1,7 @@
 """The mapping between a user's ids and the numbers that models see."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -33,3 +34,16 @@ class Vocabulary:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {id_: number for number, id_ in enumerate(self.ids.to_pylist())}
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    """All that a model has numbers for."""
+
+    items: Vocabulary
+    users: Vocabulary | None = None
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """What a model's constructor takes after its config."""
+        return {"items": len(self.items)} | ({"users": len(self.users)} if self.users else {})

@@ -1,11 +1,22 @@
 """Metrics of a ranking, as fractions."""
 
+import math
+
 import numpy as np
 
 from recsys.data.arrays import Ints
 from recsys.evaluation.ranks import CUTOFFS, MISS, Ranking
 
 Metrics = dict[str, float]
+
+SELECTING = {
+    task: [f"{name}@{k}" for name in names for k in CUTOFFS]
+    for task, names in {
+        "session": ("hr", "mrr", "ndcg"),
+        "collaborative": ("recall", "ndcg"),
+    }.items()
+}
+"""The metrics of each task that can select a model."""
 
 
 def accuracy(ranks: Ints, prefix: str = "") -> Metrics:
@@ -38,3 +49,19 @@ def session_metrics(ranking: Ranking) -> Metrics:
         **accuracy(ranks[repeat], "repeat/"),
         **accuracy(ranks[~repeat], "new/"),
     }
+
+
+def user_metrics(ranking: Ranking) -> Metrics:
+    """Means over users, each of whom may have several targets. The sums are exact."""
+    ranks = ranking.examples["rank"].fill_null(MISS).to_numpy()
+    user = ranking.examples["user"].combine_chunks().dictionary_encode().indices.to_numpy()
+    targets, metrics = np.bincount(user), {}
+    gains = 1 / np.log2(np.arange(max(CUTOFFS)) + 2)
+    for name in ("recall", "ndcg"):
+        for k in CUTOFFS:
+            hit = (ranks != MISS) & (ranks <= k)
+            of_user = targets[user[hit]]
+            ideal = gains.cumsum()[np.minimum(of_user, k) - 1]
+            shares = 1 / of_user if name == "recall" else gains[ranks[hit] - 1] / ideal
+            metrics[f"{name}@{k}"] = math.fsum(shares) / len(targets)
+    return metrics | coverage(ranking)

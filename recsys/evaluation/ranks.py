@@ -17,30 +17,29 @@ MISS = 0
 
 _DEPTH = max(CUTOFFS)
 _BLOCK = 64
+_MAX_SCORES = 2**25  # in one batch: 128 MB
 
 
 @dataclass(frozen=True)
 class Ranking:
     examples: pa.Table  # a row for each, with at least `rank`, which is null for a miss
     best_rank: Ints  # [items], each item's best rank in any example, where within the cutoffs
-    unknown_targets: int
-    unknown_prefixes: int
+    unscored: dict[str, int]  # examples that are misses whatever the model, by reason
 
     def counts(self) -> dict[str, int]:
-        return {
-            "examples": len(self.examples),
-            "unknown_targets": self.unknown_targets,
-            "unknown_prefixes": self.unknown_prefixes,
-        }
+        return {"examples": len(self.examples), **self.unscored}
 
     @classmethod
     def join(cls, parts: Sequence["Ranking"]) -> "Ranking":
         return cls(
             examples=pa.concat_tables(part.examples for part in parts),
             best_rank=np.minimum.reduce([part.best_rank for part in parts]),
-            unknown_targets=sum(part.unknown_targets for part in parts),
-            unknown_prefixes=sum(part.unknown_prefixes for part in parts),
+            unscored={key: sum(part.unscored[key] for part in parts) for key in parts[0].unscored},
         )
+
+
+def rows_at_a_time(items: int, wanted: int) -> int:
+    return min(wanted, max(1, _MAX_SCORES // items))
 
 
 class Ranker:
@@ -49,17 +48,20 @@ class Ranker:
     def __init__(self, items: int) -> None:
         self.best_rank = np.full(items, _DEPTH + 1)
 
-    def __call__(self, scores: Tensor, target: Ints) -> Ints:
-        """The number of items that score at least as high as each target, or `MISS`."""
+    def __call__(self, scores: Tensor, target: Ints, row: Ints | None = None) -> Ints:
+        """The number of items that score at least as high as each target, or `MISS`.
+
+        `row` is each target's row of `scores`, unless every row has one.
+        """
         values, items = top_scores(scores, _DEPTH + 1)
         places = (values[:, None, :] >= values[:, :, None]).sum(dim=2)
         offered = values > -torch.inf
         np.minimum.at(self.best_rank, items[offered].cpu().numpy(), places[offered].cpu().numpy())
 
-        column = torch.from_numpy(target).to(scores.device)[:, None]
-        own = scores.gather(1, column.clamp(min=0))
-        ranks = _count_at_least(scores, own)
-        ranks[((column == UNKNOWN) | (own == -torch.inf)).squeeze(1).cpu().numpy()] = MISS
+        row = np.arange(len(target)) if row is None else row
+        own = scores[torch.from_numpy(row), torch.from_numpy(target)]
+        ranks = _count_at_least(scores, row, own)
+        ranks[(target == UNKNOWN) | (own == -torch.inf).cpu().numpy()] = MISS
         return ranks
 
 
@@ -89,9 +91,12 @@ def top_scores(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return values, columns
 
 
-def _count_at_least(scores: Tensor, thresholds: Tensor) -> Ints:
+def _count_at_least(scores: Tensor, row: Ints, thresholds: Tensor) -> Ints:
     if scores.device.type != "cpu":
-        return (scores >= thresholds).sum(dim=1).cpu().numpy()
+        parts = zip(
+            torch.from_numpy(row).split(len(scores)), thresholds.split(len(scores)), strict=True
+        )
+        return torch.cat([(scores[i] >= own[:, None]).sum(dim=1) for i, own in parts]).cpu().numpy()
     # On a CPU, torch widens the booleans before it sums them, which takes several times as long.
-    pairs = zip(scores.numpy(), thresholds.numpy(), strict=True)
-    return np.array([np.count_nonzero(row >= threshold) for row, threshold in pairs])
+    values, pairs = scores.numpy(), zip(row, thresholds.numpy(), strict=True)
+    return np.array([np.count_nonzero(values[i] >= threshold) for i, threshold in pairs])

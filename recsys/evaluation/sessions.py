@@ -11,15 +11,13 @@ from torch import Tensor
 from recsys.data.arrays import UNKNOWN
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Examples, Sessions
-from recsys.data.vocabulary import Vocabulary
-from recsys.evaluation.ranks import MISS, Ranker, Ranking
-
-_MAX_SCORES = 2**25  # in one batch: 128 MB
+from recsys.data.vocabulary import Vocabularies
+from recsys.evaluation.ranks import MISS, Ranker, Ranking, rows_at_a_time
 
 
 def rank_sessions(
     score: Callable[[Examples], Tensor],
-    vocabulary: Vocabulary,
+    vocabularies: Vocabularies,
     dataset: Dataset,
     split: SplitName,
     *,
@@ -28,19 +26,19 @@ def rank_sessions(
     rank: int,
     workers: int,
 ) -> Ranking | None:
-    """Rank this worker's shards, if it has any. `vocabulary` numbers the columns of `score`.
+    """Rank this worker's shards, if it has any. `vocabularies` are those of `score`.
 
     With `max_examples`, each shard gives only its first sessions. Those are in hash order, so they
     are a fixed random sample.
     """
-    shards = dataset.manifest.splits[split].shards
+    shards, vocabulary = dataset.manifest.splits[split].shards, vocabularies.items
     share = min(1.0, (max_examples or math.inf) / dataset.manifest.splits[split].examples)
     numbers = vocabulary.translate(dataset.all_items)
-    batch_size = min(batch_size, max(1, _MAX_SCORES // len(vocabulary)))
+    batch_size = rows_at_a_time(len(vocabulary), batch_size)
     ranker = Ranker(len(vocabulary))
     tables, unknown_targets, unknown_prefixes = [], 0, 0
     for shard in shards[rank::workers]:
-        wanted = math.ceil(share * shard.sessions)
+        wanted = math.ceil(share * shard.sequences)
         for row_group in range(len(shard.row_groups)):
             if not wanted:
                 break
@@ -57,7 +55,8 @@ def rank_sessions(
             unknown_prefixes += len(examples) - len(scorable)
     if not tables:
         return None
-    return Ranking(pa.concat_tables(tables), ranker.best_rank, unknown_targets, unknown_prefixes)
+    unscored = {"unknown_targets": unknown_targets, "unknown_prefixes": unknown_prefixes}
+    return Ranking(pa.concat_tables(tables), ranker.best_rank, unscored)
 
 
 def _table(sessions: Sessions, ids: pa.Array, ranks: np.ndarray) -> pa.Table:

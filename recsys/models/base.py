@@ -29,11 +29,14 @@ class Model(nn.Module):
     """
 
     config_type: ClassVar[type[Config]] = Config
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """The `train.` and `eval.` settings that this model would have otherwise."""
     presets: ClassVar[Mapping[str, Preset]] = {}
     reference: ClassVar[Mapping[str, Any]] = {}
     """The settings that select the form that `recsys bench --reference` compares with."""
 
     def __init__(self, config: Any, items: int) -> None:
+        """A collaborative model also takes `users`."""
         super().__init__()
         self.config = config
         self.items = items
@@ -62,7 +65,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def score(self, inputs: Any) -> Tensor:
-        """`[examples, items]`. An item that scores -inf is never recommended."""
+        """A new tensor, `[examples, items]`. An item that scores -inf is never recommended."""
         raise NotImplementedError
 
 

@@ -17,7 +17,8 @@ class NegativeSampler:
         """The distinct items among `size` draws, in order, and what to add to each one's logit.
 
         That is log(times drawn / times expected), which makes the sum of the exponentials an
-        unbiased estimate of the sum over the catalogue.
+        unbiased estimate of the sum over the catalogue. The count is rounded up with repeats of no
+        weight, because each new shape costs bf16 a new kernel.
         """
         clicks, popular = self._cumulative[-1], size // 2
         picks = np.sort(random.integers(clicks, size=popular))  # In order, they are found faster.
@@ -25,4 +26,5 @@ class NegativeSampler:
         uniform = random.integers(self.items, size=size - popular)
         drawn, times = np.unique(np.concatenate([by_popularity, uniform]), return_counts=True)
         expected = popular * self._counts[drawn] / clicks + (size - popular) / self.items
-        return drawn, np.log(times / expected)
+        extra, bias = (0, -len(drawn) % 64), np.log(times / expected)
+        return np.pad(drawn, extra, "edge"), np.pad(bias, extra, constant_values=-np.inf)

@@ -49,6 +49,9 @@ class SparseMatrix(NamedTuple):
     ) -> "SparseMatrix":
         return cls(Csr.of(rows, columns, values, shape[0]), Csr.of(columns, rows, values, shape[1]))
 
+    def transposed(self) -> "SparseMatrix":
+        return SparseMatrix(self.transpose, self.matrix)
+
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense, self)
 

@@ -62,12 +62,12 @@ def evaluate_run(
 ) -> dict[str, Any]:
     if not dataset.has(split):
         raise InputError(f"The {split} split of {dataset.path} is empty: nothing to score.")
-    model, vocabulary = run.load_model()
-    if dataset.manifest.has_times != run.data.has_times:
+    task = task_for(dataset, run.settings, group)
+    model, vocabularies = run.load_model()
+    if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
     observer.on_note(f"Scoring the {split} split.")
-    task = task_for(dataset, run.settings, group)
-    ranking = task.rank(model.to(group.device), split, vocabulary=vocabulary)
+    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies)
     metrics = task.metrics(ranking)
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
 

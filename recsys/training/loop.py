@@ -62,7 +62,8 @@ class Loop:
             self._observer.on_note(f"Stopped early, with {stalled} (train.patience).")
 
     def _take_steps(self, batches: Iterator[Batch]) -> None:
-        progress, period = self.progress, self._eval.every or self._task.steps_per_epoch
+        progress = self.progress
+        period = self._eval.every or self._eval.every_epochs * self._task.steps_per_epoch
         began = time.monotonic() - progress.seconds
         unread: list[_Taken] = []
         while not self._finished():

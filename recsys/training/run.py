@@ -8,13 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from recsys import files
-from recsys.data.dataset import ITEMS, Dataset
-from recsys.data.vocabulary import Vocabulary
+from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
+from recsys.data.histories import Histories
+from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, Checkpoints, load_weights
@@ -44,7 +46,7 @@ class DataFacts(BaseModel):
     path: Path
     content_hash: str
     has_times: bool
-    median_gap: float
+    median_gap: float | None  # of sessions
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,17 @@ class Run:
         }
         files.write_json(self.path / _CONFIG, config)
         self.write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
+        if users := dataset.vocabularies.users:
+            known = dataset.vocabulary.translate(dataset.all_items)
+            seen = dataset.histories(*SPLITS)[: len(users)].renumbered(known)
+            lists = pa.LargeListArray.from_arrays(seen.offsets, pa.array(seen.items, pa.int32()))
+            self.write_table(USERS, pa.table({"id": users.ids, "seen": lists}))
+
+    def seen(self) -> Histories:
+        """Each user's items in any split of a collaborative run's dataset."""
+        lists = files.read_table(self.path / USERS)["seen"].combine_chunks()
+        items = lists.values.to_numpy().astype(np.int64)
+        return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         files.write_json(self.path / _RESULT, {"format_version": FORMAT_VERSION, **result})
@@ -130,7 +143,7 @@ class Run:
             )
         return dataset
 
-    def load_model(self) -> tuple[Model, Vocabulary]:
+    def load_model(self) -> tuple[Model, Vocabularies]:
         """The best model or, of a run that hasn't finished, the best so far."""
         if (self.path / _RESULT).exists():
             weights = self.path / WEIGHTS
@@ -138,11 +151,12 @@ class Run:
             weights = self.checkpoints.path(progress.best_step or progress.step) / WEIGHTS
         else:
             raise InputError(f"{self.path} has no model yet. Run its `recsys train` command again.")
-        with files.reading(self.path / ITEMS), pq.ParquetFile(self.path / ITEMS) as file:
-            vocabulary = Vocabulary(file.read()["id"].combine_chunks())
-        model = self.settings.model_type(self.settings.model, len(vocabulary))
+        names = [ITEMS, USERS] if self.settings.task == "collaborative" else [ITEMS]
+        ids = (files.read_table(self.path / name)["id"].combine_chunks() for name in names)
+        vocabularies = Vocabularies(*map(Vocabulary, ids))
+        model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
         load_weights(model, weights)
-        return model.eval(), vocabulary
+        return model.eval(), vocabularies
 
     def _differences(self, stored: "Run") -> list[str]:
         if stored.settings.name != self.settings.name:

@@ -11,6 +11,7 @@ from pydantic import Field
 from recsys import files
 from recsys.config import Config
 from recsys.errors import InputError, unknown
+from recsys.evaluation.metrics import SELECTING
 from recsys.models import registry
 from recsys.models.base import Model
 
@@ -38,17 +39,21 @@ class TrainConfig(Config):
     """Seeds the weights, the order of examples, the negatives and dropout."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """Of the matrix products in training. `auto` is bf16 where the hardware has it."""
+    fused: bool = True
+    """Use torch's fused AdamW. The plain one is slower, and serves as a reference."""
     checkpoint_every: int = Field(500, ge=1)
     """Steps between checkpoints. Each validation also saves one."""
 
 
 class EvalConfig(Config):
-    metric: Literal["hr@10", "hr@20", "mrr@10", "mrr@20", "ndcg@10", "ndcg@20"] = "ndcg@20"
-    """The validation metric that selects the model."""
+    metric: str = "ndcg@20"
+    """The validation metric that selects the model: one of the task's, such as `hr@20`."""
+    every_epochs: int = Field(1, ge=1)
+    """Epochs between validations."""
     every: int | None = Field(None, ge=1)
-    """Steps between validations. By default, an epoch."""
+    """Steps between validations, in place of `eval.every_epochs`."""
     max_examples: int | None = Field(50_000, ge=1)
-    """During training, validate on a fixed sample of sessions with about this many examples."""
+    """During training, validate on a fixed sample of about this many examples."""
     batch_size: int = Field(256, ge=1)
     """Examples scored at a time."""
 
@@ -64,19 +69,23 @@ class Settings:
     @classmethod
     def parse(cls, task: str, name: str, values: Mapping[str, Any]) -> "Settings":
         """`values` has dotted keys. What it leaves out takes its default."""
+        model_type = registry.find(task, name)
         types: dict[str, Any] = {
-            "model": registry.find(task, name).config_type,
+            "model": model_type.config_type,
             "train": TrainConfig,
             "eval": EvalConfig,
         }
         known = {f"{group}.{key}" for group, type_ in types.items() for key in type_.model_fields}
         groups: dict[str, dict[str, Any]] = {group: {} for group in types}
-        for dotted, value in values.items():
+        for dotted, value in {**model_type.defaults, **values}.items():
             if dotted not in known:
                 raise unknown("setting", dotted, known)
             group, _, key = dotted.partition(".")
             groups[group][key] = None if value == "null" else value
-        return cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))
+        settings = cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))
+        if settings.eval.metric not in SELECTING[task]:
+            raise unknown(f"{task} eval.metric", settings.eval.metric, SELECTING[task])
+        return settings
 
     @property
     def model_type(self) -> type[Model]:

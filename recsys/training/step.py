@@ -37,7 +37,9 @@ class Stepper:
             {"params": [p for name, p in dense.items() if "bias" not in name]},
             {"params": [p for name, p in dense.items() if "bias" in name], "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        self._optimizer = torch.optim.AdamW(
+            groups, weight_decay=config.weight_decay, fused=config.fused
+        )
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
         if group.distributed and dense:
             self._loss = DistributedDataParallel(

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,12 +10,14 @@ import torch
 
 from recsys.data import lanes
 from recsys.data.dataset import Dataset, SplitName
-from recsys.data.draws import Draws
-from recsys.data.examples import Examples, Sessions
-from recsys.data.vocabulary import Vocabulary
-from recsys.evaluation.metrics import Metrics, session_metrics
+from recsys.data.draws import Draws, Purpose, generator
+from recsys.data.examples import Sessions
+from recsys.data.vocabulary import Vocabularies
+from recsys.errors import InputError
+from recsys.evaluation.metrics import Metrics, session_metrics, user_metrics
 from recsys.evaluation.ranks import Ranking
 from recsys.evaluation.sessions import rank_sessions
+from recsys.evaluation.users import rank_users
 from recsys.models.base import Model, to_device
 from recsys.training.group import Group
 from recsys.training.settings import Settings
@@ -31,6 +33,7 @@ class Batch(NamedTuple):
 
 class Task(ABC):
     baselines: ClassVar[tuple[str, ...]]
+    rank_part: ClassVar[Callable[..., Ranking | None]]  # ranks this worker's examples
 
     def __init__(self, dataset: Dataset, settings: Settings, group: Group) -> None:
         self.dataset, self.settings, self.group = dataset, settings, group
@@ -46,25 +49,26 @@ class Task(ABC):
     @abstractmethod
     def metrics(self, ranking: Ranking) -> Metrics: ...
 
-    @abstractmethod
-    def _rank_part(
-        self, model: Model, vocabulary: Vocabulary, split: SplitName, max_examples: int | None
-    ) -> Ranking | None:
-        """Rank this worker's examples, if it has any."""
-
     def rank(
         self,
         model: Model,
         split: SplitName,
         *,
         max_examples: int | None = None,
-        vocabulary: Vocabulary | None = None,
+        vocabularies: Vocabularies | None = None,
     ) -> Ranking:
-        """Rank a split, in fp32. `vocabulary` is the model's, if it is not the dataset's."""
+        """Rank a split, in fp32. `vocabularies` are the model's, if they are not the dataset's."""
         model.eval()
         with torch.no_grad():
-            part = self._rank_part(
-                model, vocabulary or self.dataset.vocabulary, split, max_examples
+            part = type(self).rank_part(
+                lambda examples: model.score(to_device(model.collate(examples), self.group.device)),
+                vocabularies or self.dataset.vocabularies,
+                self.dataset,
+                split,
+                batch_size=self.settings.eval.batch_size,
+                max_examples=max_examples,
+                rank=self.group.rank,
+                workers=self.group.size,
             )
         return Ranking.join([part for part in self.group.gather(part) if part is not None])
 
@@ -72,13 +76,14 @@ class Task(ABC):
         """A fitted model with its initial weights, which are the same on every worker."""
         settings = settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
-        model = settings.model_type(settings.model, self.dataset.manifest.items)
+        model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
         model.fit(self.dataset.train_data())
         return model.to(self.group.device)
 
 
 class SessionTask(Task):
     baselines = ("popular", "recent")
+    rank_part = rank_sessions
 
     def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
         config = self.settings.train
@@ -94,30 +99,37 @@ class SessionTask(Task):
         filler = Sessions(np.array([0, 2]), np.array([0, 0]), np.array([0, 0])).examples()
         for step, share in enumerate(shares, epoch * self.steps_per_epoch + first_step):
             places = share.places if share.examples else np.array([0])
-            draws = Draws(config.seed, step, places, share.global_size)
+            draws = Draws(config.seed, epoch, step, places, share.global_size)
             inputs = model.collate(share.examples or filler, draws)
             yield Batch(inputs, len(share.places), share.global_size)
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return session_metrics(ranking)
 
-    def _rank_part(
-        self, model: Model, vocabulary: Vocabulary, split: SplitName, max_examples: int | None
-    ) -> Ranking | None:
-        def score(examples: Examples) -> torch.Tensor:
-            return model.score(to_device(model.collate(examples), self.group.device))
 
-        return rank_sessions(
-            score,
-            vocabulary,
-            self.dataset,
-            split,
-            batch_size=self.settings.eval.batch_size,
-            max_examples=max_examples,
-            rank=self.group.rank,
-            workers=self.group.size,
-        )
+class CollaborativeTask(Task):
+    """Every worker holds the whole graph, and takes its slice of each global batch."""
+
+    baselines = ("popular",)
+    rank_part = rank_users
+
+    def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
+        seed, size = self.settings.train.seed, self.settings.train.batch_size
+        interactions = self.dataset.manifest.splits["train"].examples
+        order = generator(seed, Purpose.EXAMPLE_ORDER, epoch).permutation(interactions)
+        for step in range(first_step, self.steps_per_epoch):
+            whole = order[step * size : (step + 1) * size]
+            own = np.arange(self.group.rank, len(whole), self.group.size)
+            places = own if len(own) else np.array([0])
+            draws = Draws(seed, epoch, epoch * self.steps_per_epoch + step, places, len(whole))
+            yield Batch(model.collate(whole[places], draws), len(own), len(whole))
+
+    def metrics(self, ranking: Ranking) -> Metrics:
+        return user_metrics(ranking)
 
 
 def task_for(dataset: Dataset, settings: Settings, group: Group) -> Task:
-    return {"session": SessionTask}[settings.task](dataset, settings, group)
+    if (task := dataset.manifest.task) != settings.task:
+        raise InputError(f"{dataset.path} is a {task} dataset, and this is a {settings.task} run.")
+    tasks: dict[str, type[Task]] = {"session": SessionTask, "collaborative": CollaborativeTask}
+    return tasks[settings.task](dataset, settings, group)

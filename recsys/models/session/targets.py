@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints
+from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
@@ -45,18 +45,12 @@ class Targets(NamedTuple):
         if not config.negatives:
             return cls(tensor(rows), None, tensor(row * sampler.items + item), tensor(outcome))
 
-        negatives, bias = _padded(*sampler.draw(draws.shared, config.negatives))
+        negatives, bias = sampler.draw(draws.shared, config.negatives)
         column = negatives.searchsorted(item).clip(max=len(negatives) - 1)
         masked = (row * len(negatives) + column)[negatives[column] == item]
         return cls(
             tensor(np.append(rows, negatives)), tensor(bias), tensor(masked), tensor(outcome)
         )
-
-
-def _padded(negatives: Ints, bias: Floats) -> tuple[Ints, Floats]:
-    """Round the count up with negatives of no weight: each new shape costs bf16 a new kernel."""
-    extra = -len(negatives) % 64
-    return np.pad(negatives, (0, extra), "edge"), np.pad(bias, (0, extra), constant_values=-np.inf)
 
 
 def _softmax_target(examples: Examples, draws: Draws, config: NeuralConfig) -> Ints:

@@ -15,7 +15,9 @@ from recsys.models.base import to_device
 from recsys.models.registry import MODELS
 from tests.support import ITEMS, build, draws_for, prefixes_of, random_examples, scores_of
 
-RECIPES = [(m.name, preset) for m in MODELS for preset in (None, *m.load().presets)]
+RECIPES = [
+    (m.name, preset) for m in MODELS if m.task == "session" for preset in (None, *m.load().presets)
+]
 TRAINED = [recipe for recipe in RECIPES if build(*recipe).has_loss()]
 
 

@@ -1,0 +1,58 @@
+"""Settings that collaborative models share."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from recsys.config import Config
+from recsys.models.base import Preset
+
+
+class EmbeddingConfig(Config):
+    dim: int = Field(128, ge=1, le=16_384)
+    """Width of the embeddings."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Rate of all of the model's dropout. In most models it drops entries of the graph."""
+    deviation: float | None = Field(0.1, gt=0)
+    """Of the normal initial embeddings. null is Xavier's uniform."""
+    penalty: float = Field(0.0, ge=0)
+    """The weight of the embeddings' squared length in the loss."""
+
+
+class RankingConfig(EmbeddingConfig):
+    loss: Literal["softmax", "bpr"] = "softmax"
+    """A sampled softmax over cosines, or BPR over dot products."""
+    negatives: int = Field(512, ge=1, le=10_000_000)
+    """Draws for the softmax, shared by the global batch."""
+    temperature: float = Field(0.2, ge=0.025)
+    """A logit of the softmax is a cosine over this."""
+    pairs: Literal["each", "by-user"] = "each"
+    """An epoch takes each interaction once, or as many by drawing a user and then an item."""
+    recency_decay: float = Field(0.7, ge=0, le=10)
+    """In the graph and the loss, an interaction weighs (1 + the user's later ones)^-this."""
+
+
+DEFAULTS = {
+    "train.epochs": 30,
+    "train.batch_size": 4096,
+    "train.lr": 0.02,
+    "train.warmup_steps": 0,
+    "eval.every_epochs": 5,
+}
+
+CLASSIC_TRAINING = {
+    "train.epochs": 1000,
+    "train.batch_size": 2048,
+    "train.lr": 1e-3,
+    "train.schedule": "constant",
+    "train.patience": 5,
+    "train.checkpoint_every": 2000,
+    "eval.every_epochs": 10,
+}
+
+
+def bpr_preset(**model: Any) -> Preset:
+    """How the GODE-CF paper trains every model, with these `model.` settings laid over it."""
+    shared = {"loss": "bpr", "penalty": 1e-4, "pairs": "by-user", "recency_decay": 0}
+    settings = {f"model.{key}": value for key, value in (shared | model).items()}
+    return Preset(CLASSIC_TRAINING | settings, without_validation={"train.epochs": 250})

@@ -1,0 +1,53 @@
+"""EASE (Steck, WWW 2019): a ridge regression of each item on all others, in closed form."""
+
+import psutil
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from recsys.config import Config
+from recsys.data.draws import Draws
+from recsys.data.histories import Histories
+from recsys.data.train_data import TrainData
+from recsys.errors import InputError
+from recsys.models.base import Model, tensor
+from recsys.models.collaborative.neighbours import cooccurrences
+from recsys.models.sparse import Csr
+
+_COPIES = 3  # of the matrix, while it is inverted or saved
+
+
+class EaseConfig(Config):
+    penalty: float = Field(250.0, ge=0.01)
+    """The ridge's weight."""
+
+
+class Ease(Model):
+    config_type = EaseConfig
+
+    def __init__(self, config: EaseConfig, items: int, users: int) -> None:
+        super().__init__(config, items)
+        needed, free = _COPIES * 4 * items**2, psutil.virtual_memory().available
+        if needed > free:
+            raise InputError(
+                f"ease needs {needed / 1e9:,.1f} GB of memory for {items:,} items, and "
+                f"{free / 1e9:,.1f} GB are free. Use item-knn, or prepare the data with a higher "
+                "--min-item-count."
+            )
+        self.weights = nn.Buffer(torch.empty(items, items))
+
+    def fit(self, data: TrainData) -> None:
+        assert data.histories is not None
+        matrix = self.weights
+        for first, block in cooccurrences(data.histories, self.items):
+            matrix[first : first + block.shape[0]] = tensor(block.toarray())
+        matrix.diagonal().add_(self.config.penalty)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+        torch.div(inverse, -inverse.diagonal(), out=matrix).fill_diagonal_(0)
+
+    def collate(self, examples: Histories, draws: Draws | None = None) -> Csr:
+        ones = torch.ones(len(examples.items))
+        return Csr(tensor(examples.offsets[:-1]), tensor(examples.items), ones)
+
+    def score(self, inputs: Csr) -> Tensor:
+        return inputs.times(self.weights)

@@ -1,0 +1,75 @@
+"""Any model that scores by the product of a user's and an item's final vector."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.draws import Draws
+from recsys.data.histories import Histories
+from recsys.data.train_data import TrainData
+from recsys.models.base import Model
+from recsys.models.collaborative.config import DEFAULTS, EmbeddingConfig
+from recsys.models.collaborative.graph import Graph, recency_weights
+from recsys.models.sparse import Csr
+
+
+class EmbeddingModel(Model):
+    """A subclass adds `vectors`, and `targets` with the `loss` that takes them."""
+
+    defaults: ClassVar[Mapping[str, Any]] = DEFAULTS
+
+    def __init__(self, config: EmbeddingConfig, items: int, users: int, decay: float = 0) -> None:
+        super().__init__(config, items)
+        self.users, self._decay = users, decay
+        self.graph = Graph(users, items, decay)
+        self.table = nn.Parameter(torch.empty(users + items, config.dim))
+        if config.deviation is None:
+            for part in self.table.detach().split([users, items]):
+                nn.init.xavier_uniform_(part)
+        else:
+            nn.init.normal_(self.table, std=config.deviation)
+        self._vectors: Tensor | None = None
+
+    def vectors(self) -> Tensor:
+        """`[nodes, any]`, as scoring multiplies them."""
+        raise NotImplementedError
+
+    def targets(self, interactions: Ints, draws: Draws) -> Any:
+        """Build the argument of `loss`, from positions among the graph's interactions."""
+        raise NotImplementedError
+
+    def fit(self, data: TrainData) -> None:
+        assert data.histories is not None
+        self.graph.fill(data.histories)
+
+    def collate(self, examples: Any, draws: Draws | None = None) -> Any:
+        return self._queries(examples) if draws is None else self.targets(examples, draws)
+
+    def score(self, inputs: Csr) -> Tensor:
+        vectors = self._vectors if self._vectors is not None else self.vectors()
+        if not self.training and not torch.is_grad_enabled():
+            self._vectors = vectors
+        return inputs.times(vectors) @ vectors[self.users :].T
+
+    def train(self, mode: bool = True) -> Self:
+        """Also forgets the final vectors: call `eval()` again after changing the weights."""
+        self._vectors = None
+        return super().train(mode)
+
+    def _queries(self, histories: Histories) -> Csr:
+        """`[users, nodes]`. A new user is a mean of items, in which late and rare ones lead."""
+        known = np.flatnonzero(histories.users != UNKNOWN)
+        new = histories.users[histories.rows] == UNKNOWN
+        row, node = histories.rows[new], self.users + histories.items[new]
+        weight = recency_weights(histories, self._decay)[new] / np.sqrt(self.graph.degree[node] + 1)
+        weight /= np.bincount(row, weight)[row]
+        return Csr.of(
+            np.append(known, row),
+            np.append(histories.users[known], node),
+            np.append(np.ones(len(known)), weight),
+            len(histories),
+        )

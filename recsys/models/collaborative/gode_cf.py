@@ -1,0 +1,114 @@
+"""GODE-CF (Xu et al., 2023): dE/dt = w Â^n E - E, and CDE-CF's weight w(E)."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+from torchdiffeq import odeint
+
+from recsys.models.base import Preset
+from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.literal import TorchSparse
+from recsys.models.collaborative.propagation import Propagation
+from recsys.models.collaborative.ranking import RankingModel
+from recsys.models.ops import in_fp32
+
+_MAX_POWERS = 64  # The k-th weighs about e^-t t^k / k!, and t is at most 10.
+_NEGLIGIBLE = 1e-7
+
+
+class GodeCfConfig(RankingConfig):
+    layers: int = Field(2, ge=1, le=3)
+    """The power n of the graph's matrix."""
+    end_time: float = Field(0.75, gt=0, le=10)
+    """The ODE runs from 0 to this time."""
+    weight: Literal["scalar", "none", "state"] = "scalar"
+    """w is one learned number, 1, or CDE-CF's function of each node's state."""
+    add_initial: bool = True
+    """The final table is E(t) + E(0), not E(t)."""
+    solver: Literal[
+        "euler", "midpoint", "heun2", "heun3", "rk4", "explicit_adams", "implicit_adams",
+        "adaptive_heun", "fehlberg2", "bosh3", "dopri5", "dopri8",
+    ] = "euler"  # fmt: skip
+    """A solver of torchdiffeq."""
+    steps: int = Field(1, ge=1, le=1000)
+    """Steps of a fixed-step solver."""
+    tolerance: float = Field(1e-4, ge=1e-7, le=0.1)
+    """An adaptive solver's relative and absolute tolerance."""
+    backend: Literal["tuned", "torch"] = "tuned"
+    """`torch` is the literal form of the paper, on `torch.sparse`, with the same weights."""
+
+
+class GodeCf(RankingModel):
+    """With one weight for all nodes the ODE is linear, so E(t) is a polynomial in w Â^n times E(0).
+
+    The tuned form has the solver find that polynomial once, on its coefficients. A step then only
+    applies it.
+    """
+
+    config_type = GodeCfConfig
+    presets: ClassVar[dict[str, Preset]] = {
+        "paper": bpr_preset(),
+        "cde-cf": bpr_preset(weight="state", add_initial=False, end_time=0.85),
+    }
+    reference: ClassVar[dict[str, Any]] = {"model.backend": "torch", "train.fused": False}
+    config: GodeCfConfig
+
+    def __init__(self, config: GodeCfConfig, items: int, users: int) -> None:
+        super().__init__(config, items, users)
+        if config.weight == "scalar":
+            self.alpha = nn.Parameter(torch.tensor(0.9))
+        elif config.weight == "state":
+            hidden = max(config.dim // 2, 1)
+            self.gate = nn.Sequential(nn.Linear(config.dim, hidden), nn.Linear(hidden, 1))
+        self.uses_last_hop = config.backend == "tuned" and config.weight != "state"
+        self._coefficients = self._solve_for_coefficients() if self.uses_last_hop else []
+        self._literal = TorchSparse(self.graph)
+
+    def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
+        config, initial = self.config, self.table
+        if self.uses_last_hop:
+            weight = self._weight(initial)
+            terms = {k * config.layers: c * weight**k for k, c in enumerate(self._coefficients)}
+            return graph.polynomial(initial, terms)
+
+        tuned = config.backend == "tuned"
+        matrix = graph if tuned else self._literal.matrix(initial.device, graph.values)
+
+        def slope(state: Tensor) -> Tensor:
+            smoothed = state
+            for _ in range(config.layers):
+                with in_fp32(state):
+                    smoothed = matrix @ smoothed
+            return self._weight(state) * smoothed - state
+
+        final = self._solve(slope, initial)
+        return graph.select(final + initial if config.add_initial else final), graph.select(initial)
+
+    def _weight(self, state: Tensor) -> Tensor | float:
+        if self.config.weight == "none":
+            return 1.0
+        return torch.sigmoid(self.alpha if self.config.weight == "scalar" else self.gate(state))
+
+    def _solve(self, slope: Callable[[Tensor], Tensor], initial: Tensor) -> Tensor:
+        config, tolerance = self.config, self.config.tolerance
+        times = torch.linspace(0, config.end_time, config.steps + 1, device=initial.device)
+        return odeint(
+            lambda _, state: slope(state),
+            *(initial, times),
+            method=config.solver,
+            rtol=tolerance,
+            atol=tolerance,
+        )[-1]
+
+    def _solve_for_coefficients(self) -> list[float]:
+        """Multiplying by w Â^n moves each coefficient up by one. Â's norm is at most 1."""
+        one = torch.eye(_MAX_POWERS, dtype=torch.float64)[0]
+        final = (
+            self._solve(lambda c: F.pad(c[:-1], (1, 0)) - c, one) + one * self.config.add_initial
+        )
+        last = (final.abs() > _NEGLIGIBLE).nonzero().max().clamp(min=1)
+        return final[: last + 1].tolist()

@@ -1,0 +1,71 @@
+"""The graph of users and items, and its normalised adjacency matrix Â.
+
+An interaction is two *entries* of Â: of M interactions, entry e is in its user's row and entry
+M + e in its item's. Values that differ from Â's own, as under dropout, are listed in that order.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recsys.data.arrays import Floats, Ints, offsets_of, ranges, stable_order
+from recsys.data.histories import Histories
+from recsys.models.base import tensor, to_device
+from recsys.models.sparse import Csr, SparseMatrix
+
+
+def recency_weights(histories: Histories, decay: float) -> Floats:
+    return (1.0 + histories.later()) ** -decay
+
+
+class Graph(nn.Module):
+    """Lives on the host. Its interactions are saved with the weights, and the rest is rebuilt."""
+
+    def __init__(self, users: int, items: int, decay: float) -> None:
+        super().__init__()
+        self.users, self.nodes, self._decay = users, users + items, decay
+        self.fill(Histories.of(np.zeros(0, np.int64), np.zeros(0, np.int64), users))
+
+    def fill(self, histories: Histories) -> None:
+        self.histories = histories
+        self.weights = recency_weights(histories, self._decay)  # [interactions]
+        self.row = np.append(histories.rows, self.users + histories.items)  # [entries]
+        self.column = np.roll(self.row, len(histories.items))
+        self.degree = np.bincount(self.row, minlength=self.nodes)
+        self.values = self.normalised(self.weights)
+        self._order, self._starts = stable_order(self.row), offsets_of(self.degree)
+        self._resident: dict[torch.device, tuple[Csr, Tensor]] = {}
+
+    def normalised(self, weights: Floats) -> Floats:
+        """The entries of D^-1/2 A D^-1/2, for an A with these weights on the interactions."""
+        weights = np.tile(weights, 2)
+        degree = np.bincount(self.row, weights, minlength=self.nodes)
+        scale = np.where(degree > 0, degree, 1) ** -0.5
+        return weights * scale[self.row] * scale[self.column]
+
+    def matrix(self, device: torch.device, values: Tensor | None = None) -> SparseMatrix:
+        """Â, `[nodes, nodes]`. Its transpose has the same layout, and is Â itself by default."""
+        if device not in self._resident:
+            order = self._order
+            own = Csr(*map(tensor, (self._starts[:-1], self.column[order], self.values[order])))
+            self._resident[device] = tuple(to_device([own, tensor(order)], device))
+        own, order_ = self._resident[device]
+        if values is None:
+            return SparseMatrix(own, own)
+        mirrored = values.roll(len(values) // 2)
+        return SparseMatrix(*(own._replace(values=v[order_]) for v in (values, mirrored)))
+
+    def rows_of_matrix(self, nodes: Ints, values: Floats | None = None) -> SparseMatrix:
+        """Â[nodes]."""
+        row, place = ranges(self._starts[nodes], self._starts[nodes + 1])
+        entry = self._order[place]
+        chosen = (self.values if values is None else values)[entry]
+        return SparseMatrix.of(row, self.column[entry], chosen, (len(nodes), self.nodes))
+
+    def get_extra_state(self) -> Tensor:
+        """`[2, interactions]`: the users and the items, each user's oldest first."""
+        return tensor(np.stack([self.histories.rows, self.histories.items]).astype(np.int32))
+
+    def set_extra_state(self, state: Tensor) -> None:
+        user, item = state.cpu().long().numpy()
+        self.fill(Histories.of(user, item, self.users))

@@ -1,0 +1,66 @@
+"""GTN (Fan et al., SIGIR 2022): trend filtering, under which an unlikely edge pulls less."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from recsys.data.draws import Draws
+from recsys.models.base import Preset, to_device
+from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.propagation import Propagation
+from recsys.models.collaborative.ranking import RankingModel
+from recsys.models.ops import Dropout
+from recsys.models.sparse import SparseMatrix
+
+
+class GtnConfig(RankingConfig):
+    layers: int = Field(3, ge=1, le=16)
+    """Rounds of the filter."""
+    limit: float = Field(4.0, gt=0)
+    """The paper's weight of the L1 term, which is the most that an edge can pull."""
+    beta: float = Field(0.5, gt=0)
+    """The step size of the edges' pulls."""
+    gamma: float = Field(1.0, gt=0)
+    """The step size of the embeddings."""
+
+
+class Gtn(RankingModel):
+    config_type = GtnConfig
+    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset(dropout=0.1)}
+
+    def __init__(self, config: GtnConfig, items: int, users: int) -> None:
+        super().__init__(config, items, users)
+        self.dropout = Dropout(config.dropout)
+        self._incidence: dict[torch.device, SparseMatrix] = {}
+
+    def entry_values(self, draws: Draws) -> None:
+        """Dropout falls on the embeddings."""
+
+    def incidence(self) -> SparseMatrix:
+        """B, `[interactions, nodes]`: the difference between an interaction's two ends."""
+        graph, device = self.graph, self.table.device
+        if device not in self._incidence:
+            count, weights = len(graph.weights), np.tile(graph.weights, 2)
+            degree = np.bincount(graph.row, weights)[graph.row]
+            values = np.repeat([-1, 1], count) * np.sqrt(weights / (degree + 1))
+            rows = np.tile(np.arange(count), 2)
+            matrix = SparseMatrix.of(rows, graph.row, values, (count, graph.nodes))
+            self._incidence[device] = to_device(matrix, device)
+        return self._incidence[device]
+
+    def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
+        config, incidence = self.config, self.incidence()
+        final: Tensor = self.table
+        pulls, pulled = None, torch.zeros_like(final)  # Z, and gamma B^T Z
+        for _ in range(config.layers):
+            anchored = torch.lerp(final, self.table, config.gamma)
+            change = incidence @ ((anchored - pulled) * (config.beta / config.gamma))
+            pulls = (change if pulls is None else change.add_(pulls)).clamp(
+                -config.limit, config.limit
+            )
+            pulled = (incidence.transposed() @ pulls) * config.gamma
+            final = self.dropout(anchored - pulled)
+        return graph.select(final), graph.select(self.table)

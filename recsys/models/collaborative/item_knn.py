@@ -1,0 +1,56 @@
+"""Item-based nearest neighbours (Deshpande and Karypis, 2004)."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from recsys.config import Config
+from recsys.data.arrays import Floats, Ints
+from recsys.data.draws import Draws
+from recsys.data.histories import Histories
+from recsys.data.train_data import TrainData
+from recsys.models.base import Model, tensor
+from recsys.models.collaborative.neighbours import nearest
+
+
+class ItemKnnConfig(Config):
+    neighbours: int = Field(100, ge=1, le=10_000)
+    """How many of its most similar items can vote for an item."""
+    shrinkage: float = Field(0.0, ge=0)
+    """Added to the cosine's denominator, it damps pairs with little support."""
+
+
+class ItemKnn(Model):
+    config_type = ItemKnnConfig
+
+    def __init__(self, config: ItemKnnConfig, items: int, users: int) -> None:
+        super().__init__(config, items)
+        self.neighbours = nn.Buffer(torch.zeros(items, config.neighbours, dtype=torch.int64))
+        self.similarities = nn.Buffer(torch.zeros(items, config.neighbours))
+
+    def fit(self, data: TrainData) -> None:
+        def cosine(i: Ints, j: Ints, shared: Floats) -> Floats:
+            lengths = np.sqrt(data.item_counts[i] * data.item_counts[j])
+            return shared * (i != j) / (lengths + self.config.shrinkage + 1e-6)
+
+        assert data.histories is not None
+        neighbours, similarities = nearest(
+            data.histories, self.items, self.config.neighbours, cosine
+        )
+        self.neighbours.copy_(tensor(neighbours))
+        self.similarities.copy_(tensor(similarities))
+
+    def collate(self, examples: Histories, draws: Draws | None = None) -> Tensor:
+        """`[items, users]`, 1 where the user has the item."""
+        owned = torch.zeros(self.items, len(examples))
+        owned[tensor(examples.items), tensor(examples.rows)] = 1
+        return owned
+
+    def score(self, inputs: Tensor) -> Tensor:
+        """Items are numbered by popularity, which so decides among those without a vote."""
+        votes = F.embedding_bag(
+            self.neighbours, inputs, mode="sum", per_sample_weights=self.similarities
+        )
+        return votes.T.contiguous() - torch.linspace(0, 1e-9, self.items, device=votes.device)

@@ -1,0 +1,53 @@
+"""LayerGCN (Zhou et al., ICDE 2023): each layer counts by its likeness to the embeddings."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from recsys.data.arrays import Floats
+from recsys.data.draws import Draws
+from recsys.models.base import Preset
+from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.propagation import Propagation
+from recsys.models.collaborative.ranking import RankingModel
+from recsys.models.ops import unit
+
+
+class LayerGcnConfig(RankingConfig):
+    layers: int = Field(4, ge=1, le=16)
+    """Hops over the graph."""
+
+
+class LayerGcn(RankingModel):
+    config_type = LayerGcnConfig
+    presets: ClassVar[dict[str, Preset]] = {
+        "paper": bpr_preset(deviation=None, penalty=1e-3, dropout=0.1)
+    }
+    _pruned: tuple[int, Floats] | None = None  # of the latest epoch
+
+    def entry_values(self, draws: Draws) -> Floats | None:
+        """Each epoch prunes `dropout` of the interactions: by degree, then uniformly, in turn."""
+        if not self.config.dropout:
+            return None
+        if self._pruned is None or self._pruned[0] != draws.epoch:
+            graph, count = self.graph, len(self.graph.weights)
+            chance = graph.normalised(np.ones(count))[:count] if draws.epoch % 2 == 0 else 1
+            # The earliest of exponential clocks are a weighted draw without replacement.
+            order = np.argsort(draws.per_epoch().exponential(size=count) / chance)
+            weights = graph.weights.copy()
+            weights[order[int((1 - self.config.dropout) * count) :]] = 0
+            self._pruned = draws.epoch, graph.normalised(weights)
+        return self._pruned[1]
+
+    def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
+        state: Tensor = self.table
+        directions, layers = unit(state), []
+        for _ in range(self.config.layers):
+            state = graph @ state
+            lengths = torch.linalg.vector_norm(state, dim=1).clamp(min=1e-8)
+            state = state * ((state * directions).sum(dim=1) / lengths)[:, None]
+            layers.append(state)
+        return graph.select(sum(layers[1:], layers[0])), graph.select(self.table)

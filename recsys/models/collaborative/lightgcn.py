@@ -1,0 +1,26 @@
+"""LightGCN (He et al., SIGIR 2020): the mean of Â^k E over the layers."""
+
+from typing import ClassVar
+
+from pydantic import Field
+from torch import Tensor
+
+from recsys.models.base import Preset
+from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.propagation import Propagation
+from recsys.models.collaborative.ranking import RankingModel
+
+
+class LightGcnConfig(RankingConfig):
+    layers: int = Field(3, ge=0, le=16)
+    """Hops over the graph."""
+
+
+class LightGcn(RankingModel):
+    config_type = LightGcnConfig
+    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset()}
+    uses_last_hop = True
+
+    def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
+        powers = range(self.config.layers + 1)
+        return graph.polynomial(self.table, dict.fromkeys(powers, 1 / len(powers)))

@@ -1,0 +1,29 @@
+"""Â on `torch.sparse`, as the GODE-CF authors have it: the tests' oracle, the bench's reference."""
+
+import torch
+from torch import Tensor
+
+from recsys.models.base import tensor
+from recsys.models.collaborative.graph import Graph
+
+
+class TorchSparse:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._own: dict[torch.device, Tensor] = {}
+
+    def matrix(self, device: torch.device, values: Tensor | None) -> Tensor:
+        """With `values` for its entries, if given."""
+        if values is not None:
+            return self._coo(values)
+        if device not in self._own:
+            adjacency = self._coo(tensor(self._graph.weights).repeat(2).to(device))
+            scale = adjacency.sum(dim=1).to_dense().clamp(min=1e-30).rsqrt()
+            self._own[device] = (adjacency * scale[:, None] * scale).coalesce()
+        return self._own[device]
+
+    def _coo(self, values: Tensor) -> Tensor:
+        graph, size = self._graph, (self._graph.nodes,) * 2
+        user, item = tensor(graph.histories.rows), graph.users + tensor(graph.histories.items)
+        places = torch.stack([torch.cat([user, item]), torch.cat([item, user])]).to(values.device)
+        return torch.sparse_coo_tensor(places, values, size, check_invariants=False).coalesce()

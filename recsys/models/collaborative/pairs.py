@@ -1,0 +1,73 @@
+"""What a step trains on: pairs of a user and an item, and negatives for them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from recsys.data.arrays import Floats, Ints
+from recsys.data.draws import Draws
+from recsys.data.histories import Histories
+from recsys.models.base import tensor
+from recsys.models.collaborative.config import RankingConfig
+from recsys.models.collaborative.graph import Graph
+from recsys.models.sampling import NegativeSampler
+
+
+class Pairs(NamedTuple):
+    rows: Tensor  # the distinct nodes of the step
+    places: Tensor  # into `rows`: each pair's user, each pair's item, then the negatives
+    weight: Tensor  # [pairs], 1 on average over an epoch
+    bias: Tensor | None  # [negatives], the softmax's correction for sampling
+    masked: Tensor | None  # into the flattened [pairs, negatives]: the user's own items
+
+
+class PairSampler:
+    def __init__(self, graph: Graph, config: RankingConfig) -> None:
+        self._graph, self._config = graph, config
+        self._items = graph.nodes - graph.users
+        self._negatives = NegativeSampler(graph.degree[graph.users :])
+        self._unseen = UnseenItems(graph.histories, self._items)
+        self._weights = graph.weights / graph.weights.mean()
+
+    def __call__(self, interactions: Ints, draws: Draws) -> Pairs:
+        histories, first_item = self._graph.histories, self._graph.users
+        if self._config.pairs == "by-user":
+            user = (draws.per_example() * len(histories)).astype(np.int64)
+            within = (draws.per_example() * histories.lengths[user]).astype(np.int64)
+            interactions = histories.offsets[user] + within
+        user, item = histories.rows[interactions], histories.items[interactions]
+        weight, bias, masked = self._weights[interactions], None, None
+
+        if self._config.loss == "bpr":
+            negatives = self._unseen.pick(user, draws.per_example())
+            weight = weight * (histories.lengths[user] < self._items)
+        else:
+            negatives, correction = self._negatives.draw(draws.shared, self._config.negatives)
+            bias, masked = tensor(correction), tensor(self._own(histories[user], negatives))
+        nodes = np.concatenate([user, first_item + item, first_item + negatives])
+        rows, places = np.unique(nodes, return_inverse=True)
+        return Pairs(tensor(rows), tensor(places), tensor(weight), bias, masked)
+
+    def _own(self, histories: Histories, negatives: Ints) -> Ints:
+        distinct, first = np.unique(negatives, return_index=True)
+        columns = np.full(self._items, -1)
+        columns[distinct] = first
+        column = columns[histories.items]
+        return (histories.rows * len(negatives) + column)[column >= 0]
+
+
+class UnseenItems:
+    """Draws from the items that a user lacks, without retrying, however few they are."""
+
+    def __init__(self, histories: Histories, items: int) -> None:
+        self._histories, self._items = histories, items
+        # A user's j-th lowest item i has i - j unseen items below it.
+        place = np.arange(len(histories.items)) - histories.offsets[histories.rows]
+        self._keys = np.sort(histories.rows * items + histories.items) - place
+
+    def pick(self, user: Ints, uniform: Floats) -> Ints:
+        """A user who has every item gets the last one."""
+        nth = (uniform * (self._items - self._histories.lengths[user])).astype(np.int64)
+        below = self._keys.searchsorted(user * self._items + nth, "right")
+        return np.minimum(nth + below - self._histories.offsets[user], self._items - 1)

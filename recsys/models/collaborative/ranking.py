@@ -1,0 +1,78 @@
+"""The two losses, for any model that propagates embeddings. A subclass adds `propagate`."""
+
+from typing import ClassVar, NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from recsys.data.arrays import Floats, Ints
+from recsys.data.draws import Draws
+from recsys.data.train_data import TrainData
+from recsys.models.base import tensor
+from recsys.models.collaborative.config import RankingConfig
+from recsys.models.collaborative.embedding import EmbeddingModel
+from recsys.models.collaborative.pairs import Pairs, PairSampler
+from recsys.models.collaborative.propagation import Propagation
+from recsys.models.ops import log_partition, unit
+from recsys.models.sparse import SparseMatrix
+
+
+class Inputs(NamedTuple):
+    pairs: Pairs
+    values: Tensor | None
+    last_hop: SparseMatrix | None
+
+
+class RankingModel(EmbeddingModel):
+    config_type: ClassVar[type[RankingConfig]] = RankingConfig
+    uses_last_hop = False
+    """Whether `propagate` calls `Propagation.polynomial` with a power of Â."""
+
+    def __init__(self, config: RankingConfig, items: int, users: int) -> None:
+        super().__init__(config, items, users, config.recency_decay)
+
+    def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
+        """The rows that `graph` selects: of the final table, and of the one that is penalised."""
+        raise NotImplementedError
+
+    def entry_values(self, draws: Draws) -> Floats | None:
+        """The step's Â, if it is not the graph's own. Every worker drops the same entries."""
+        if not (rate := self.config.dropout):
+            return None
+        values = self.graph.values
+        return values * (draws.shared.random(len(values)) >= rate) / (1 - rate)
+
+    def fit(self, data: TrainData) -> None:
+        super().fit(data)
+        self._sampler = PairSampler(self.graph, self.config)
+
+    def targets(self, interactions: Ints, draws: Draws) -> Inputs:
+        pairs, values, last_hop = self._sampler(interactions, draws), self.entry_values(draws), None
+        if self.uses_last_hop:
+            last_hop = self.graph.rows_of_matrix(pairs.rows.numpy(), values)
+        return Inputs(pairs, None if values is None else tensor(values), last_hop)
+
+    def loss(self, inputs: Inputs) -> dict[str, Tensor]:
+        (rows, places, weight, bias, masked), values, last_hop = inputs
+        matrix = self.graph.matrix(self.table.device, values)
+        final, penalised = self.propagate(Propagation(matrix, values, rows, last_hop))
+        sizes = [len(weight), len(weight), len(places) - 2 * len(weight)]
+        users, positives, negatives = self._compared(final).index_select(0, places).split(sizes)
+
+        if masked is None:
+            margins = (users * (negatives - positives)).sum(dim=1)
+        else:
+            users = users / self.config.temperature
+            margins = log_partition(users, negatives, bias, masked) - (users * positives).sum(dim=1)
+        terms = {self.config.loss: (weight * F.softplus(margins)).mean()}
+        if self.config.penalty:
+            squares = penalised.square().sum(dim=1).index_select(0, places).split(sizes)
+            own = squares if masked is None else squares[:2]  # Shared negatives are no pair's own.
+            terms["penalty"] = self.config.penalty / 2 * sum(part.mean() for part in own)
+        return terms
+
+    def vectors(self) -> Tensor:
+        return self._compared(self.propagate(Propagation(self.graph.matrix(self.table.device)))[0])
+
+    def _compared(self, final: Tensor) -> Tensor:
+        return unit(final) if self.config.loss == "softmax" else final
