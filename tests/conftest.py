@@ -43,6 +43,17 @@ def trained(dataset, tmp_path_factory):
     return support.train(dataset, tmp_path_factory.mktemp("trained"))
 
 
+@pytest.fixture(scope="session")
+def users_dataset(tmp_path_factory):
+    """The same shop, of 100 users."""
+    return support.prepared(tmp_path_factory.mktemp("users"), shop(400), task="collaborative")
+
+
+@pytest.fixture(scope="session")
+def users_trained(users_dataset, tmp_path_factory):
+    return support.train(users_dataset, tmp_path_factory.mktemp("users_trained"))
+
+
 @dataclass
 class Outcome:
     status: int

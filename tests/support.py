@@ -83,6 +83,22 @@ def sessions_in(dataset, split):
     return found
 
 
+def users_in(dataset, *splits):
+    """{user id: item ids}, for the users who have any in these splits."""
+    histories, ids = dataset.histories(*splits), dataset.all_users.ids.to_pylist()
+    return {
+        id_: dataset.all_items.decode(histories[n : n + 1].items)
+        for n, id_ in enumerate(ids)
+        if histories.lengths[n]
+    }
+
+
+def log_of_users(**users):
+    """A log without times, from each user's items. Text is an item for each letter."""
+    rows = [(user, str(item)) for user, items in users.items() for item in items]
+    return pa.table({"user": [row[0] for row in rows], "item": [row[1] for row in rows]})
+
+
 def sessions_of(*sessions):
     """From (items, seconds) for each session."""
     return Sessions(
@@ -131,10 +147,14 @@ def scores_of(model, examples):
         return model.score(model.collate(examples))
 
 
+def model_for(dataset):
+    return "gng-ode" if dataset.manifest.task == "session" else "gode-cf"
+
+
 def train(dataset, out, settings=None, **options):
     options = {"device": "cpu", "progress": False} | options
     return recsys.train(
-        "gng-ode", dataset.path, out=out, settings=SMALL | (settings or {}), **options
+        model_for(dataset), dataset.path, out=out, settings=SMALL | (settings or {}), **options
     )
 
 
@@ -155,8 +175,9 @@ def assert_same_run(run, other):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
-def begin(dataset, out, settings):
-    resolved = resolve("session", "gng-ode", None, SMALL | settings, has_validation=True)
+def begin(dataset, out, settings, name=None, preset=None):
+    task, name = dataset.manifest.task, name or model_for(dataset)
+    resolved = resolve(task, name, preset, SMALL | settings, has_validation=True)
     out.mkdir(exist_ok=True)
     Run.of(out, resolved, dataset).begin(dataset)
     return partial(train_run, path=out)

@@ -65,7 +65,8 @@ class Recommender:
         request: Examples | Histories
         unknown: list[str] = []
         if items is None:
-            request = self._seen[_encode(self._known_users(), [str(user)], "user")]
+            numbers = _encode(self._known_users(), [str(user)], "user")
+            request = self._seen[numbers]
         else:
             if isinstance(items, str):
                 raise InputError(f"Give the items as a list, such as [{items!r}].")

@@ -32,14 +32,18 @@ def test_ray_workers_agree_with_one_process(machine, dataset, tmp_path):
     assert result["test"] == pytest.approx(alone["test"], abs=0.005)
 
 
-@pytest.mark.parametrize("form", [[], ["--working-dir", "."]], ids=["bare", "working-dir"])
-def test_the_printed_command_submits_the_job(machine, head, form):
-    submit, _, job = re.search(r"Submit: +(.*)", head)[1].partition(" -- ")
-    settings = set_options(SMALL | {"train.max_steps": 5, "train.seed": len(form)})
+@pytest.mark.parametrize(
+    ("form", "script"), [([], "gngode"), (["--working-dir", "."], "godecf")], ids=str
+)
+def test_the_printed_command_submits_the_job(machine, head, form, script):
+    submit, _, job = (
+        re.search(r"Submit: +(.*)", head)[1].replace("gngode", script).partition(" -- ")
+    )
+    settings = set_options(SMALL | {"train.max_steps": 5})
     log = machine.run(*shlex.split(submit), *form, "--", *shlex.split(job), *settings)
 
     # Lines after the job's own are Ray's verdict.
-    ending = re.search(r"2 CPU workers(?s:.*)hr@20(?s:.*)\nModel: (.*)\n(.*SUCC.*\n)+\s*$", log)
+    ending = re.search(r"2 CPU workers(?s:.*)ndcg@20(?s:.*)\nModel: (.*)\n(.*SUCC.*\n)+\s*$", log)
     assert ending, log
     run = Path(ending[1])
     assert run.parent == machine.home / "runs"

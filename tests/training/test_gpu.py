@@ -33,6 +33,16 @@ def test_a_group_agrees_with_the_cpu(dataset, settings, on_cpu, tmp_path, backen
     assert losses(tmp_path / "gpu") == pytest.approx(on_cpu, abs=1e-3)
 
 
+@pytest.mark.parametrize("loss", ["softmax", "bpr"])
+def test_gode_cf_agrees_with_the_cpu(users_dataset, tmp_path, loss):
+    settings = {"train.max_steps": 20, "model.loss": loss, "model.dropout": 0.1}
+    on_cpu = train(users_dataset, tmp_path / "cpu", settings)
+    [result] = in_group(begin(users_dataset, tmp_path / "gpu", settings), 1, "nccl", "cuda:0")
+
+    assert losses(tmp_path / "gpu") == pytest.approx(losses(tmp_path / "cpu"), abs=1e-3)
+    assert result["test"] == pytest.approx(on_cpu["test"], abs=0.02)
+
+
 def test_auto_precision_is_bf16_from_ampere_on(dataset, settings, on_cpu, tmp_path):
     train(dataset, tmp_path / "gpu", settings | {"train.precision": "auto"}, device="cuda")
 

@@ -52,7 +52,7 @@ class EmbeddingModel(Model):
     def score(self, inputs: Csr) -> Tensor:
         vectors = self._vectors if self._vectors is not None else self.vectors()
         if not self.training and not torch.is_grad_enabled():
-            self._vectors = vectors
+            self._vectors = vectors.detach()
         return inputs.times(vectors) @ vectors[self.users :].T
 
     def train(self, mode: bool = True) -> Self:

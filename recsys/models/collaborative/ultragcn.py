@@ -102,7 +102,7 @@ class UltraGcn(EmbeddingModel):
         return terms | {"penalty": penalty}
 
     def vectors(self) -> Tensor:
-        return self.table.detach()
+        return self.table
 
 
 def _by_degree(own: Floats | Ints, other: Floats | Ints) -> Floats:

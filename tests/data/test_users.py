@@ -1,0 +1,128 @@
+"""Preparing a collaborative dataset."""
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recsys import InputError
+from recsys.data.dataset import SPLITS
+from tests.support import BENCHMARKS, log_of_users, needs_benchmarks, prepared, users_in
+
+WHOLE = {"valid_fraction": 0, "test_fraction": 0}
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    def prepare(log, **options):
+        if isinstance(log, str):
+            (tmp_path / "log.txt").write_bytes(log.encode())
+            log = tmp_path / "log.txt"
+        return prepared(tmp_path / "out", log, **{"task": "collaborative"} | options)
+
+    return prepare
+
+
+def splits_of(dataset):
+    return [
+        {user: "".join(items) for user, items in users_in(dataset, split).items()}
+        for split in SPLITS
+        if dataset.has(split)
+    ]
+
+
+def test_leave_one_out_goes_by_time_and_spares_short_histories(prepare):
+    times = [1_700_000_000 + t for t in (4, 1, 3, 2, 9, 9)]
+    dataset = prepare(log_of_users(u="dacb", v="ea").append_column("time", pa.array(times)))
+
+    assert splits_of(dataset) == [{"u": "ab", "v": "ea"}, {"u": "c"}, {"u": "d"}]
+    assert (dataset.manifest.users, dataset.manifest.items) == (2, 5)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"valid_fraction": 0}, ["abc", "d"]),
+        (WHOLE, ["abcd"]),
+        ({"test": log_of_users(u="xy")}, ["abc", "d", "xy"]),
+    ],
+)
+def test_splits_can_be_left_out_or_given(prepare, options, expected):
+    assert splits_of(prepare(log_of_users(u="abcd"), **options)) == [{"u": e} for e in expected]
+
+
+def test_a_time_split_is_global_and_knows_nothing_of_the_test(prepare):
+    log = pa.table({"user": list("uvuvuvwu"), "item": list("abbacxad")})
+    options = {"split": "time", "test_fraction": 3 / 8, "valid_fraction": 0.2}
+
+    dataset = prepare(log, **options)
+    assert splits_of(dataset) == [
+        {"u": "ab", "v": "ba"},
+        {"u": "c"},
+        {"u": "d", "v": "x", "w": "a"},
+    ]
+    assert (dataset.manifest.users, dataset.manifest.items) == (2, 3)
+    with pytest.raises(InputError, match=r"test split is empty.*3 for unknown_user_or_item"):
+        prepare(log, drop_unknown=True, **options)
+
+
+def test_low_ratings_and_repeats_are_dropped_and_counted(prepare):
+    text = "user;item;Rating\nu;a;4,5\nu;b;3\nu;c;4\nu;a;5\nu;d;\n"
+    dataset = prepare(text, min_rating=4, **WHOLE)
+
+    assert splits_of(dataset) == [{"u": "ac"}]
+    dropped = {reason: n for reason, n in dataset.manifest.dropped.items() if n}
+    assert dropped == {"missing_value": 1, "low_rating": 1, "repeated_pair": 1}
+
+
+@settings(max_examples=10)
+@given(st.lists(st.lists(st.sampled_from("abcdefgh"), min_size=1, max_size=3), max_size=6))
+def test_the_k_core_is_what_repeated_filtering_leaves(tmp_path_factory, lists):
+    users = {"x": "yz", "y": "yz"} | {f"u{n}": items for n, items in enumerate(lists)}
+    core = {(user, item) for user, items in users.items() for item in items}
+    for _ in range(len(core)):
+        core = {p for p in core if all(sum(q[n] == p[n] for q in core) > 1 for n in (0, 1))}
+
+    folder = tmp_path_factory.mktemp("core")
+    dataset = prepared(folder, log_of_users(**users), task="collaborative", k_core=2, **WHOLE)
+    assert {(u, i) for u, items in users_in(dataset, "train").items() for i in items} == core
+    assert dataset.manifest.rows == len(core) + sum(dataset.manifest.dropped.values())
+
+
+@pytest.mark.parametrize(
+    "text", ["01 7 007 NA\n1 x", "\ufeff01\t7  007 NA \r\n\r\n 1 x\r\n", "01 7\n1 x\n01 007 NA\n"]
+)
+def test_sequences_keep_their_ids_and_order_however_they_were_saved(prepare, text):
+    dataset = prepare(text, task=None, format="sequences", **WHOLE)
+
+    assert users_in(dataset, "train") == {"01": ["7", "007", "NA"], "1": ["x"]}
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "message"),
+    [
+        (log_of_users(u="abc"), {"k_core": 2}, "--k-core 2 .* leave none of 3"),
+        ("user,item,stars\nu,a,2\n", {"min_rating": 4}, "--min-rating 4 leaves none"),
+        ("user,item,stars\nu,a,good\n", {"min_rating": 4}, "row 1: 'good' is not a number"),
+        (log_of_users(u="abc"), {"min_rating": 4}, "no rating column"),
+        (log_of_users(u="ab"), {}, "valid split is empty.* 0 users of three items"),
+        (log_of_users(u="abc"), {"test_fraction": 0.1}, "--test-fraction needs --split time"),
+        (log_of_users(u="abc"), {"task": None, "k_core": 2}, "needs --task collaborative"),
+        (log_of_users(u="abc"), {"task": None}, "no session column.*--task collaborative"),
+        ("u a b c\n", {}, "--format sequences"),
+        ("u,a,b,c\n", {"format": "sequences"}, "with spaces between"),
+        ("u a b c\n", {"format": "sequences", "split": "time"}, "needs times"),
+    ],
+)
+def test_the_cause_is_named(prepare, tmp_path, log, options, message):
+    with pytest.raises(InputError, match=message):
+        prepare(log, **options)
+    assert not (tmp_path / "out").exists()
+
+
+@needs_benchmarks
+def test_office_has_the_papers_counts(prepare):
+    summary = prepare(BENCHMARKS / "amazon" / "Office_Products.txt", format="sequences").summary()
+
+    assert (summary["users"], summary["items"]) == (4905, 2420)
+    assert [split["examples"] for split in summary["splits"].values()] == [43_448, 4905, 4905]

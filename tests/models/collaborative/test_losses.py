@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from recsys.models.collaborative.pairs import UnseenItems
+from tests.models.collaborative.support import (
+    ITEMS,
+    LISTS,
+    USERS,
+    adjacency,
+    build,
+    histories_of,
+    inputs_of,
+    interactions,
+)
+from tests.support import draws_for
+
+
+def nodes_of(pairs):
+    return pairs.rows[pairs.places].tensor_split([len(pairs.weight), 2 * len(pairs.weight)])
+
+
+def test_later_interactions_weigh_more_in_the_graph():
+    matrix = build("lightgcn").graph.matrix(torch.device("cpu"))
+    assert_close(matrix @ torch.eye(USERS + ITEMS), adjacency(0.7))
+
+
+def test_dropout_drops_entries_and_keeps_their_mean():
+    model = build("lightgcn", dropout=0.25)
+    values = torch.stack([inputs_of(model, step).values for step in range(500)])
+    assert (values == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    assert values.mean(dim=0).numpy() == pytest.approx(model.graph.values, rel=0.1)
+
+
+def test_bpr():
+    model = build("lightgcn", "paper")
+    inputs, final = inputs_of(model), model.vectors()
+    user, item, other = nodes_of(inputs.pairs)
+    margins = (final[user] * (final[other] - final[item])).sum(dim=1)
+    squares = sum(model.table[nodes].square().sum(dim=1) for nodes in (user, item, other))
+    expected = {"bpr": F.softplus(margins).mean(), "penalty": 1e-4 * squares.mean() / 2}
+    assert_close(model.loss(inputs), expected, rtol=1e-5, atol=0)
+    assert interactions()[user, item - USERS].all()
+    assert not interactions()[user, other - USERS].any()
+
+
+def test_the_sampled_softmax_tends_to_the_one_over_unseen_items():
+    model = build("lightgcn", negatives=200_000)
+    inputs, final, weights = inputs_of(model), model.vectors(), interactions(0.7)
+    user, item, _ = nodes_of(inputs.pairs)
+    others = (weights[user] > 0) & ~F.one_hot(item - USERS, ITEMS).bool()
+    logits = (final[user] @ final[USERS:].T / 0.2).masked_fill(others, -torch.inf)
+    losses = F.cross_entropy(logits, item - USERS, reduction="none")
+    expected = (losses * weights[user, item - USERS]).mean() / weights[weights > 0].mean()
+    assert_close(model.loss(inputs), {"softmax": expected}, rtol=0.01, atol=0)
+
+
+def test_the_papers_pairs_are_uniform_over_users():
+    examples = np.zeros(30_000, dtype=int)
+    user, item, _ = nodes_of(build("mf", "paper").collate(examples, draws_for(examples)).pairs)
+    shares = torch.bincount(user * ITEMS + item - USERS, minlength=USERS * ITEMS) / len(examples)
+    expected = interactions() / interactions().sum(dim=1, keepdim=True) / len(LISTS)
+    assert_close(shares, expected.flatten(), rtol=0.1, atol=0)
+
+
+@given(st.lists(st.lists(st.integers(0, 5), min_size=1, unique=True), min_size=1, max_size=4))
+def test_equal_parts_of_the_unit_interval_pick_each_unseen_item(lists):
+    unseen = UnseenItems(histories_of(lists), items=6)
+    for user, items in enumerate(lists):
+        expected = sorted(set(range(6)) - set(items)) or [5]
+        uniform = (np.arange(len(expected)) + 0.5) / len(expected)
+        assert unseen.pick(np.full(len(expected), user), uniform).tolist() == expected

@@ -1,0 +1,100 @@
+import csv
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+import recsys
+from recsys.data.dataset import SPLITS
+from tests.support import log_of_users, prepared, train, users_in
+
+
+@pytest.fixture(scope="module")
+def model(users_trained):
+    return recsys.load(users_trained["run"])
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """A run whose dataset is gone. The user `all` has every item."""
+    log = log_of_users(**{"all": ["007", "=1+1", "c", "d"], "@me": ["007", "c", "d"]})
+    train(prepared(tmp_path / "data", log, task="collaborative"), tmp_path / "run")
+    shutil.rmtree(tmp_path / "data")
+    return tmp_path / "run"
+
+
+def test_a_user_is_offered_all_but_the_items_of_every_split(users_dataset, model):
+    catalogue = set(users_dataset.vocabulary.ids.to_pylist())
+    for user, seen in list(users_in(users_dataset, *SPLITS).items())[:10]:
+        assert set(model.recommend(user=user, k=10**6)["items"]) == catalogue - set(seen)
+
+
+@pytest.mark.parametrize("name", ["gode-cf", "ease", "item-knn"])
+def test_a_new_user_is_offered_items_like_their_own(tmp_path, name):
+    users = {
+        f"{shelf}{n}": [f"{shelf}{(n + i) % 6}" for i in range(4)]
+        for shelf in "xy"
+        for n in range(6)
+    }
+    prepared(tmp_path, log_of_users(**users), task="collaborative", valid_fraction=0)
+    model = recsys.load(recsys.train(name, tmp_path, progress=False)["run"])
+
+    result = model.recommend(["y1", "new", "y2", "y1"], k=2)
+    assert set(result["items"]) == {"y0", "y3"} and result["unknown_items"] == ["new"]
+
+
+def test_the_file_has_every_users_list(users_dataset, model, tmp_path):
+    result = model.recommend_all(tmp_path / "top.parquet", k=3)
+
+    rows = pq.read_table(tmp_path / "top.parquet").to_pylist()
+    assert len(rows) == result["rows"] == 3 * result["users"] == 3 * users_dataset.manifest.users
+    assert [(row["user"], row["rank"], row["item"]) for row in rows] == [
+        (user, rank, item)
+        for user in users_in(users_dataset, "train")
+        for rank, item in enumerate(model.recommend(user=user, k=3)["items"], 1)
+    ]
+
+
+def test_a_csv_file_holds_no_formula(cli, tiny, tmp_path):
+    assert "1 rows" in cli("recommend", tiny, "--output", tmp_path / "top.csv").out
+
+    with (tmp_path / "top.csv").open(newline="") as file:
+        assert [row[:3] for row in csv.reader(file)] == [
+            ["user", "rank", "item"],
+            ["'@me", "1", "'=1+1"],
+        ]
+
+
+def test_a_user_with_every_item_gets_an_empty_list_and_a_note(cli, tiny):
+    outcome = cli("recommend", tiny, "--user", "all", "--json")
+
+    assert outcome.json["items"] == [] and "0 items left" in outcome.err
+    assert cli("recommend", tiny, "--user", "@me", "--json").json["items"] == ["=1+1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--user", "nobody"], "didn't train on the user 'nobody'"),
+        ([], "either items"),
+        (["--user", "1", "--items", "a"], "either items"),
+        (["--user", "1", "--at", "1700000000"], "takes no times"),
+        (["--user", "1", "--output", "top.csv"], "takes only -k"),
+        (["--output", "top.txt"], ".parquet or .csv"),
+    ],
+)
+def test_a_bad_request_is_explained(cli, users_trained, options, cause):
+    outcome = cli("recommend", users_trained["run"], *options)
+
+    assert outcome.status == 2 and cause in outcome.err
+
+
+def test_the_tasks_are_not_mixed_up(cli, dataset, trained, users_dataset):
+    for arguments, cause in [
+        (("recommend", trained["run"], "--user", "1"), "knows no users"),
+        (("train", "gode-cf", "--data", dataset.path), "--task collaborative"),
+        (("evaluate", trained["run"], "--data", users_dataset.path), "this is a session run"),
+        (("train", "mf", "--data", users_dataset.path, "--set", "eval.metric=hr@20"), "recall@20"),
+    ]:
+        outcome = cli(*arguments)
+        assert outcome.status == 2 and cause in outcome.err
