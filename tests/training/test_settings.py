@@ -3,6 +3,7 @@ import re
 import pytest
 
 from recsys import InputError
+from recsys.models.registry import MODELS
 from recsys.training.settings import Settings, read_settings, resolve
 from tests.support import ROOT
 
@@ -70,10 +71,18 @@ def test_a_file_that_is_not_settings_is_named(tmp_path, content):
         read_settings(tmp_path / "bad.yaml")
 
 
-def test_the_manual_has_every_setting_with_its_values():
-    text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `(\S+)` \| (\S+) \| (\S*) \|", text, re.M)
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+def test_the_manual_has_every_setting_with_its_values(model):
+    def rows(name):
+        text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+        table = text.partition(f"## `{name}`")[2].partition("##")[0]
+        return {k: (d, p or d) for k, d, p in re.findall(r"`(\S+)` \| (\S+) \| (\S*) \|", table)}
 
-    assert {key for key, _, _ in rows} == resolved({}).values().keys()
-    assert resolved({key: default for key, default, _ in rows}) == resolved({})
-    assert resolved({key: paper for key, _, paper in rows if paper}) == resolved({}, "paper")
+    manual = (
+        rows("gng-ode") | (rows("gode-cf") if model.task != "session" else {}) | rows(model.name)
+    )
+    trains = model.load().has_loss()
+    for column, preset in enumerate([None, "paper"] if trains else [None]):
+        settings = resolve(model.task, model.name, preset, {}, has_validation=True)
+        keys = [key for key in settings.values() if trains or key.startswith("model.")]
+        assert settings.updated({key: manual[key][column] for key in keys}) == settings
