@@ -28,7 +28,7 @@ class RankingConfig(EmbeddingConfig):
     """A logit of the softmax is a cosine over this."""
     pairs: Literal["each", "by-user"] = "each"
     """An epoch takes each interaction once, or as many by drawing a user and then an item."""
-    recency_decay: float = Field(0.7, ge=0, le=10)
+    recency_decay: float = Field(1.0, ge=0, le=10)
     """In the graph and the loss, an interaction weighs (1 + the user's later ones)^-this."""
 
 

@@ -6,9 +6,10 @@ M + e in its item's. Values that differ from Â's own, as under dropout, are lis
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import Floats, Ints, offsets_of, ranges, stable_order
+from recsys.data.arrays import Floats, Ints, offsets_of, stable_order
 from recsys.data.histories import Histories
 from recsys.models.base import tensor, to_device
 from recsys.models.sparse import Csr, SparseMatrix
@@ -33,7 +34,8 @@ class Graph(nn.Module):
         self.column = np.roll(self.row, len(histories.items))
         self.degree = np.bincount(self.row, minlength=self.nodes)
         self.values = self.normalised(self.weights)
-        self._order, self._starts = stable_order(self.row), offsets_of(self.degree)
+        self._order = stable_order(self.row)
+        self._own = self._on_host(self.values)
         self._resident: dict[torch.device, tuple[Csr, Tensor]] = {}
 
     def normalised(self, weights: Floats) -> Floats:
@@ -46,9 +48,9 @@ class Graph(nn.Module):
     def matrix(self, device: torch.device, values: Tensor | None = None) -> SparseMatrix:
         """Â, `[nodes, nodes]`. Its transpose has the same layout, and is Â itself by default."""
         if device not in self._resident:
-            order = self._order
-            own = Csr(*map(tensor, (self._starts[:-1], self.column[order], self.values[order])))
-            self._resident[device] = tuple(to_device([own, tensor(order)], device))
+            self._resident[device] = tuple(
+                to_device([_csr(self._own), tensor(self._order)], device)
+            )
         own, order_ = self._resident[device]
         if values is None:
             return SparseMatrix(own, own)
@@ -57,10 +59,8 @@ class Graph(nn.Module):
 
     def rows_of_matrix(self, nodes: Ints, values: Floats | None = None) -> SparseMatrix:
         """Â[nodes]."""
-        row, place = ranges(self._starts[nodes], self._starts[nodes + 1])
-        entry = self._order[place]
-        chosen = (self.values if values is None else values)[entry]
-        return SparseMatrix.of(row, self.column[entry], chosen, (len(nodes), self.nodes))
+        rows = (self._own if values is None else self._on_host(values))[nodes]
+        return SparseMatrix(_csr(rows), _csr(rows.T.tocsr()))
 
     def get_extra_state(self) -> Tensor:
         """`[2, interactions]`: the users and the items, each user's oldest first."""
@@ -69,3 +69,12 @@ class Graph(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         user, item = state.cpu().long().numpy()
         self.fill(Histories.of(user, item, self.users))
+
+    def _on_host(self, values: Floats) -> sparse.csr_array:
+        order = self._order
+        arrays = values[order].astype(np.float32), self.column[order], offsets_of(self.degree)
+        return sparse.csr_array(arrays, shape=(self.nodes, self.nodes))
+
+
+def _csr(matrix: sparse.csr_array) -> Csr:
+    return Csr(tensor(matrix.indptr[:-1]), tensor(matrix.indices), tensor(matrix.data))

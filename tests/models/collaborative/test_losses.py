@@ -26,7 +26,7 @@ def nodes_of(pairs):
 
 def test_later_interactions_weigh_more_in_the_graph():
     matrix = build("lightgcn").graph.matrix(torch.device("cpu"))
-    assert_close(matrix @ torch.eye(USERS + ITEMS), adjacency(0.7))
+    assert_close(matrix @ torch.eye(USERS + ITEMS), adjacency(1))
 
 
 def test_dropout_drops_entries_and_keeps_their_mean():
@@ -50,7 +50,7 @@ def test_bpr():
 
 def test_the_sampled_softmax_tends_to_the_one_over_unseen_items():
     model = build("lightgcn", negatives=200_000)
-    inputs, final, weights = inputs_of(model), model.vectors(), interactions(0.7)
+    inputs, final, weights = inputs_of(model), model.vectors(), interactions(1)
     user, item, _ = nodes_of(inputs.pairs)
     others = (weights[user] > 0) & ~F.one_hot(item - USERS, ITEMS).bool()
     logits = (final[user] @ final[USERS:].T / 0.2).masked_fill(others, -torch.inf)
