@@ -18,4 +18,5 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     qualified = [choice for choice in choices if choice.endswith(f".{name}")]
     if nearest := qualified or get_close_matches(name, choices, n=1, cutoff=0.7):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
-    return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices) or 'none'}.")
+    listed = f"Choose from: {', '.join(choices)}." if choices else "There are none."
+    return InputError(f"Unknown {kind} {name!r}. {listed}")

@@ -33,14 +33,10 @@ def dataset(value: Result) -> Lines:
     yield f"Columns: {', '.join(columns)}"
     dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in value["dropped"].items() if n)
     yield f"Rows: {value['rows']:,}. Dropped: {', '.join(dropped) or 'none'}."
-    owners = "users" if "users" in value else "sessions"
     yield ". ".join(f"{key.title()}: {value[key]:,}" for key in ("users", "items") if key in value)
     yield _table(
-        ["Split", owners.title(), "Examples", "Unknown targets"],
-        (
-            [name, *(f"{split[key]:,}" for key in (owners, "examples", "unknown_targets"))]
-            for name, split in value["splits"].items()
-        ),
+        ["Split", *(key.replace("_", " ").capitalize() for key in value["splits"]["train"])],
+        ([name, *(f"{n:,}" for n in split.values())] for name, split in value["splits"].items()),
     )
     yield f"Dataset: {value['dataset']}"
 

@@ -15,7 +15,17 @@ _USUAL_NAMES = {
     "session": ("session", "sessionid", "sid", "visitid"),
     "user": ("user", "userid", "uid", "customer", "customerid", "visitorid", "reviewerid"),
     "item": ("item", "itemid", "iid", "product", "productid", "sku", "movieid", "asin"),
-    "time": ("time", "timestamp", "ts", "datetime", "date", "eventtime", "clickedat"),
+    "time": (
+        "time",
+        "timestamp",
+        "ts",
+        "datetime",
+        "date",
+        "eventtime",
+        "clickedat",
+        "createdat",
+        "orderdate",
+    ),
     "rating": ("rating", "stars", "overall"),
 }
 

@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
 USERS = "users.parquet"
+DISLIKED = "disliked.parquet"
 CONTENT_PREFIX = "content-"
 
 SplitName = Literal["train", "valid", "test"]
@@ -41,6 +42,7 @@ class Shard(BaseModel):
 class Split(BaseModel):
     shards: list[Shard]
     unknown_targets: int
+    unknown_users: int = 0  # examples of a user who is not in the training split
 
     @property
     def sequences(self) -> int:
@@ -93,15 +95,13 @@ class Dataset:
         return bool(self.manifest.splits[split].shards)
 
     def summary(self) -> dict[str, Any]:
-        owners = "sessions" if self.manifest.users is None else "users"
-        splits = {
-            name: {
-                owners: split.sequences,
-                "examples": split.examples,
-                "unknown_targets": split.unknown_targets,
-            }
-            for name, split in self.manifest.splits.items()
-        }
+        def counts(split: Split) -> dict[str, int]:
+            shared = {"examples": split.examples, "unknown_targets": split.unknown_targets}
+            if self.manifest.users is None:
+                return {"sessions": split.sequences, **shared}
+            return {"users": split.sequences, **shared, "unknown_users": split.unknown_users}
+
+        splits = {name: counts(split) for name, split in self.manifest.splits.items()}
         facts = self.manifest.model_dump(include={"columns", "rows", "dropped", "items"})
         facts |= self.vocabularies.sizes
         return {"dataset": str(self.path), **facts, "splits": splits}
@@ -136,9 +136,12 @@ class Dataset:
     def histories(self, *splits: SplitName) -> Histories:
         """Of each of `all_users`, over these splits of a collaborative dataset."""
         shards = [shard for split in splits for shard in self.manifest.splits[split].shards]
-        table = pa.concat_tables(self._whole(shard.file) for shard in shards)
-        user, item = (column.to_numpy().astype(np.int64) for column in table.columns)
-        return Histories.of(user, item, len(self.all_users))
+        return self._histories([shard.file for shard in shards])
+
+    def disliked(self) -> Histories:
+        """Of each of `all_users`, the items that `--min-rating` left out."""
+        exists = (self.path / self.manifest.content_folder / DISLIKED).exists()
+        return self._histories([DISLIKED] * exists)
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         table = self._read(shard, row_group, ["items", "times"])
@@ -160,6 +163,11 @@ class Dataset:
     @cached_property
     def _items(self) -> pa.Table:
         return self._whole(ITEMS)
+
+    def _histories(self, names: list[str]) -> Histories:
+        pairs = [np.array([column.to_numpy() for column in self._whole(n).columns]) for n in names]
+        user, item = np.hstack([np.zeros((2, 0), np.int64), *pairs])
+        return Histories.of(user, item, len(self.all_users))
 
     def _whole(self, name: str) -> pa.Table:
         return files.read_table(self.path / self.manifest.content_folder / name)

@@ -71,7 +71,7 @@ def read_log(
     if "rating" in columns:
         rating = "try_cast(replace(rating, ',', '.') AS DOUBLE)"
         _check_parsed(db, table, name, "rating", "rating", rating, "a number")
-        db.execute(f"ALTER TABLE {table} ALTER rating TYPE DOUBLE USING {rating}")
+        db.execute(f"ALTER TABLE {table} ALTER rating TYPE DOUBLE USING nullif({rating}, 'NaN')")
     _check_values(db, table, name, columns, options.owner)
     return columns
 
@@ -94,6 +94,9 @@ def _read_sequences(path: Path) -> pa.Table:
     """Each line is a user, then that user's items, oldest first."""
     with files.reading(path):
         lines = path.read_text(encoding="utf-8-sig").split("\n")
+    for number, line in enumerate(lines, 1):
+        if "," in line or ";" in line:
+            raise InputError(f"{path}, line {number}: ids must have only spaces between them.")
     words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pa.array(lines, pa.large_string())))
     items = pc.list_slice(words, 1)
     users = pc.list_element(words, 0).take(pc.list_parent_indices(items))

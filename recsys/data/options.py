@@ -36,8 +36,6 @@ class PrepareOptions(Config):
         for key, need in options._without_effect().items():
             if key in given:
                 raise InputError(f"--{key.replace('_', '-')} needs {need}.")
-        if options.format == "sequences" and options.split == "time":
-            raise InputError("--split time needs times, and --format sequences has none.")
         return options
 
     @property
@@ -50,6 +48,9 @@ class PrepareOptions(Config):
         if self.task == "session":
             return dict.fromkeys(_COLLABORATIVE, "--task collaborative")
         needs = {"session_col": "--task session"}
+        if self.format == "sequences":
+            of_columns = ("user_col", "item_col", "time_col", "min_rating")
+            needs |= dict.fromkeys(of_columns, "a log with columns, not --format sequences")
         if self.min_rating is None:
             needs["rating_col"] = "--min-rating"
         for key in ("valid_fraction", "test_fraction"):

@@ -60,6 +60,8 @@ def _read_logs(
     db: duckdb.DuckDBPyConnection, log: Log, test: Log | None, options: PrepareOptions
 ) -> Columns:
     columns = read_log(db, log, "log", options)
+    if options.split == "time" and not columns["time"]:
+        raise InputError("--split time needs times, and the log has no time column.")
     clicks = "SELECT false AS is_test, * FROM log"
     if test is not None:
         if bool(read_log(db, test, "test_log", options)["time"]) != bool(columns["time"]):

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from recsys import files
 from recsys.data.arrays import ranges
-from recsys.data.dataset import ITEMS, SPLITS, USERS, Shard, Split, SplitName
-from recsys.data.splits import Outcome
+from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
+from recsys.data.splits import Outcome, count_rows
 from recsys.data.times import SECOND
 
 ROW_GROUP_CLICKS = 16_384
@@ -43,11 +43,15 @@ def write_interactions(
     writer, splits = _Writer(db, folder, outcome.items, has_times), {}
     writer.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
     writer.write_query(USERS, "SELECT id FROM users ORDER BY number")
+    if count_rows(db, "disliked"):
+        writer.write_query(DISLIKED, "FROM disliked ORDER BY ALL")
     for split, name in enumerate(SPLITS):
         own, file = f"FROM dealt WHERE split = {split}", f"{name}-00.parquet"
-        counts = f"count(*), count(DISTINCT user), count(*) FILTER (item >= {outcome.items})"
-        [(rows, users, unknown)] = db.sql(f"SELECT {counts} {own}").fetchall()
-        splits[name] = Split(shards=[], unknown_targets=unknown)
+        [(rows, users, of_new_items, of_new_users)] = db.sql(
+            f"""SELECT count(*), count(DISTINCT user), count(*) FILTER (item >= {outcome.items}),
+                count(*) FILTER (user >= {outcome.users}) {own}"""
+        ).fetchall()
+        splits[name] = Split(shards=[], unknown_targets=of_new_items, unknown_users=of_new_users)
         if rows:
             writer.write_query(file, f"SELECT user, item {own} ORDER BY user, time, row")
             splits[name].shards.append(Shard(file=file, sequences=users, row_groups=[rows]))

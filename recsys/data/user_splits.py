@@ -14,8 +14,8 @@ def split_users(
 ) -> Outcome:
     """Turn the view `clicks` (is_test, row, user, item, time, maybe rating) into tables.
 
-    They are `items` (number, id, count), `users` (number, id) and `dealt` (split, user, item, time,
-    row), in which `split` is a position in `SPLITS`.
+    They are `items` (number, id, count), `users` (number, id), `disliked` (user, item) and `dealt`
+    (split, user, item, time, row), in which `split` is a position in `SPLITS`.
     """
     count = partial(count_rows, db)
     liked = "true" if options.min_rating is None else f"rating >= {options.min_rating!r}::DOUBLE"
@@ -27,6 +27,13 @@ def split_users(
         QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
     )
     rows, whole, liked_rows, pairs = map(count, ("clicks", "whole", "liked", "pairs"))
+    if options.split == "time" and not given_test:  # The test's rows must have no say in the core.
+        db.execute(
+            f"""UPDATE pairs SET is_test = true WHERE row IN (
+                SELECT row FROM pairs ORDER BY time DESC, row DESC
+                LIMIT {round(pairs * options.test_fraction)}
+            )"""
+        )
     _keep_core(db, options.k_core, max(options.k_core, options.min_item_count))
     core = count("pairs")
     if liked_rows < whole and not liked_rows:
@@ -38,11 +45,10 @@ def split_users(
         )
 
     # Leave-one-out has no moment before the test split, so its catalogue is the whole log's.
-    catalogue = "NOT is_test" if options.split == "leave-one-out" else "split < 2"
     db.execute(
         f"""CREATE TABLE placed AS SELECT *, {_split(db, options, given_test)} AS split FROM pairs;
 
-        CREATE TABLE items AS SELECT item AS id, bool_or({catalogue}) AS known,
+        CREATE TABLE items AS SELECT item AS id, bool_or(NOT is_test) AS known,
             count(*) FILTER (split = 0) AS count,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
         FROM placed GROUP BY item;
@@ -53,7 +59,11 @@ def split_users(
 
         CREATE TABLE dealt AS SELECT split, users.number AS user, items.number AS item, time, row
         FROM placed JOIN users ON placed.user = users.id JOIN items ON placed.item = items.id
-        WHERE (users.known AND items.known) OR NOT {options.drop_unknown}"""
+        WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
+
+        CREATE VIEW disliked AS SELECT DISTINCT users.number AS user, items.number AS item
+        FROM whole JOIN users ON whole.user = users.id JOIN items ON whole.item = items.id
+        WHERE NOT ({liked}) AND users.known AND items.known"""
     )
     dropped = {
         "missing_value": rows - whole,
@@ -80,14 +90,13 @@ def _keep_core(db: duckdb.DuckDBPyConnection, of_user: int, of_item: int) -> Non
 
 def _split(db: duckdb.DuckDBPyConnection, options: PrepareOptions, given_test: bool) -> str:
     """An SQL expression for the split of each row of `pairs`."""
-    test_fraction = 0 if given_test else options.test_fraction
     if options.split == "time":
         rows = count_rows(db, "pairs WHERE NOT is_test")
-        before_test = rows - round(rows * test_fraction)
-        train = before_test - round(before_test * options.valid_fraction)
+        train = rows - round(rows * options.valid_fraction)
         age = "row_number() OVER (ORDER BY is_test, time, row)"
-        return f"({age} > {train})::TINYINT + ({age} > {before_test})::TINYINT"
-    tests, validates = int(test_fraction > 0), int(options.valid_fraction > 0)
+        return f"({age} > {train})::TINYINT + is_test::TINYINT"
+    tests = int(options.test_fraction > 0 and not given_test)
+    validates = int(options.valid_fraction > 0)
     from_end = "row_number() OVER (PARTITION BY is_test, user ORDER BY time DESC, row DESC)"
     return f"""CASE WHEN is_test THEN 2 WHEN count(*) OVER (PARTITION BY is_test, user) < 3 THEN 0
         WHEN {from_end} <= {tests} THEN 2

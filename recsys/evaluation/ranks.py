@@ -85,8 +85,8 @@ def top_scores(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
         columns = candidates.gather(1, places)
     if values.isnan().any():  # `amax` and `topk` both put NaN above every number.
         raise DivergedError(
-            "The model gave a score of NaN: its weights are not finite, or a session's time span "
-            "is too long for its solver. Try model.solver=exponential or a lower model.time_scale."
+            "The model gave a score of NaN: its weights are not finite, or a session is too long "
+            "for its solver. For that, try model.solver=exponential or a lower model.time_scale."
         )
     return values, columns
 

@@ -86,7 +86,7 @@ class Recommender:
         }
 
     def recommend_all(self, output: files.PathLike, *, k: int = 20) -> dict[str, Any]:
-        """Write the `k` best items of every user of a collaborative model.
+        """Write the `k` best items of every user whom a collaborative model trained on.
 
         Args:
             output: A `.parquet` or `.csv` file, with `user`, `rank`, `item` and `score`.
@@ -106,7 +106,11 @@ class Recommender:
 
     @cached_property
     def _seen(self) -> Histories:
-        return self._run.seen()
+        return self._run.histories("seen")
+
+    @cached_property
+    def _disliked(self) -> Histories:
+        return self._run.histories("disliked")
 
     def _known_users(self) -> Vocabulary:
         if self._users is None:
@@ -121,6 +125,8 @@ class Recommender:
         scores = self._model.score(self._model.collate(request))
         if isinstance(request, Histories):
             hide(scores, request)
+            if (request.users != UNKNOWN).all():
+                hide(scores, self._disliked[request.users])
         values, items = (part.numpy() for part in top_scores(scores, k))
         row, place = np.nonzero(values > -np.inf)
         return row, place, items[row, place], values[row, place]

@@ -21,6 +21,13 @@ def write_lists(path: Path, tables: Iterator[pa.Table]) -> int:
     suffix, rows = path.suffix.lower(), 0
     if suffix not in (".parquet", ".csv") or path.is_dir():
         raise InputError(f"{path} must be a file whose name ends in .parquet or .csv.")
+    if path.exists() and path.stat().st_size:
+        with files.reading(path):
+            schema = pyarrow.csv.open_csv(path).schema if suffix == ".csv" else pq.read_schema(path)
+        if schema.names != SCHEMA.names:
+            raise InputError(
+                f"{path} exists and holds no recommendations. Choose another --output."
+            )
     files.make_folder(path.parent)
     writer_type = pyarrow.csv.CSVWriter if suffix == ".csv" else pq.ParquetWriter
     with files.replacing(path) as partial, writer_type(str(partial), SCHEMA) as writer:

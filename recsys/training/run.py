@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -113,13 +113,19 @@ class Run:
         self.write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
         if users := dataset.vocabularies.users:
             known = dataset.vocabulary.translate(dataset.all_items)
-            seen = dataset.histories(*SPLITS)[: len(users)].renumbered(known)
-            lists = pa.LargeListArray.from_arrays(seen.offsets, pa.array(seen.items, pa.int32()))
-            self.write_table(USERS, pa.table({"id": users.ids, "seen": lists}))
+            columns = {"id": users.ids}
+            for name, every in (
+                ("seen", dataset.histories(*SPLITS)),
+                ("disliked", dataset.disliked()),
+            ):
+                own = every[: len(users)].renumbered(known)
+                items = pa.array(own.items, pa.int32())
+                columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
+            self.write_table(USERS, pa.table(columns))
 
-    def seen(self) -> Histories:
-        """Each user's items in any split of a collaborative run's dataset."""
-        lists = files.read_table(self.path / USERS)["seen"].combine_chunks()
+    def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
+        """Each user's items in any split of the run's dataset, or those with too low a rating."""
+        lists = files.read_table(self.path / USERS)[kind].combine_chunks()
         items = lists.values.to_numpy().astype(np.int64)
         return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
 

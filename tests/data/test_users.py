@@ -52,7 +52,7 @@ def test_splits_can_be_left_out_or_given(prepare, options, expected):
 
 
 def test_a_time_split_is_global_and_knows_nothing_of_the_test(prepare):
-    log = pa.table({"user": list("uvuvuvwu"), "item": list("abbacxad")})
+    log = pa.table({"user": list("uvuvuvwu"), "item": list("abbacxad"), "time": range(8)})
     options = {"split": "time", "test_fraction": 3 / 8, "valid_fraction": 0.2}
 
     dataset = prepare(log, **options)
@@ -66,13 +66,22 @@ def test_a_time_split_is_global_and_knows_nothing_of_the_test(prepare):
         prepare(log, drop_unknown=True, **options)
 
 
+def test_the_core_of_a_time_split_is_taken_before_the_test(prepare):
+    log = pa.table({"user": list("uuuvvvwu"), "item": list("abxabyxy"), "time": range(8)})
+    dataset = prepare(log, split="time", k_core=2, test_fraction=0.25, valid_fraction=0)
+
+    assert splits_of(dataset) == [{"u": "ab", "v": "ab"}, {"u": "y", "w": "x"}]
+    counts = {"users": 2, "examples": 2, "unknown_targets": 2, "unknown_users": 1}
+    assert dataset.summary()["splits"]["test"] == counts
+
+
 def test_low_ratings_and_repeats_are_dropped_and_counted(prepare):
-    text = "user;item;Rating\nu;a;4,5\nu;b;3\nu;c;4\nu;a;5\nu;d;\n"
+    text = "user;item;Rating\nu;a;4,5\nu;b;3\nu;c;4\nu;a;5\nu;d;\nu;e;NaN\n"
     dataset = prepare(text, min_rating=4, **WHOLE)
 
     assert splits_of(dataset) == [{"u": "ac"}]
     dropped = {reason: n for reason, n in dataset.manifest.dropped.items() if n}
-    assert dropped == {"missing_value": 1, "low_rating": 1, "repeated_pair": 1}
+    assert dropped == {"missing_value": 2, "low_rating": 1, "repeated_pair": 1}
 
 
 @settings(max_examples=10)
@@ -110,7 +119,9 @@ def test_sequences_keep_their_ids_and_order_however_they_were_saved(prepare, tex
         (log_of_users(u="abc"), {"task": None, "k_core": 2}, "needs --task collaborative"),
         (log_of_users(u="abc"), {"task": None}, "no session column.*--task collaborative"),
         ("u a b c\n", {}, "--format sequences"),
-        ("u,a,b,c\n", {"format": "sequences"}, "with spaces between"),
+        ("u,a,b,c\n", {"format": "sequences"}, "line 1: ids must have only spaces"),
+        ("u\n", {"format": "sequences"}, "no line of a user and items"),
+        ("u a\n", {"format": "sequences", "min_rating": 4}, "needs a log with columns"),
         ("u a b c\n", {"format": "sequences", "split": "time"}, "needs times"),
     ],
 )

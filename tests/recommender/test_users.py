@@ -43,6 +43,25 @@ def test_a_new_user_is_offered_items_like_their_own(tmp_path, name):
     assert set(result["items"]) == {"y0", "y3"} and result["unknown_items"] == ["new"]
 
 
+def test_an_item_with_too_low_a_rating_is_not_offered_again(tmp_path):
+    log = log_of_users(u="abc", v="abcd").append_column("rating", [[5, 5, 1, 5, 5, 5, 5]])
+    prepared(tmp_path, log, task="collaborative", min_rating=4)
+    model = recsys.load(recsys.train("item-knn", tmp_path, progress=False)["run"])
+
+    assert model.recommend(user="u")["items"] == ["d"]
+    assert model.recommend_all(tmp_path / "top.parquet")["rows"] == 1
+
+
+def test_only_an_earlier_list_is_overwritten(tiny, tmp_path):
+    model, before = recsys.load(tiny), (tiny / "users.parquet").read_bytes()
+    for name in ("top.csv", "top.parquet") * 2:
+        assert model.recommend_all(tmp_path / name)["rows"] == 1
+
+    with pytest.raises(recsys.InputError, match="exists and holds no recommendations"):
+        model.recommend_all(tiny / "users.parquet")
+    assert (tiny / "users.parquet").read_bytes() == before
+
+
 def test_the_file_has_every_users_list(users_dataset, model, tmp_path):
     result = model.recommend_all(tmp_path / "top.parquet", k=3)
 

@@ -18,7 +18,7 @@ _COPIES = 3  # of the matrix, while it is inverted or saved
 
 
 class EaseConfig(Config):
-    penalty: float = Field(250.0, ge=0.01)
+    penalty: float = Field(250.0, ge=1)
     """The ridge's weight."""
 
 
@@ -27,22 +27,20 @@ class Ease(Model):
 
     def __init__(self, config: EaseConfig, items: int, users: int) -> None:
         super().__init__(config, items)
-        needed, free = _COPIES * 4 * items**2, psutil.virtual_memory().available
-        if needed > free:
-            raise InputError(
-                f"ease needs {needed / 1e9:,.1f} GB of memory for {items:,} items, and "
-                f"{free / 1e9:,.1f} GB are free. Use item-knn, or prepare the data with a higher "
-                "--min-item-count."
-            )
+        self._check_memory(copies=1)
         self.weights = nn.Buffer(torch.empty(items, items))
 
     def fit(self, data: TrainData) -> None:
         assert data.histories is not None
+        self._check_memory(_COPIES)
         matrix = self.weights
         for first, block in cooccurrences(data.histories, self.items):
             matrix[first : first + block.shape[0]] = tensor(block.toarray())
         matrix.diagonal().add_(self.config.penalty)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+        try:
+            inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+        except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
+            raise InputError("Some items are too alike for ease. Raise model.penalty.") from None
         torch.div(inverse, -inverse.diagonal(), out=matrix).fill_diagonal_(0)
 
     def collate(self, examples: Histories, draws: Draws | None = None) -> Csr:
@@ -51,3 +49,12 @@ class Ease(Model):
 
     def score(self, inputs: Csr) -> Tensor:
         return inputs.times(self.weights)
+
+    def _check_memory(self, copies: int) -> None:
+        one, free = 4 * self.items**2 / 1e9, psutil.virtual_memory().available / 1e9
+        if copies * one > free:
+            raise InputError(
+                f"For {self.items:,} items, ease needs {_COPIES * one:,.1f} GB of memory to fit "
+                f"and {one:,.1f} GB to load, and {free:,.1f} GB are free. Use item-knn, or prepare "
+                "the data with a higher --min-item-count."
+            )

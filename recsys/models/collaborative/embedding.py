@@ -65,7 +65,9 @@ class EmbeddingModel(Model):
         known = np.flatnonzero(histories.users != UNKNOWN)
         new = histories.users[histories.rows] == UNKNOWN
         row, node = histories.rows[new], self.users + histories.items[new]
-        weight = recency_weights(histories, self._decay)[new] / np.sqrt(self.graph.degree[node] + 1)
+        degree = self.graph.degree[node]
+        weight = recency_weights(histories, self._decay)[new] / np.sqrt(degree + 1)
+        weight[degree == 0] *= 1e-6  # An item that nobody trained on counts only if all are such.
         weight /= np.bincount(row, weight)[row]
         return Csr.of(
             np.append(known, row),

@@ -27,7 +27,7 @@ class GodeCfConfig(RankingConfig):
     """The ODE runs from 0 to this time."""
     weight: Literal["scalar", "none", "state"] = "scalar"
     """w is one learned number, 1, or CDE-CF's function of each node's state."""
-    add_initial: bool = True
+    add_initial: bool = False
     """The final table is E(t) + E(0), not E(t)."""
     solver: Literal[
         "euler", "midpoint", "heun2", "heun3", "rk4", "explicit_adams", "implicit_adams",
@@ -52,7 +52,7 @@ class GodeCf(RankingModel):
     config_type = GodeCfConfig
     presets: ClassVar[dict[str, Preset]] = {
         "paper": bpr_preset(),
-        "cde-cf": bpr_preset(weight="state", add_initial=False, end_time=0.85),
+        "cde-cf": bpr_preset(weight="state", end_time=0.85),
     }
     reference: ClassVar[dict[str, Any]] = {"model.backend": "torch", "train.fused": False}
     config: GodeCfConfig

@@ -49,8 +49,9 @@ class ItemKnn(Model):
         return owned
 
     def score(self, inputs: Tensor) -> Tensor:
-        """Items are numbered by popularity, which so decides among those without a vote."""
+        """Items are numbered by popularity, which so decides between equal votes."""
         votes = F.embedding_bag(
             self.neighbours, inputs, mode="sum", per_sample_weights=self.similarities
         )
-        return votes.T.contiguous() - torch.linspace(0, 1e-9, self.items, device=votes.device)
+        ties = torch.linspace(0, 1e-10, self.items, dtype=torch.float64, device=votes.device)
+        return votes.T.contiguous() - ties

@@ -152,7 +152,7 @@ def test_each_column_of_ease_is_a_ridge_regression_on_the_others():
 
 
 def test_ease_refuses_a_catalogue_that_will_not_fit():
-    with pytest.raises(InputError, match=r"needs 12,000\.0 GB of memory for 1,000,000 items"):
+    with pytest.raises(InputError, match=r"1,000,000 items, ease needs 12,000\.0 GB"):
         Ease(EaseConfig(), items=10**6, users=1)
 
 
@@ -167,5 +167,5 @@ def test_item_knn_keeps_the_best_of_each_column_and_breaks_ties_by_number():
     best = similarity.argsort(dim=0, descending=True, stable=True)[:2]
     kept = torch.zeros_like(similarity).scatter(0, best, similarity.gather(0, best))
     scores = scores_of(build("item-knn", neighbours=2, shrinkage=3))
-    assert_close(scores, R @ kept)
+    assert_close(scores.float(), R @ kept)
     assert (scores[2][(R @ kept)[2] == 0].diff() < 0).all()

@@ -65,3 +65,10 @@ def test_a_step_reads_no_value_back_from_the_device(name, preset):
     model = build(name, preset).train()
     inputs = to_device(inputs_of(model), torch.device("meta"))
     assert all(term.is_meta for term in model.to("meta").loss(inputs).values())
+
+
+@pytest.mark.parametrize(("name", "preset"), RECIPES)
+def test_an_item_that_nobody_trained_on_barely_moves_a_new_user(name, preset):
+    histories = replace(histories_of([[0, 2], [0, 2, ITEMS - 1]]), users=np.full(2, UNKNOWN))
+    without, with_it = scores_of(build(name, preset), histories)
+    assert torch.cosine_similarity(without, with_it, dim=0) > 0.95

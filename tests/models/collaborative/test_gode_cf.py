@@ -9,12 +9,13 @@ from recsys.models.collaborative.gode_cf import GodeCfConfig
 from tests.models.collaborative.support import ITEMS, USERS, adjacency, build, outputs
 
 SOLVERS = get_args(GodeCfConfig.model_fields["solver"].annotation)
+ADAPTIVE = ("adaptive_heun", "fehlberg2", "bosh3", "dopri5", "dopri8")
 
 
 def error_against_the_exponential(layers=2, **options):
     model = build("gode-cf", "paper", layers=layers, end_time=1.5, **options)
     slope = model.alpha.sigmoid() * adjacency().matrix_power(layers) - torch.eye(USERS + ITEMS)
-    exact = torch.matrix_exp(1.5 * slope) @ model.table + model.table
+    exact = torch.matrix_exp(1.5 * slope) @ model.table
     return (model.vectors() - exact).abs().max().item()
 
 
@@ -25,7 +26,8 @@ def error_against_the_exponential(layers=2, **options):
         {},
         {"layers": 1},
         {"layers": 3, "dropout": 0.3},
-        {"weight": "none", "add_initial": False, "end_time": 1},
+        {"weight": "none", "end_time": 1},
+        {"add_initial": True},
         {"weight": "state", "solver": "rk4", "dropout": 0.3},
         *({"solver": solver, "steps": 5, "tolerance": 1e-6} for solver in SOLVERS),
     ],
@@ -37,8 +39,10 @@ def test_the_backends_agree_in_scores_and_gradients(preset, options):
         for backend in ("tuned", "torch")
     )
     # An adaptive solver takes other steps for the coefficients than for the table.
-    slack = 10 if options.get("solver") in ("fehlberg2", "bosh3") else 1
-    assert_close(tuned, literal, rtol=1e-3, atol=slack * (1e-4 if preset is None else 1e-5))
+    tolerance = 0.02 if options.get("solver") in ADAPTIVE else 1e-4
+    assert tuned.keys() == literal.keys()
+    for key, value in literal.items():
+        assert (tuned[key] - value).norm() <= tolerance * value.norm(), key
 
 
 @pytest.mark.parametrize("backend", ["tuned", "torch"])
@@ -54,10 +58,10 @@ def test_fixed_steps_approach_it_at_their_order(solver, steps, order):
     assert np.log2(coarse / fine) == pytest.approx(order, rel=0.1)
 
 
-def test_the_paper_preset_is_one_euler_step_plus_the_embeddings():
+def test_the_paper_preset_is_one_euler_step():
     model, graph = build("gode-cf", "paper"), adjacency()
     slope = torch.tensor(0.9).sigmoid() * graph @ graph @ model.table - model.table
-    assert_close(model.vectors(), 2 * model.table + 0.75 * slope)
+    assert_close(model.vectors(), model.table + 0.75 * slope)
 
 
 def test_cde_cf_weighs_each_node_by_its_state():
