@@ -28,80 +28,28 @@ Workers = int | Literal["auto"] | None
 _log = logging.getLogger(__name__)
 
 
-def prepare(
-    log: Any,
-    out: PathLike,
-    *,
-    test: Any = None,
-    task: str | None = None,
-    format: str | None = None,
-    session_col: str | None = None,
-    user_col: str | None = None,
-    item_col: str | None = None,
-    time_col: str | None = None,
-    rating_col: str | None = None,
-    min_rating: float | None = None,
-    min_item_count: int = 1,
-    k_core: int | None = None,
-    drop_unknown: bool = False,
-    split: str | None = None,
-    valid_fraction: float | None = None,
-    test_fraction: float | None = None,
-) -> dict[str, Any]:
+def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dict[str, Any]:
     """Turn a click log into a dataset folder.
 
     Args:
-        log: A Parquet or CSV file, an Arrow table, or a pandas or Polars frame.
+        log: A file, folder, glob or address, or a list of them; the name of a paper's data; or an
+            Arrow table, or a pandas or Polars frame.
         out: The dataset's folder. An earlier dataset there is replaced.
         test: A second log, to be the test split as it is.
-        task: "session" (the default) or "collaborative".
-        format: "sequences" for lines of `user item item ...`, which are collaborative.
-        session_col: The column of session ids, if its name is not a usual one.
-        user_col: Likewise for user ids.
-        item_col: Likewise for item ids.
-        time_col: Likewise for times. Without a time column, row order is click order.
-        rating_col: Likewise for ratings.
-        min_rating: Collaborative: rows with a lower rating are left out.
-        min_item_count: Items with fewer clicks are left out.
-        k_core: Collaborative: keep only users and items that have this many interactions.
-        drop_unknown: Remove held-out clicks that a model can't know, instead of counting misses.
-        split: Collaborative: "leave-one-out" (the default) or "time".
-        valid_fraction: The share of the data before the test split that validates. By default 0.2.
-        test_fraction: The share of all data, the latest, that tests. 0.2 unless `test` is given.
+        options: Those of `recsys prepare --help`, such as `item_col="sku"` or `gap="30m"`.
     """
-    from recsys.data import prepare as preparation
-    from recsys.data.logs import as_log
-    from recsys.data.options import PrepareOptions
+    from recsys.data.sources import Recipe
+    from recsys.data.summary import summary
 
-    if test is not None and test_fraction is not None:
-        raise InputError("Give a test log (--test) or --test-fraction, not both.")
-    options = {
-        "task": task,
-        "format": format,
-        "session_col": session_col,
-        "user_col": user_col,
-        "item_col": item_col,
-        "time_col": time_col,
-        "rating_col": rating_col,
-        "min_rating": min_rating,
-        "min_item_count": min_item_count,
-        "k_core": k_core,
-        "drop_unknown": drop_unknown,
-        "split": split,
-        "valid_fraction": valid_fraction,
-        "test_fraction": test_fraction,
-    }
-    test_log = None if test is None else as_log(test)
-    dataset = preparation.prepare(
-        as_log(log), test_log, files.local_path(out), PrepareOptions.of(options)
-    )
-    return dataset.summary()
+    folder = files.local_path(out)
+    return summary(Recipe.of(log, test, options).prepare(folder))
 
 
 def train(
     model: str,
-    data: PathLike | None = None,
+    data: Any = None,
     *,
+    log_options: Mapping[str, Any] | None = None,
     out: PathLike | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
@@ -114,7 +62,8 @@ def train(
 
     Args:
         model: A name from `recsys models`.
-        data: A dataset, or a log to prepare with the default options. By default, a synthetic shop.
+        data: A dataset, or any log that `prepare` takes. By default, a synthetic shop.
+        log_options: The options of `prepare`, for a log.
         out: The run's folder. By default it is named after the settings and the data.
         preset: A named set of settings, such as "paper".
         config: A YAML or JSON file of settings, laid over the preset.
@@ -124,7 +73,7 @@ def train(
         device: "auto", "cpu" or "cuda".
         progress: Show progress on stderr.
     """
-    dataset, resolved = _resolve(model, data, preset, config, settings)
+    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
 
     from recsys.training.job import begin_run, train_run
     from recsys.training.run import Run, default_path
@@ -145,8 +94,9 @@ def train(
 
 def evaluate(
     run: PathLike,
-    data: PathLike | None = None,
+    data: Any = None,
     *,
+    log_options: Mapping[str, Any] | None = None,
     split: str = "test",
     device: str = "auto",
     progress: bool = True,
@@ -155,20 +105,25 @@ def evaluate(
 
     Args:
         run: The run's folder.
-        data: A dataset, which may have other items. By default, the one that the run trained on.
+        data: A dataset, which may have other items, or a log, all of which is then the test split.
+            By default, the dataset that the run trained on.
+        log_options: How to read a log, where that differs from the run's own.
         split: "valid" or "test".
         device: "auto", "cpu" or "cuda".
         progress: Show progress on stderr.
     """
-    from recsys.data.dataset import HELD_OUT, Dataset
+    from recsys.data.dataset import HELD_OUT
     from recsys.training.job import evaluate_run
+    from recsys.training.later_data import dataset_to_score
     from recsys.training.run import Run
 
     if split not in HELD_OUT:
         raise unknown("split", split, HELD_OUT)
     opened = Run.open(files.local_path(run))
-    dataset = opened.dataset() if data is None else Dataset.open(files.local_path(data))
-    with _launcher(None, device, _observer(opened.settings, progress=progress)) as launch:
+    with (
+        _launcher(None, device, _observer(opened.settings, progress=progress)) as launch,
+        dataset_to_score(opened, data, log_options) as dataset,
+    ):
         return launch(partial(evaluate_run, run=opened, dataset=dataset, split=split))
 
 
@@ -184,6 +139,7 @@ def bench(
     model: str,
     data: PathLike | None,
     *,
+    log_options: Mapping[str, Any],
     preset: str | None,
     config: PathLike | None,
     settings: Mapping[str, Any],
@@ -194,7 +150,7 @@ def bench(
     profile: bool,
 ) -> dict[str, Any]:
     """`recsys bench`. It is not part of the Python API."""
-    dataset, resolved = _resolve(model, data, preset, config, settings)
+    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
 
     from recsys.training.bench import measure, measure_reference
 
@@ -214,21 +170,20 @@ def bench(
 
 def _resolve(
     model: str,
-    data: PathLike | None,
+    data: Any,
+    log_options: Mapping[str, Any] | None,
     preset: str | None,
     config: PathLike | None,
     settings: Mapping[str, Any] | None,
 ) -> "tuple[Dataset, Settings]":
-    usual_task = registry.usual_task(model)
+    tasks = registry.tasks_of(model)
 
     from recsys.data.sources import find_dataset
-    from recsys.training.run import runs_folder
     from recsys.training.settings import flatten, read_settings, resolve
 
     given = {} if config is None else read_settings(files.local_path(config))
     given |= flatten(settings or {})
-    source = None if data is None else files.local_path(data)
-    dataset = find_dataset(source, usual_task, cache=runs_folder() / ".datasets")
+    dataset = find_dataset(data, log_options, tasks)
     task, has_validation = dataset.manifest.task, dataset.has("valid")
     return dataset, resolve(task, model, preset, given, has_validation=has_validation)
 

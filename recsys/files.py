@@ -28,6 +28,10 @@ def local_path(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def runs_folder() -> Path:
+    return local_path(os.environ.get("RECSYS_RUNS") or "~/recsys-runs")
+
+
 def partial_path(folder: Path) -> Path:
     """A fresh name in `folder` for something that is not whole yet."""
     return folder / f"{_PARTIAL}{uuid.uuid4().hex}"
@@ -87,7 +91,7 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: object) -> Iterator[None]:
     """Name `path` in any failure of the block, which should only decode that file."""
     try:
         yield

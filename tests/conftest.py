@@ -15,6 +15,7 @@ from tests import support
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("quick")
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 

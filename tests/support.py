@@ -47,6 +47,7 @@ SMALL = {
     "train.precision": "fp32",
 }
 FULL_SOFTMAX = {"model.negatives": 0}
+NO_SPLITS = {"valid_fraction": 0, "test_fraction": 0}
 NO_DROPOUT = {"model.dropout": 0}
 
 

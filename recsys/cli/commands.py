@@ -1,12 +1,13 @@
 """Each command calls one function of the API and shows its result."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from recsys import api
 from recsys.cli import options, show
+from recsys.data.options import LogOptions, PrepareOptions
 from recsys.errors import InputError
 from recsys.models import registry
 
@@ -19,73 +20,28 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 
-Column = Annotated[str | None, Option(metavar="NAME", help="Needed if the name is unusual.")]
-
 
 @app.command()
+@options.of_logs(PrepareOptions)
 def prepare(
     log: Annotated[
-        str, Argument(metavar="LOG", help="A Parquet or CSV file, a click in each row.")
+        list[str],
+        Argument(
+            metavar="LOG...", help="Files, folders, globs or addresses, or a name like tmall."
+        ),
     ],
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
     test: Annotated[str | None, Option(metavar="LOG", help="A given test split.")] = None,
-    task: Annotated[
-        str | None,
-        Option(metavar="session|collaborative", help="What it is for.", show_default="session"),
-    ] = None,
-    format: Annotated[
-        str | None, Option(metavar="sequences", help="The log has lines of `user item item ...`.")
-    ] = None,
-    session_col: Column = None,
-    user_col: Column = None,
-    item_col: Column = None,
-    time_col: Column = None,
-    rating_col: Column = None,
-    min_rating: Annotated[float | None, Option(help="Leave out rows with a lower rating.")] = None,
-    min_item_count: Annotated[int, Option(help="Leave out items with fewer clicks.")] = 1,
-    k_core: Annotated[
-        int | None, Option(help="Keep only users and items with this many interactions.")
-    ] = None,
-    drop_unknown: Annotated[
-        bool,
-        Option("--drop-unknown", help="Remove held-out clicks on unknown items: no misses."),
-    ] = False,
-    split: Annotated[
-        str | None,
-        Option(metavar="leave-one-out|time", help="For users.", show_default="leave-one-out"),
-    ] = None,
-    valid_fraction: Annotated[
-        float | None, Option(help="Share of the data before the test.", show_default="0.2")
-    ] = None,
-    test_fraction: Annotated[
-        float | None, Option(help="Share of all data, the latest.", show_default="0.2")
-    ] = None,
     json: options.Json = False,
+    **log_options: Any,
 ) -> None:
     """Turn a click log into a dataset, split by time."""
-    result = api.prepare(
-        log,
-        out,
-        test=test,
-        task=task,
-        format=format,
-        session_col=session_col,
-        user_col=user_col,
-        item_col=item_col,
-        time_col=time_col,
-        rating_col=rating_col,
-        min_rating=min_rating,
-        min_item_count=min_item_count,
-        k_core=k_core,
-        drop_unknown=drop_unknown,
-        split=split,
-        valid_fraction=valid_fraction,
-        test_fraction=test_fraction,
-    )
+    result = api.prepare(log[0] if len(log) == 1 else log, out, test=test, **log_options)
     show.result(result, show.dataset, as_json=json)
 
 
 @app.command()
+@options.of_logs(PrepareOptions)
 def train(
     model: options.ModelName,
     data: options.Data = None,
@@ -99,12 +55,14 @@ def train(
     workers: options.Workers = None,
     device: options.Device = "auto",
     json: options.Json = False,
+    **log_options: Any,
 ) -> None:
     """Train a model and score it. The same command again resumes."""
     try:
         result = api.train(
             model,
             data,
+            log_options=log_options,
             out=out,
             preset=preset,
             config=config,
@@ -119,20 +77,25 @@ def train(
 
 
 @app.command()
+@options.of_logs(LogOptions)
 def evaluate(
     run: options.RunFolder,
     data: Annotated[
-        str | None, Option(metavar="DATASET", help="By default, the one that the run trained on.")
+        str | None,
+        Option(metavar="DATASET|LOG", help="A log is scored whole. By default, the run's dataset."),
     ] = None,
     split: Annotated[str, Option(metavar="valid|test", help="The split to score.")] = "test",
     device: options.Device = "auto",
     json: options.Json = False,
+    **log_options: Any,
 ) -> None:
     """Score a run's model against the whole catalogue."""
-    show.result(api.evaluate(run, data, split=split, device=device), show.evaluation, as_json=json)
+    result = api.evaluate(run, data, log_options=log_options, split=split, device=device)
+    show.result(result, show.evaluation, as_json=json)
 
 
 @app.command()
+@options.of_logs(LogOptions)
 def recommend(
     run: options.RunFolder,
     items: Annotated[
@@ -140,8 +103,12 @@ def recommend(
         Option(metavar="A,B,C", help="A session's clicks or a new user's items, oldest first."),
     ] = None,
     user: Annotated[str | None, Option(metavar="U", help="A user of the training data.")] = None,
+    input: Annotated[
+        str | None, Option(metavar="LOG", help="Recommend for each session or user of this log.")
+    ] = None,
     output: Annotated[
-        str | None, Option(metavar="FILE", help="Write every user's list, as .parquet or .csv.")
+        str | None,
+        Option(metavar="FILE", help="A .parquet or .csv file for those lists, or for all users'."),
     ] = None,
     times: Annotated[
         list[str] | None, Option(metavar="T,T,T", help="The clicks' times: ISO 8601 or Unix time.")
@@ -149,12 +116,18 @@ def recommend(
     at: Annotated[str | None, Option(metavar="T", help="The time of the request.")] = None,
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
     json: options.Json = False,
+    **log_options: Any,
 ) -> None:
     """Recommend the next items of a session, or items for users."""
+    if output is None and input is not None:
+        raise InputError("--input needs --output, a .parquet or .csv file.")
+    if input is None and log_options:
+        raise InputError(f"--{next(iter(log_options)).replace('_', '-')} needs --input.")
     if output is not None:
         if any(option is not None for option in (items, user, times, at)):
-            raise InputError("--output writes every user's list, and takes only -k.")
-        show.result(api.load(run).recommend_all(output, k=k), show.lists, as_json=json)
+            raise InputError("--output takes none of --items, --user, --times and --at.")
+        lists = api.load(run).recommend_all(output, log=input, log_options=log_options, k=k)
+        show.result(lists, show.lists, as_json=json)
         return
     result = api.load(run).recommend(
         None if items is None else options.parse_list(items),
@@ -171,6 +144,7 @@ def recommend(
 
 
 @app.command()
+@options.of_logs(PrepareOptions)
 def bench(
     model: options.ModelName,
     data: options.Data = None,
@@ -185,11 +159,13 @@ def bench(
     seconds: Annotated[float, Option(min=0, max=3600, help="About how long to time.")] = 15,
     profile: Annotated[bool, Option("--profile", help="Also list the slowest operators.")] = False,
     json: options.Json = False,
+    **log_options: Any,
 ) -> None:
     """Time whole training steps, batch building included."""
     result = api.bench(
         model,
         data,
+        log_options=log_options,
         preset=preset,
         config=config,
         settings=options.parse_settings(settings),

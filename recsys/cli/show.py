@@ -29,11 +29,9 @@ def result(value: Result, layout: Callable[[Result], Lines], *, as_json: bool) -
 
 
 def dataset(value: Result) -> Lines:
-    columns = (f"{role} = {name or '(row order)'}" for role, name in value["columns"].items())
-    yield f"Columns: {', '.join(columns)}"
-    dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in value["dropped"].items() if n)
-    yield f"Rows: {value['rows']:,}. Dropped: {', '.join(dropped) or 'none'}."
-    yield ". ".join(f"{key.title()}: {value[key]:,}" for key in ("users", "items") if key in value)
+    from recsys.data.summary import describe  # It imports Arrow.
+
+    yield from describe(value)
     yield _table(
         ["Split", *(key.replace("_", " ").capitalize() for key in value["splits"]["train"])],
         ([name, *(f"{n:,}" for n in split.values())] for name, split in value["splits"].items()),
@@ -74,7 +72,10 @@ def recommendation(value: Result) -> Lines:
 
 
 def lists(value: Result) -> Lines:
-    yield f"Wrote {value['rows']:,} rows for {value['users']:,} users to {value['output']}"
+    owners = "users" if "users" in value else "sessions"
+    yield f"Wrote {value['rows']:,} rows for {value[owners]:,} {owners} to {value['output']}"
+    if value["skipped"]:
+        yield f"Skipped {value['skipped']:,} {owners} of whose items the model knows none."
 
 
 def benchmark(value: Result) -> Lines:

@@ -41,7 +41,9 @@ class Shard(BaseModel):
 
 class Split(BaseModel):
     shards: list[Shard]
-    unknown_targets: int
+    times: tuple[int, int] | None  # of the first and the last click
+    repeats: int = 0  # targets that their session already has
+    unknown_targets: int = 0
     unknown_users: int = 0  # examples of a user who is not in the training split
 
     @property
@@ -59,6 +61,7 @@ class Manifest(BaseModel):
     content_hash: str
     options: dict[str, Any]
     columns: dict[str, str | None]
+    gap: str | None  # that sessions were cut at
     rows: int
     dropped: dict[str, int]
     items: int
@@ -93,18 +96,6 @@ class Dataset:
 
     def has(self, split: SplitName) -> bool:
         return bool(self.manifest.splits[split].shards)
-
-    def summary(self) -> dict[str, Any]:
-        def counts(split: Split) -> dict[str, int]:
-            shared = {"examples": split.examples, "unknown_targets": split.unknown_targets}
-            if self.manifest.users is None:
-                return {"sessions": split.sequences, **shared}
-            return {"users": split.sequences, **shared, "unknown_users": split.unknown_users}
-
-        splits = {name: counts(split) for name, split in self.manifest.splits.items()}
-        facts = self.manifest.model_dump(include={"columns", "rows", "dropped", "items"})
-        facts |= self.vocabularies.sizes
-        return {"dataset": str(self.path), **facts, "splits": splits}
 
     @property
     def all_items(self) -> Vocabulary:

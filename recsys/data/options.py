@@ -1,59 +1,179 @@
-"""The options of `prepare`."""
+"""The options that turn a log into a dataset. The command line is generated from them."""
 
+import codecs
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from recsys.config import Config
-from recsys.errors import InputError
+from recsys.data.layouts import LAYOUTS, Layout
+from recsys.data.times import parse_duration, parse_time
+from recsys.errors import InputError, unknown
 
-_COLLABORATIVE = ("format", "user_col", "rating_col", "min_rating", "k_core", "split")
+_OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_length", "min_session_length")
+_OF_USERS = ("rating_col", "min_rating", "k_core", "split")
+OF_FILES = ("format", "encoding", "time_format")
+_OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats")
 
 
-class PrepareOptions(Config):
-    task: Literal["session", "collaborative"] = "session"
-    format: Literal["sequences"] | None = None
-    session_col: str | None = None
-    user_col: str | None = None
-    item_col: str | None = None
-    time_col: str | None = None
-    rating_col: str | None = None
-    min_rating: float | None = None
-    min_item_count: int = Field(1, ge=1, lt=2**63)
-    k_core: int = Field(1, ge=1, lt=2**63)
-    drop_unknown: bool = False
-    split: Literal["leave-one-out", "time"] = "leave-one-out"
-    valid_fraction: float = Field(0.2, ge=0, lt=1)
-    test_fraction: float = Field(0.2, ge=0, lt=1)
+def _format(name: Any) -> str:
+    if str(name) not in LAYOUTS:
+        raise unknown("format", str(name), LAYOUTS)
+    return str(name)
+
+
+def _encoding(name: Any) -> str:
+    try:
+        "".encode(str(name))
+        return codecs.lookup(str(name)).name
+    except (LookupError, UnicodeError):
+        raise InputError(f"Unknown encoding {name!r}. Give one like utf-8 or cp1251.") from None
+
+
+def _duration(value: Any) -> str:
+    text = f"{value.total_seconds()}s" if isinstance(value, timedelta) else str(value)
+    parse_duration(text)
+    return text
+
+
+def _time(value: Any) -> str:
+    parse_time(value)
+    return str(value)
+
+
+def _names(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
+
+
+Column = Annotated[str | None, Field(title="NAME|N", coerce_numbers_to_str=True)]
+Duration = Annotated[Annotated[str, BeforeValidator(_duration)] | None, Field(title="DURATION")]
+Moment = Annotated[Annotated[str, BeforeValidator(_time)] | None, Field(title="TIME")]
+Count = Annotated[int, Field(ge=1, lt=2**63)]
+
+
+class LogOptions(Config):
+    """What a log's clicks are. A field's title stands for its value in `--help`."""
+
+    format: Annotated[str, BeforeValidator(_format)] = Field(
+        "auto", title="NAME", description=f"A known layout: {', '.join(list(LAYOUTS)[1:])}."
+    )
+    encoding: Annotated[str, BeforeValidator(_encoding)] | None = Field(None, title="NAME")
+    """Of text that is not UTF-8, UTF-16 or Windows-1252."""
+    session_col: Column = None
+    """The sessions' column, by name or by position from 1."""
+    user_col: Column = None
+    """The users' column."""
+    item_col: Column = None
+    """The items' column."""
+    time_col: Column = None
+    """The times' column, or two as date+time."""
+    rating_col: Column = None
+    """The ratings' column."""
+    event_col: Column = None
+    """The event types' column."""
+    time_format: str | None = Field(None, title="PATTERN")
+    """Like '%d/%m/%Y %H:%M', or the unit of numbers: s, ms, us or ns."""
+    events: Annotated[list[str], BeforeValidator(_names)] | None = Field(None, title="A,B")
+    """Keep only these event types."""
+    min_rating: float | None = Field(None, title="R")
+    """Leave out rows with a lower rating."""
+    since: Moment = None
+    """Leave out rows before this time."""
+    until: Moment = None
+    """Leave out rows from this time on."""
+    gap: Duration = None
+    """A longer pause starts a user's next session. 30m in a log without sessions."""
+    drop_repeats: bool = False
+    """Leave out a click on the same item as the click before it."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Self:
-        """None is an option's default. Refuses an option that would have no effect."""
-        given = {key: value for key, value in values.items() if value is not None}
-        implied = {"task": "collaborative"} if given.get("format") == "sequences" else {}
-        options = cls.parse(implied | given)
-        for key, need in options._without_effect().items():
-            if key in given:
-                raise InputError(f"--{key.replace('_', '-')} needs {need}.")
-        return options
+    def given(cls, values: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The options that are set. None stands for an option's default."""
+        for key in values or {}:
+            if key not in cls.model_fields:
+                raise unknown("option", key, cls.model_fields)
+        return {key: value for key, value in (values or {}).items() if value is not None}
 
     @property
-    def owner(self) -> str:
-        """Whose clicks belong together."""
-        return "session" if self.task == "session" else "user"
+    def layout(self) -> Layout:
+        return LAYOUTS[self.format]
+
+    @property
+    def liked(self) -> str:
+        """SQL that is true for a row whose rating is high enough."""
+        return "true" if self.min_rating is None else f"rating >= {self.min_rating!r}::DOUBLE"
+
+
+class PrepareOptions(LogOptions):
+    """Also how the clicks are filtered and split."""
+
+    task: Literal["session", "collaborative"] = Field("session", title="NAME")
+    """session or collaborative. By default session, unless the format is one of ratings."""
+    min_item_count: Count = Field(1, title="N")
+    """Leave out items with fewer clicks."""
+    top_items: Count | None = Field(None, title="N")
+    """Keep only the most clicked items."""
+    min_session_length: Count = Field(2, ge=2, title="N")
+    """Leave out sessions with fewer clicks."""
+    max_length: Count | None = Field(None, ge=2, title="N")
+    """Keep only the first clicks of a longer session."""
+    k_core: Count = Field(1, title="N")
+    """Keep only users and items with this many interactions."""
+    drop_unknown: bool = False
+    """Remove held-out clicks on unknown items, instead of counting them as misses."""
+    split: Literal["leave-one-out", "time"] = Field("leave-one-out", title="NAME")
+    """For users: leave-one-out or time."""
+    valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")
+    """The share that validates, of the data before the test split."""
+    test_fraction: float = Field(0.2, ge=0, lt=1, title="F")
+    """The share that tests, of all data."""
+    valid_last: Duration = None
+    """In place of a fraction, validate on this much time before the test split."""
+    test_last: Duration = None
+    """In place of a fraction, test on this much time at the log's end."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any] | None) -> Self:
+        """Refuses an option that would have no effect."""
+        given = cls.given(values)
+        implied: dict[str, str] = {"task": LAYOUTS[_format(given.get("format", "auto"))].task}
+        if given.keys() & {"valid_last", "test_last"}:
+            implied["split"] = "time"
+        options = cls.parse(implied | given)
+        for key, need in options._without_effect().items():
+            if given.get(key, False) is not False:
+                raise InputError(f"--{key.replace('_', '-')} needs {need}.")
+        for split in ("valid", "test"):
+            if given.keys() >= {f"{split}_last", f"{split}_fraction"}:
+                raise InputError(f"Give --{split}-last or --{split}-fraction, not both.")
+        return options
 
     def _without_effect(self) -> dict[str, str]:
         """Options, and what each would need."""
-        if self.task == "session":
-            return dict.fromkeys(_COLLABORATIVE, "--task collaborative")
-        needs = {"session_col": "--task session"}
-        if self.format == "sequences":
-            of_columns = ("user_col", "item_col", "time_col", "min_rating")
-            needs |= dict.fromkeys(of_columns, "a log with columns, not --format sequences")
+        needs = {}
+        if self.events is None:
+            needs["event_col"] = "--events"
         if self.min_rating is None:
             needs["rating_col"] = "--min-rating"
-        for key in ("valid_fraction", "test_fraction"):
-            if self.split != "time" and getattr(self, key):
-                needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
-        return needs
+        if self.layout.lines != "rows":
+            keys = ("session_col", "user_col", "item_col", "time_col", "min_rating", "events")
+            needs |= dict.fromkeys(keys, f"a log with columns, not --format {self.format}")
+        if self.task == "session":
+            if self.session_col:
+                needs["user_col"] = "--task collaborative, or no --session-col"
+            return needs | dict.fromkeys(_OF_USERS, "--task collaborative")
+        if self.split != "time":
+            needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")
+            for key in ("valid_fraction", "test_fraction"):
+                if getattr(self, key):
+                    needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
+        return needs | dict.fromkeys(_OF_SESSIONS, "--task session")
+
+
+def for_later_logs(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a dataset's options, those that also say how to read the logs that follow it."""
+    keys = (*OF_FILES, *_OF_CLICKS)
+    return {key: stored[key] for key in keys if stored[key] != LogOptions.model_fields[key].default}

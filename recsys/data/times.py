@@ -1,49 +1,48 @@
-"""Times are stored as 64-bit microseconds since 1970."""
+"""Times and durations, as 64-bit microseconds. Times count from 1970, in UTC."""
 
 import math
-from collections.abc import Sequence
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
-import numpy as np
-
-from recsys.data.arrays import Ints
 from recsys.errors import InputError
 
 SECOND = 1_000_000
-YEAR = 31_556_952 * SECOND
 ACCEPTED = "ISO 8601 (2024-03-01T12:30:00Z) or Unix time, in seconds to nanoseconds"
+
+UNIX_UNITS = {"s": (1e6, 1e11), "ms": (1e3, 1e14), "us": (1.0, 1e17), "ns": (1e-3, 2.0**63)}
+"""Each unit's microseconds, and the size below which a number has it: dates of 1973 to 5138."""
 
 Time = str | int | float | datetime
 
-
-def microseconds_per_unit(largest: float) -> float:
-    """The unit of Unix times, from their size. Dates from 1973 to 5138 are never ambiguous."""
-    for limit, unit in ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0)):
-        if largest < limit:
-            return unit
-    return 1e-3
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-def parse_times(times: Sequence[Time]) -> Ints:
-    """Read a request's times by the rules of a log. A time without a zone is UTC."""
-    values = [_number_or_date(time) for time in times]
-    unit = microseconds_per_unit(max((abs(v) for v in values if isinstance(v, float)), default=0))
-    return np.array(
-        [round(v * unit if isinstance(v, float) else v.timestamp() * SECOND) for v in values],
-        dtype=np.int64,
-    )
-
-
-def _number_or_date(time: Time) -> float | datetime:
+def parse_time(time: Time) -> int:
+    """Read one time by the rules of a log. A time without a zone is UTC."""
     text = str(time).strip()
     try:
         number = float(text)
     except ValueError:
         number = math.nan
-    if abs(number) < 2**63:
-        return number
+    for microseconds, limit in UNIX_UNITS.values():
+        if abs(number) < limit:
+            return round(number * microseconds)
     try:
         date = datetime.fromisoformat(text)
     except ValueError:
         raise InputError(f"{text!r} is not a time. Use {ACCEPTED}.") from None
-    return date.replace(tzinfo=date.tzinfo or UTC)
+    return (date.replace(tzinfo=date.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def format_time(microseconds: int) -> str:
+    """ISO 8601, to the second. A year outside 1 to 9999 is shown as the nearest of those."""
+    seconds = min(max(microseconds // SECOND, -62_135_596_800), 253_402_300_799)
+    return (_EPOCH + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
+
+
+def parse_duration(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) ?(\w+)", text.strip())
+    if not found or found[2] not in _SECONDS or not float(found[1]):
+        raise InputError(f"{text!r} is not a duration. Write it like 90s, 30m, 6h, 1d or 2w.")
+    return round(float(found[1]) * _SECONDS[found[2]] * SECOND)

@@ -49,18 +49,16 @@ MODELS = (
 )
 
 
-def usual_task(name: str) -> str:
-    """The task of the first model with this name."""
-    for entry in MODELS:
-        if entry.name == name:
-            return entry.task
+def tasks_of(name: str) -> list[str]:
+    if tasks := [entry.task for entry in MODELS if entry.name == name]:
+        return tasks
     raise unknown("model", name, {entry.name for entry in MODELS})
 
 
 def find(task: str, name: str) -> "type[Model]":
     entries = {entry.name: entry for entry in MODELS if entry.task == task}
     if name not in entries:
-        other = usual_task(name)
+        other = tasks_of(name)[0]
         raise InputError(
             f"{name} is a {other} model, and this is a {task} dataset. Make one for it with "
             f"`recsys prepare --task {other}`."

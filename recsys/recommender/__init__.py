@@ -1,6 +1,6 @@
 """Recommend from a run folder, in the user's own ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypedDict
@@ -18,7 +18,8 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
 from recsys.evaluation.ranks import rows_at_a_time, top_scores
 from recsys.evaluation.users import hide
-from recsys.recommender.lists import SCHEMA, write_lists
+from recsys.recommender.lists import schema_for, write_lists
+from recsys.recommender.logs import Part, log_parts
 from recsys.recommender.sessions import session_request
 from recsys.training.run import Run
 
@@ -34,8 +35,8 @@ class Recommender:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._model, vocabularies = run.load_model()
-        self._items, self._users = vocabularies.items, vocabularies.users
+        self._model, self._vocabularies = run.load_model()
+        self._items, self._users = self._vocabularies.items, self._vocabularies.users
 
     def recommend(
         self,
@@ -64,9 +65,10 @@ class Recommender:
             raise InputError("A collaborative model takes no times: give the items oldest first.")
         request: Examples | Histories
         unknown: list[str] = []
+        disliked = None
         if items is None:
             numbers = _encode(self._known_users(), [str(user)], "user")
-            request = self._seen[numbers]
+            request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
             if isinstance(items, str):
                 raise InputError(f"Give the items as a list, such as [{items!r}].")
@@ -78,31 +80,52 @@ class Recommender:
             else:
                 own = np.array(list(dict.fromkeys(numbers[numbers != UNKNOWN])))
                 request = Histories(np.array([UNKNOWN]), np.array([0, len(own)]), own)
-        _, _, best, scores = self._best(request, k)
+        _, _, best, scores = self._best(request, disliked, k)
         return {
             "items": self._items.decode(best),
             "scores": scores.tolist(),
             "unknown_items": unknown,
         }
 
-    def recommend_all(self, output: files.PathLike, *, k: int = 20) -> dict[str, Any]:
-        """Write the `k` best items of every user whom a collaborative model trained on.
+    def recommend_all(
+        self,
+        output: files.PathLike,
+        *,
+        log: Any = None,
+        log_options: Mapping[str, Any] | None = None,
+        k: int = 20,
+    ) -> dict[str, Any]:
+        """Write the `k` best items for each session or user.
 
         Args:
-            output: A `.parquet` or `.csv` file, with `user`, `rank`, `item` and `score`.
-            k: How many items for each user.
+            output: A `.parquet` or `.csv` file, with `session` or `user`, `rank`, `item`, `score`.
+            log: Any log that `prepare` takes. By default, the users that the model trained on.
+            log_options: How to read the log, where that differs from the run's own.
+            k: How many items for each.
         """
         _check(k)
-        users, path = self._known_users(), files.local_path(output)
+        path, owner = files.local_path(output), "session" if self._users is None else "user"
+        if log is None:
+            parts: Iterable[Part] = [Part(self._known_users().ids, self._seen, self._disliked)]
+        else:
+            parts = log_parts(self._run, self._vocabularies, log, log_options)
+        counts, schema = {f"{owner}s": 0, "skipped": 0}, schema_for(owner)
+        size = rows_at_a_time(len(self._items), self._run.settings.eval.batch_size)
 
         def lists() -> Iterator[pa.Table]:
-            size = rows_at_a_time(len(self._items), self._run.settings.eval.batch_size)
-            for first in range(0, len(users), size):
-                row, place, best, scores = self._best(self._seen[first : first + size], k)
-                columns = users.ids.take(first + row), place + 1, self._items.ids.take(best), scores
-                yield pa.table(columns, schema=SCHEMA)
+            for ids, requests, disliked, skipped in parts:
+                counts[f"{owner}s"] += len(ids)
+                counts["skipped"] += skipped
+                for first in range(0, len(ids), size):
+                    own = slice(first, first + size)
+                    row, place, best, scores = self._best(
+                        requests[own], disliked and disliked[own], k
+                    )
+                    columns = ids.take(first + row), place + 1, self._items.ids.take(best), scores
+                    yield pa.table(columns, schema=schema)
 
-        return {"output": str(path), "users": len(users), "rows": write_lists(path, lists())}
+        rows = write_lists(path, schema, lists())
+        return {"output": str(path), **counts, "rows": rows}
 
     @cached_property
     def _seen(self) -> Histories:
@@ -115,18 +138,21 @@ class Recommender:
     def _known_users(self) -> Vocabulary:
         if self._users is None:
             raise InputError(
-                "A session model knows no users. Give a session's clicks with --items."
+                "A session model knows no users. Give a session's clicks with --items, or a log "
+                "of sessions with --input."
             )
         return self._users
 
     @torch.no_grad()
-    def _best(self, request: Examples | Histories, k: int) -> tuple[Ints, Ints, Ints, Any]:
+    def _best(
+        self, request: Examples | Histories, disliked: Histories | None, k: int
+    ) -> tuple[Ints, Ints, Ints, Any]:
         """Of each offer: its row of the request, its place in that row's list, item and score."""
         scores = self._model.score(self._model.collate(request))
         if isinstance(request, Histories):
             hide(scores, request)
-            if (request.users != UNKNOWN).all():
-                hide(scores, self._disliked[request.users])
+        if disliked is not None:
+            hide(scores, disliked)
         values, items = (part.numpy() for part in top_scores(scores, k))
         row, place = np.nonzero(values > -np.inf)
         return row, place, items[row, place], values[row, place]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from recsys.data.dataset import Dataset, SplitName
+from recsys.data.times import format_time
 from recsys.errors import InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
@@ -66,6 +67,12 @@ def evaluate_run(
     model, vocabularies = run.load_model()
     if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
+    span, last = dataset.manifest.splits[split].times, run.data.last_time
+    if dataset.manifest.content_hash != run.data.content_hash and span and last and span[0] < last:
+        observer.on_note(
+            f"Warning: this data starts at {format_time(span[0])}, and the model trained on clicks "
+            f"up to {format_time(last)}. Any that it trained on will flatter it."
+        )
     observer.on_note(f"Scoring the {split} split.")
     ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies)
     metrics = task.metrics(ranking)

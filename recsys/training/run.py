@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from recsys import files
 from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
+from recsys.data.options import OF_FILES, LogOptions, PrepareOptions, for_later_logs
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.models.base import Model
@@ -29,15 +30,12 @@ _RESULT = "result.json"
 _MAY_CHANGE = ("train.epochs", "train.max_steps")
 
 
-def runs_folder() -> Path:
-    return files.local_path(os.environ.get("RECSYS_RUNS") or "~/recsys-runs")
-
-
 def default_path(settings: Settings, dataset: Dataset) -> Path:
     """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
     values = settings.values() | {"train.max_steps": None}
     identity = json.dumps([values, dataset.manifest.content_hash], sort_keys=True)
-    return runs_folder() / f"{settings.name}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
+    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:10]
+    return files.runs_folder() / f"{settings.name}-{fingerprint}"
 
 
 class DataFacts(BaseModel):
@@ -47,6 +45,9 @@ class DataFacts(BaseModel):
     content_hash: str
     has_times: bool
     median_gap: float | None  # of sessions
+    last_time: int | None  # of the training split
+    columns: dict[str, str | None]
+    log_options: dict[str, Any]  # that a later log is read with
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class Run:
             content_hash=manifest.content_hash,
             has_times=manifest.has_times,
             median_gap=manifest.median_gap,
+            last_time=(manifest.splits["train"].times or (None, None))[1],
+            columns=manifest.columns,
+            log_options=for_later_logs(manifest.options),
         )
         return cls(path, settings, data)
 
@@ -128,6 +132,24 @@ class Run:
         lists = files.read_table(self.path / USERS)[kind].combine_chunks()
         items = lists.values.to_numpy().astype(np.int64)
         return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
+
+    def history(self) -> pa.Table | None:
+        """The items that a collaborative run's users have seen, as ids: (place, user, item)."""
+        if self.settings.task != "collaborative":
+            return None
+        seen = self.histories("seen")
+        users, items = (files.read_table(self.path / name)["id"] for name in (USERS, ITEMS))
+        place = np.arange(len(seen.items))
+        return pa.table(
+            {"place": place, "user": users.take(seen.rows), "item": items.take(seen.items)}
+        )
+
+    def log_options(self, given: Mapping[str, Any] | None) -> PrepareOptions:
+        """How to read a later log: as the run's own was read, unless `given` says otherwise."""
+        given, own = LogOptions.given(given), self.data.log_options
+        if "format" in given:
+            own = {key: value for key, value in own.items() if key not in OF_FILES}
+        return PrepareOptions.of(own | given | {"task": self.settings.task})
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         files.write_json(self.path / _RESULT, {"format_version": FORMAT_VERSION, **result})

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data import lanes, shards, splits
+from recsys.data import lanes
 from recsys.data.dataset import Dataset
 from tests.support import log_of, prepared
 
@@ -16,8 +16,8 @@ SESSIONS = [[f"{n}-{click}" for click in range(2 + n * n % 11)] for n in range(9
 def unique(tmp_path_factory):
     """Each target is another item. Five lanes of several row groups, read in several blocks."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(splits, "LANES", 5)
-        patch.setattr(shards, "ROW_GROUP_CLICKS", 20)
+        patch.setattr("recsys.data.preparation.sessions.LANES", 5)
+        patch.setattr("recsys.data.preparation.shards.ROW_GROUP_CLICKS", 20)
         patch.setattr(lanes, "_BLOCK_EXAMPLES", 50)
         folder = tmp_path_factory.mktemp("unique")
         yield prepared(folder, log_of(*SESSIONS), valid_fraction=0, test_fraction=0)

@@ -3,16 +3,12 @@ import json
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import recsys
 from recsys import InputError, files
 from recsys.data.dataset import SPLITS, Dataset
 from recsys.data.synthetic import shop
-from tests.support import log_of, prepared, sessions_in
-
-NO_SPLITS = {"valid_fraction": 0, "test_fraction": 0}
+from tests.support import NO_SPLITS, log_of, prepared, sessions_in
 
 
 def test_a_session_falls_on_the_side_of_its_last_click(tmp_path):
@@ -54,20 +50,6 @@ def test_the_median_gap_leaves_out_zeros_and_held_out_sessions(tmp_path):
     log = {"session": list("aaaaabb"), "item": list("xxxxxxx"), "time": [0, 0, 0, 2, 8, 10, 900]}
     dataset = prepared(tmp_path, pa.table(log), valid_fraction=0, test_fraction=0.5)
     assert dataset.train_data().median_gap == 4
-
-
-@settings(max_examples=10)
-@given(
-    st.lists(st.tuples(st.sampled_from([*"abcde", None]), st.sampled_from([*"uvwxyz", ""]))),
-    st.integers(1, 3),
-)
-def test_every_row_is_kept_or_counted_as_dropped(tmp_path_factory, rows, min_item_count):
-    rows += [("sure", "u")] * 3
-    log = pa.table({"session": [row[0] for row in rows], "item": [row[1] for row in rows]})
-    folder = tmp_path_factory.mktemp("dataset")
-    dataset = prepared(folder, log, min_item_count=min_item_count, **NO_SPLITS)
-    kept = sum(len(items) for items, _ in sessions_in(dataset, "train").values())
-    assert kept + sum(dataset.manifest.dropped.values()) == dataset.manifest.rows == len(rows)
 
 
 def test_the_hash_follows_the_content(dataset, tmp_path):

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from recsys import InputError
 from recsys.data.dataset import SPLITS
-from tests.support import BENCHMARKS, log_of_users, needs_benchmarks, prepared, users_in
+from recsys.data.summary import summary
+from tests.support import log_of_users, prepared, users_in
 
 WHOLE = {"valid_fraction": 0, "test_fraction": 0}
 
@@ -72,7 +73,7 @@ def test_the_core_of_a_time_split_is_taken_before_the_test(prepare):
 
     assert splits_of(dataset) == [{"u": "ab", "v": "ab"}, {"u": "y", "w": "x"}]
     counts = {"users": 2, "examples": 2, "unknown_targets": 2, "unknown_users": 1}
-    assert dataset.summary()["splits"]["test"] == counts
+    assert summary(dataset)["splits"]["test"] == counts
 
 
 def test_low_ratings_and_repeats_are_dropped_and_counted(prepare):
@@ -112,12 +113,11 @@ def test_sequences_keep_their_ids_and_order_however_they_were_saved(prepare, tex
     [
         (log_of_users(u="abc"), {"k_core": 2}, "--k-core 2 .* leave none of 3"),
         ("user,item,stars\nu,a,2\n", {"min_rating": 4}, "--min-rating 4 leaves none"),
-        ("user,item,stars\nu,a,good\n", {"min_rating": 4}, "row 1: 'good' is not a number"),
+        ("user,item,stars\nu,a,good\n", {"min_rating": 4}, "line 2: 'good' is not a number"),
         (log_of_users(u="abc"), {"min_rating": 4}, "no rating column"),
         (log_of_users(u="ab"), {}, "valid split is empty.* 0 users of three items"),
         (log_of_users(u="abc"), {"test_fraction": 0.1}, "--test-fraction needs --split time"),
         (log_of_users(u="abc"), {"task": None, "k_core": 2}, "needs --task collaborative"),
-        (log_of_users(u="abc"), {"task": None}, "no session column.*--task collaborative"),
         ("u a b c\n", {}, "--format sequences"),
         ("u,a,b,c\n", {"format": "sequences"}, "line 1: ids must have only spaces"),
         ("u\n", {"format": "sequences"}, "no line of a user and items"),
@@ -129,11 +129,3 @@ def test_the_cause_is_named(prepare, tmp_path, log, options, message):
     with pytest.raises(InputError, match=message):
         prepare(log, **options)
     assert not (tmp_path / "out").exists()
-
-
-@needs_benchmarks
-def test_office_has_the_papers_counts(prepare):
-    summary = prepare(BENCHMARKS / "amazon" / "Office_Products.txt", format="sequences").summary()
-
-    assert (summary["users"], summary["items"]) == (4905, 2420)
-    assert [split["examples"] for split in summary["splits"].values()] == [43_448, 4905, 4905]

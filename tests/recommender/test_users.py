@@ -98,7 +98,7 @@ def test_a_user_with_every_item_gets_an_empty_list_and_a_note(cli, tiny):
         ([], "either items"),
         (["--user", "1", "--items", "a"], "either items"),
         (["--user", "1", "--at", "1700000000"], "takes no times"),
-        (["--user", "1", "--output", "top.csv"], "takes only -k"),
+        (["--user", "1", "--output", "top.csv"], "takes none of"),
         (["--output", "top.txt"], ".parquet or .csv"),
     ],
 )

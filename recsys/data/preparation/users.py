@@ -1,51 +1,50 @@
 """Filter users' interactions, split them, and number the users and the items."""
 
-from functools import partial
-
-import duckdb
-
+from recsys.data.database import Database
+from recsys.data.logs.read import Clicks
 from recsys.data.options import PrepareOptions
-from recsys.data.splits import Outcome, check_splits, count_rows
+from recsys.data.preparation.splits import check_splits, time_split
 from recsys.errors import InputError
 
 
-def split_users(
-    db: duckdb.DuckDBPyConnection, options: PrepareOptions, *, given_test: bool
-) -> Outcome:
-    """Turn the view `clicks` (is_test, row, user, item, time, maybe rating) into tables.
+def split_users(db: Database, clicks: Clicks, options: PrepareOptions, given: set[str]) -> None:
+    """Turn the `clicks` into the tables for writing.
 
-    They are `items` (number, id, count), `users` (number, id), `disliked` (user, item) and `dealt`
-    (split, user, item, time, row), in which `split` is a position in `SPLITS`.
+    They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
+    item) and `dealt` (split, user, item, time, row), in which `split` is a position in `SPLITS`.
     """
-    count = partial(count_rows, db)
-    liked = "true" if options.min_rating is None else f"rating >= {options.min_rating!r}::DOUBLE"
-    db.execute(
-        f"""CREATE VIEW whole AS FROM clicks WHERE COLUMNS(*) IS NOT NULL;
-        CREATE VIEW liked AS FROM whole WHERE {liked};
+    if options.split == "time" and not clicks.has_times:
+        raise InputError("--split time needs times, and the log has no time column.")
+    given_test, liked = "test" in given, options.liked
+    db.run(
+        f"""CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks;
         -- A pair counts from its first time: a held-out repeat would be masked as seen.
-        CREATE TABLE pairs AS FROM liked
+        CREATE TABLE pairs AS FROM whole WHERE {liked}
         QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
     )
-    rows, whole, liked_rows, pairs = map(count, ("clicks", "whole", "liked", "pairs"))
+    rated = clicks.kept
+    clicks.keep(db.count(f"whole WHERE {liked}"), "low_rating")
+    if rated and not clicks.kept:
+        raise InputError(f"--min-rating {options.min_rating:g} leaves none of {rated:,} rows.")
+    clicks.keep(pairs := db.count("pairs"), "repeated_pair")
+
     if options.split == "time" and not given_test:  # The test's rows must have no say in the core.
-        db.execute(
-            f"""UPDATE pairs SET is_test = true WHERE row IN (
-                SELECT row FROM pairs ORDER BY time DESC, row DESC
-                LIMIT {round(pairs * options.test_fraction)}
-            )"""
+        _, before_test = time_split(db, "pairs", options, given_test=False)
+        db.run(
+            f"""UPDATE pairs SET is_test = true
+            WHERE row IN (SELECT row FROM pairs ORDER BY time, row OFFSET {before_test})"""
         )
-    _keep_core(db, options.k_core, max(options.k_core, options.min_item_count))
-    core = count("pairs")
-    if liked_rows < whole and not liked_rows:
-        raise InputError(f"--min-rating {options.min_rating:g} leaves none of {whole:,} rows.")
-    if pairs and not count("pairs WHERE NOT is_test"):
+    before_core = db.count("pairs WHERE NOT is_test")
+    _keep_core(db, options)
+    clicks.keep(db.count("pairs"), "rare_user_or_item")
+    if before_core and not db.count("pairs WHERE NOT is_test"):
         raise InputError(
             f"--k-core {options.k_core} and --min-item-count {options.min_item_count} leave none "
             f"of {pairs:,} interactions. Lower them."
         )
 
     # Leave-one-out has no moment before the test split, so its catalogue is the whole log's.
-    db.execute(
+    db.run(
         f"""CREATE TABLE placed AS SELECT *, {_split(db, options, given_test)} AS split FROM pairs;
 
         CREATE TABLE items AS SELECT item AS id, bool_or(NOT is_test) AS known,
@@ -65,34 +64,31 @@ def split_users(
         FROM whole JOIN users ON whole.user = users.id JOIN items ON whole.item = items.id
         WHERE NOT ({liked}) AND users.known AND items.known"""
     )
-    dropped = {
-        "missing_value": rows - whole,
-        "low_rating": whole - liked_rows,
-        "repeated_pair": liked_rows - pairs,
-        "rare_user_or_item": pairs - core,
-        "unknown_user_or_item": core - count("dealt"),
-    }
-    outcome = Outcome(rows, dropped, count("items WHERE known"), count("users WHERE known"))
-    several = count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
-    check_splits(db, outcome, options, given_test, f"{several:,} users of three items or more")
-    return outcome
+    clicks.keep(db.count("dealt"), "unknown_user_or_item")
+    several = db.count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
+    check_splits(db, clicks, options, given, f"{several:,} users of three items or more")
 
 
-def _keep_core(db: duckdb.DuckDBPyConnection, of_user: int, of_item: int) -> None:
+def _keep_core(db: Database, options: PrepareOptions) -> None:
     """Removing a user can make an item rare, and the reverse, so this repeats."""
+    own = "FROM pairs WHERE NOT is_test"
+    if options.top_items:
+        top = f"SELECT item {own} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {options.top_items}"
+        db.run(f"DELETE {own} AND item NOT IN ({top})")
+    least = {"user": options.k_core, "item": max(options.k_core, options.min_item_count)}
     rare = " OR ".join(
-        f"{key} IN (SELECT {key} FROM pairs WHERE NOT is_test GROUP BY 1 HAVING count(*) < {least})"
-        for key, least in (("user", of_user), ("item", of_item))
+        f"{key} IN (SELECT {key} {own} GROUP BY 1 HAVING count(*) < {count})"
+        for key, count in least.items()
     )
-    while db.execute(f"DELETE FROM pairs WHERE NOT is_test AND ({rare})").fetchall()[0][0]:
+    while db.value(f"DELETE {own} AND ({rare})"):
         pass
 
 
-def _split(db: duckdb.DuckDBPyConnection, options: PrepareOptions, given_test: bool) -> str:
+def _split(db: Database, options: PrepareOptions, given_test: bool) -> str:
     """An SQL expression for the split of each row of `pairs`."""
     if options.split == "time":
-        rows = count_rows(db, "pairs WHERE NOT is_test")
-        train = rows - round(rows * options.valid_fraction)
+        rest = options.model_copy(update={"test_last": None})
+        train, _ = time_split(db, "pairs", rest, given_test=True)
         age = "row_number() OVER (ORDER BY is_test, time, row)"
         return f"({age} > {train})::TINYINT + is_test::TINYINT"
     tests = int(options.test_fraction > 0 and not given_test)

@@ -1,0 +1,59 @@
+"""The layouts of well-known logs, which `--format` names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: tuple[str, ...] = ()
+    """The names of the columns, for a file that has no header."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A role's column, where the usual names would not find it."""
+    marks: tuple[str, ...] = ()
+    """A log that has all of these columns, in lower case, needs no `--format`."""
+    lines: Literal["rows", "users", "sessions"] = "rows"
+    """What a line is: a row of a table, a user and then items, or a session's items."""
+    quoted: bool = True
+    no_user: str | None = None
+    """The user id that stands for none."""
+    task: Literal["session", "collaborative"] = "session"
+    gap: str = "30m"
+    """The pause that ends a session, in a log that has only users."""
+
+
+LAYOUTS = {
+    "auto": Layout(),
+    "yoochoose": Layout(header=("session", "time", "item", "category")),
+    "diginetica": Layout(
+        columns={"session": "sessionId", "time": "eventdate+timeframe"},
+        marks=("timeframe", "eventdate"),
+        no_user="NA",
+    ),
+    "retailrocket": Layout(header=("timestamp", "visitorid", "event", "itemid", "transactionid")),
+    "otto": Layout(
+        columns={"user": "session", "item": "aid", "event": "type"}, marks=("aid", "ts", "type")
+    ),
+    "gowalla": Layout(
+        header=("user", "check-in time", "latitude", "longitude", "location id"),
+        columns={"item": "location id", "time": "check-in time"},
+        gap="1d",
+    ),
+    "lastfm": Layout(
+        header=("user", "time", "artist id", "artist name", "track id", "track name"),
+        columns={"item": "artist id"},
+        quoted=False,
+        gap="8h",
+    ),
+    "movielens": Layout(header=("user", "item", "rating", "time"), task="collaborative"),
+    "amazon-ratings": Layout(header=("item", "user", "rating", "time"), task="collaborative"),
+    "amazon-reviews": Layout(
+        columns={"time": "unixReviewTime"},
+        marks=("reviewerid", "asin", "unixreviewtime"),
+        task="collaborative",
+    ),
+    "session-rec": Layout(columns={"time": "Time"}, marks=("sessionid", "itemid", "time")),
+    "gng-ode": Layout(lines="sessions"),
+    "sequences": Layout(lines="users", task="collaborative"),
+}

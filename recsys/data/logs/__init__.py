@@ -1,0 +1,1 @@
+"""From a user's files and frames to a DuckDB table of clicks."""

@@ -1,0 +1,161 @@
+"""Find which of a log's columns has each role."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from recsys.data.layouts import LAYOUTS, Layout
+from recsys.data.logs.source import Field, Source
+from recsys.data.options import PrepareOptions
+from recsys.errors import InputError
+
+# Compared in lower case, without spaces or punctuation.
+_USUAL_NAMES = {
+    "session": """session sessionid sessionkey sid visitid usersession invoice invoiceno""",
+    "user": """user userid uid customer customerid visitor visitorid reviewerid userpseudoid""",
+    "item": """item itemid iid product productid sku movieid asin stockcode articleid""",
+    "time": """time timestamp ts datetime date eventtime eventtimestamp eventdate clickedat
+        createdat orderdate invoicedate""",
+    "rating": """rating stars overall""",
+    "event": """event eventtype eventname action behavior behaviortype""",
+}
+_USUAL = {role: frozenset(names.split()) for role, names in _USUAL_NAMES.items()}
+_PARTITION_TIMES = frozenset(("dt", "ds", "day"))
+
+
+@dataclass(frozen=True)
+class Columns:
+    layout: Layout
+    fields: dict[str, list[Field]]
+    """Of each role that the log has. A time may take two: a date, and the time within it."""
+
+    @property
+    def owner(self) -> str:
+        """Whose clicks belong together."""
+        return "session" if "session" in self.fields else "user"
+
+    @property
+    def names(self) -> dict[str, str | None]:
+        named = {role: "+".join(f.name for f in fields) for role, fields in self.fields.items()}
+        return {**named, "time": named.get("time")}
+
+
+@dataclass(frozen=True)
+class ColumnFinder:
+    options: PrepareOptions
+    earlier: Mapping[str, str | None]
+    """The columns of the log that a model trained on. They go before the usual names."""
+
+    @property
+    def layout(self) -> Layout:
+        return self.options.layout
+
+    def roles_named(self, cells: list[str]) -> int:
+        """For how many roles these cells have a name."""
+        names = {spelling for cell in cells for spelling in _spellings(cell)}
+        return sum(bool(names & known) for known in self._known_names)
+
+    def find(self, source: Source) -> Columns:
+        options, layout = self.options, self.layout
+        if options.format == "auto":
+            leaves = {field.name.lower().rpartition(".")[2] for field in source.fields}
+            marked = (each for each in LAYOUTS.values() if each.marks and leaves >= set(each.marks))
+            layout = next(marked, layout)
+        roles = [self._owner(source, layout), "item", "time"]
+        roles += ["rating"] * (options.min_rating is not None) + ["event"] * bool(options.events)
+        fields = {role: found for role in roles if (found := self._find(source, layout, role))}
+        for role in roles:
+            if role not in fields and role != "time":
+                raise _problem(source, role, f"has no {role} column")
+        used = [field for found in fields.values() for field in found]
+        for field in used:
+            if used.count(field) > 1:
+                raise InputError(f"The column {field.name!r} of {source.name} has two roles.")
+        return Columns(layout, fields)
+
+    def _owner(self, source: Source, layout: Layout) -> str:
+        options = self.options
+        if options.task == "collaborative" or options.user_col:
+            return "user"
+        if options.session_col or "session" in layout.columns:
+            return "session"
+        roles = ("user", "session") if options.gap else ("session", "user")
+        return next((role for role in roles if self._find(source, layout, role)), "session")
+
+    def _find(self, source: Source, layout: Layout, role: str) -> list[Field]:
+        if (given := self._given(role)) is not None:
+            if found := _named(source, role, given):
+                return found
+            raise _problem(source, role, f"has no column {given!r}")
+        for name in (self.earlier.get(role), layout.columns.get(role)):
+            if name and (found := _named(source, role, name)):
+                return found
+        fitting = [
+            field
+            for field in source.fields
+            if _spellings(field.name) & _USUAL[role]
+            or (role == "time" and field.is_partition and field.name in _PARTITION_TIMES)
+        ]
+        if role == "time":  # Of year=2024/month=3/day=1, the day is no date.
+            fitting = [f for f in fitting if f.name != "day" or not _named(source, role, "month")]
+        return _only(source, role, fitting)
+
+    def _given(self, role: str) -> str | None:
+        return getattr(self.options, f"{role}_col")
+
+    @cached_property
+    def _known_names(self) -> list[frozenset[str]]:
+        def others(role: str) -> set[str]:
+            names = (self._given(role), self.earlier.get(role), self.layout.columns.get(role))
+            return {_plain(name) for name in names if name and not name.isdecimal()}
+
+        return [usual | others(role) for role, usual in _USUAL.items()]
+
+
+def _named(source: Source, role: str, name: str) -> list[Field]:
+    for fitting in (
+        [field for field in source.fields if field.name == name],
+        [field for field in source.fields if _plain(name) in _spellings(field.name)],
+    ):
+        if fitting:
+            return _only(source, role, fitting)
+    if name.isdecimal() and 1 <= int(name) <= len(source.fields):
+        return [source.fields[int(name) - 1]]
+    if role == "time" and name.count("+") == 1:
+        parts = [_named(source, role, part) for part in name.split("+")]
+        return parts[0] + parts[1] if all(parts) else []
+    return []
+
+
+def _only(source: Source, role: str, fitting: list[Field]) -> list[Field]:
+    """A folder's name counts only where the file has no such column."""
+    fitting = [field for field in fitting if not field.is_partition] or fitting
+    if len(fitting) > 1:
+        listed = ", ".join(field.name for field in fitting)
+        raise _problem(source, role, f"has several possible {role} columns ({listed})")
+    return fitting
+
+
+def _problem(source: Source, role: str, problem: str) -> InputError:
+    names = source.first_row or [field.name for field in source.fields]
+    listed = ", ".join(repr(name[:60]) for name in names[:100])
+    has = "It has no known header, and its first row is" if source.first_row else "Its columns are"
+    advice = f"Give the {role} column's name, or its position from 1, with --{role}-col"
+    if role == "time":
+        advice += ", or a date and a time of day as in --time-col date+time"
+    elif role == "session":
+        advice += ", or the user column's with --user-col"
+    if source.first_row:
+        advice += ". Or name its layout, as in --format yoochoose or --format sequences"
+    return InputError(f"{source.name} {problem}. {has}: {listed}. {advice}.")
+
+
+def _spellings(name: str) -> set[str]:
+    """`clicks.item_id` is also `item_id`, and so is RecBole's `item_id:token`."""
+    name = re.sub(r":(token|float)$", "", name.strip())
+    return {_plain(name), _plain(name.rpartition(".")[2])} - {""}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

@@ -1,0 +1,1 @@
+"""From a table of clicks to a dataset folder."""

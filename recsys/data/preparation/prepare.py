@@ -1,0 +1,118 @@
+"""Turn a log into a dataset folder."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyarrow as pa
+
+from recsys import files
+from recsys.data.database import Database, database
+from recsys.data.dataset import CONTENT_PREFIX, MANIFEST, Dataset, Manifest
+from recsys.data.logs.locations import Log
+from recsys.data.logs.read import Clicks, read_clicks
+from recsys.data.options import PrepareOptions
+from recsys.data.preparation.sessions import split_sessions
+from recsys.data.preparation.shards import write_interactions, write_sessions
+from recsys.data.preparation.users import split_users
+from recsys.errors import InputError
+
+_STAGES = {
+    "session": (split_sessions, write_sessions),
+    "collaborative": (split_users, write_interactions),
+}
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> Dataset:
+    """Write the dataset. An earlier one at `out` stays whole until the new manifest is there."""
+    _check_is_ours(out)
+    with database() as db:
+        clicks = read_clicks(db, log, test, options)
+        if test is None:
+            return _write(db, clicks, options, {"train"}, out)
+        shared = """(FROM clicks WHERE is_test) SEMI JOIN (FROM clicks WHERE NOT is_test)
+            USING (owner, item, time)"""
+        if rows := db.count(shared):
+            _log.warning("Warning: %d rows of the test log are in the training log too.", rows)
+        return _write(db, clicks, options, {"train", "test"}, out)
+
+
+def prepare_test(
+    log: Log,
+    out: Path,
+    options: PrepareOptions,
+    earlier: Mapping[str, str | None],
+    history: pa.Table | None,
+) -> Dataset:
+    """Write a dataset that tests on all of `log`.
+
+    `earlier` has the columns of a model's own log. `history` has its users' items (place, user,
+    item), which become the training split.
+    """
+    with database() as db:
+        clicks = read_clicks(db, None, log, options, earlier)
+        if history is not None:
+            db.connection.register("history", history)
+            rating = f", {options.min_rating!r}::DOUBLE" * (options.min_rating is not None)
+            db.run(
+                f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
+                UNION ALL SELECT false, -1 - place, user, item, place{rating} FROM history"""
+            )
+            clicks.rows += len(history)
+        whole = options.model_copy(update={"valid_fraction": 0})
+        dataset = _write(db, clicks, whole, {"test"}, out)
+    dataset.manifest.rows -= len(history or ())  # Only the log's rows are reported.
+    return dataset
+
+
+def _write(
+    db: Database, clicks: Clicks, options: PrepareOptions, given: set[str], out: Path
+) -> Dataset:
+    split, write = _STAGES[options.task]
+    split(db, clicks, options, given)
+    stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
+    with files.writing_to(out):
+        content = files.partial_path(out)
+        try:
+            content.mkdir()
+            manifest = Manifest(
+                task=options.task,
+                options=stored,
+                columns=clicks.columns.names,
+                gap=clicks.gap,
+                rows=clicks.rows,
+                dropped=clicks.dropped,
+                **write(db, content, has_times=clicks.has_times)._asdict(),
+            )
+            _publish(content, out, manifest)
+        finally:
+            shutil.rmtree(content, ignore_errors=True)
+    return Dataset(out, manifest)
+
+
+def _is_content(path: Path) -> bool:
+    return path.is_dir() and (
+        files.is_scratch(path) or path.match(CONTENT_PREFIX + "[0-9a-f]" * 16)
+    )
+
+
+def _check_is_ours(out: Path) -> None:
+    if (out / MANIFEST).exists():
+        Dataset.open(out)
+    elif out.is_file() or not all(files.is_scratch(p) or _is_content(p) for p in out.glob("*")):
+        raise InputError(f"{out} exists and is not a dataset. Choose another --out.")
+
+
+def _publish(content: Path, out: Path, manifest: Manifest) -> None:
+    final = out / manifest.content_folder
+    final.mkdir(exist_ok=True)
+    for file in list(content.iterdir()):
+        file.replace(final / file.name)
+    files.sync(final)
+    files.write_json(out / MANIFEST, manifest.model_dump())
+    for path in list(out.iterdir()):
+        if path != final and _is_content(path):
+            shutil.rmtree(path)

@@ -1,0 +1,85 @@
+"""Filter sessions, split them by time, number the items and deal the sessions to shards."""
+
+from recsys.data.database import Database
+from recsys.data.logs.read import Clicks
+from recsys.data.logs.sessions import IN_ORDER, form_sessions, replace_clicks
+from recsys.data.options import PrepareOptions
+from recsys.data.preparation.splits import check_splits, time_split
+
+LANES = 64
+"""The most shards that a split has, and so the most workers that training can keep busy."""
+
+
+def split_sessions(db: Database, clicks: Clicks, options: PrepareOptions, given: set[str]) -> None:
+    """Turn the `clicks` into the tables for writing.
+
+    They are `items` (number, id, count, known), `sessions` (split, shard, slot, id) and `dealt`
+    (split, shard, slot, item, time, row), in which `split` is a position in `SPLITS`.
+    """
+    form_sessions(db, clicks, options)
+    if options.max_length:
+        early = f"row_number() OVER {IN_ORDER} <= {options.max_length}"
+        replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
+        clicks.keep(db.count("clicks"), "beyond_max_length")
+    db.run(
+        f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
+        FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})"""
+    )
+    sessions = db.count("ends WHERE NOT is_test")
+    train, before_test = time_split(db, "ends", options, given_test="test" in given)
+    db.run(
+        f"""CREATE TABLE sessions AS
+        SELECT is_test, split, owner AS id,
+            (slot % {LANES})::TINYINT AS shard, slot::INTEGER AS slot
+        FROM (
+            -- Hash order makes every row group a random sample of its split.
+            SELECT *, row_number() OVER (PARTITION BY split ORDER BY md5_number(owner)) - 1 AS slot
+            FROM (
+                SELECT is_test, owner, row_number() OVER (ORDER BY is_test, time, row) AS age,
+                    (age > {train})::TINYINT + (age > {before_test})::TINYINT AS split
+                FROM ends
+            )
+        ) ORDER BY split, shard, slot;
+        DROP TABLE ends;
+
+        CREATE TABLE dealt AS SELECT split, shard, slot, item, time, row
+        FROM clicks JOIN sessions ON clicks.is_test = sessions.is_test AND owner = id
+        ORDER BY split, shard;
+        DROP VIEW clicks; DROP TABLE log;
+
+        CREATE TABLE items AS SELECT item AS id, count,
+            before_test >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
+                AS known,
+            (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
+        FROM (
+            SELECT item, count(*) FILTER (split < 2) AS before_test,
+                count(*) FILTER (split = 0) AS count,
+                row_number() OVER (ORDER BY before_test DESC, item) AS popularity
+            FROM dealt GROUP BY item
+        )"""
+    )
+    clicks.keep(db.count("dealt"), "short_session")
+    _drop_unknown(db, clicks, options, given_test="test" in given)
+    content = f"{sessions:,} sessions of {options.min_session_length} clicks or more"
+    check_splits(db, clicks, options, given, content)
+
+
+def _drop_unknown(
+    db: Database, clicks: Clicks, options: PrepareOptions, *, given_test: bool
+) -> None:
+    """That can bring two clicks on one item together, and can leave a session too short."""
+
+    def drop(rows: str, reason: str) -> int:
+        deleted = db.value(f"DELETE FROM dealt WHERE {rows}")
+        clicks.keep(clicks.kept - deleted, reason)
+        return deleted
+
+    unknown = "item IN (SELECT id FROM items WHERE NOT known)"
+    if not drop(f"(split = 0 OR {options.drop_unknown}) AND {unknown}", "rare_or_unknown_item"):
+        return
+    if options.drop_repeats:
+        before = "lag(item) OVER (PARTITION BY split, slot ORDER BY time, row)"
+        drop(f"row IN (SELECT row FROM dealt QUALIFY item = {before})", "immediate_repeat")
+    least = f"if(split = 2 AND {given_test}, 2, {options.min_session_length})"
+    short = f"SELECT split, slot FROM dealt GROUP BY ALL HAVING count(*) < {least}"
+    drop(f"(split, slot) IN ({short})", "short_session")

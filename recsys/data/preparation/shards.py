@@ -1,0 +1,154 @@
+"""Write the tables that `sessions` or `users` made as Parquet files."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys import files
+from recsys.data.arrays import Ints, ranges
+from recsys.data.database import Database
+from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.times import SECOND
+
+ROW_GROUP_CLICKS = 16_384
+"""A row group is the window within which a lane shuffles, and all of it that memory holds."""
+
+_GAPS = 65_536  # of each shard, for the median
+
+
+class Written(NamedTuple):
+    content_hash: str  # of the values, not of Parquet's bytes
+    splits: dict[SplitName, Split]
+    items: int
+    users: int | None = None
+    median_gap: float | None = None
+
+
+def write_sessions(db: Database, folder: Path, *, has_times: bool) -> Written:
+    writer = _SessionWriter(db, folder, has_times)
+    splits = {name: writer.write_split(name) for name in SPLITS}
+    return Written(writer.content_hash, splits, writer.items, median_gap=writer.median_gap)
+
+
+def write_interactions(db: Database, folder: Path, *, has_times: bool) -> Written:
+    """Every worker holds the whole graph, so a split is one shard."""
+    writer, splits = _Writer(db, folder, has_times), {}
+    known_users = db.count("users WHERE known")
+    writer.write_query(USERS, "SELECT id FROM users ORDER BY number")
+    if db.count("disliked"):
+        writer.write_query(DISLIKED, "FROM disliked ORDER BY ALL")
+    for number, name in enumerate(SPLITS):
+        own, file = f"FROM dealt WHERE split = {number}", f"{name}-00.parquet"
+        split = splits[name] = writer.new_split(number)
+        [(rows, users, split.unknown_targets, split.unknown_users)] = db.rows(
+            f"""SELECT count(*), count(DISTINCT user), count(*) FILTER (item >= {writer.items}),
+                count(*) FILTER (user >= {known_users}) {own}"""
+        )
+        if rows:
+            writer.write_query(file, f"SELECT user, item {own} ORDER BY user, time, row")
+            split.shards.append(Shard(file=file, sequences=users, row_groups=[rows]))
+    return Written(writer.content_hash, splits, writer.items, known_users)
+
+
+class _Writer:
+    def __init__(self, db: Database, folder: Path, has_times: bool) -> None:
+        self._db, self._folder, self._has_times = db, folder, has_times
+        self.items = db.count("items WHERE known")
+        self._hash = hashlib.sha256(str(self.items).encode())
+        self.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
+
+    @property
+    def content_hash(self) -> str:
+        return self._hash.hexdigest()
+
+    def new_split(self, number: int) -> Split:
+        [span] = self._db.rows(f"SELECT min(time), max(time) FROM dealt WHERE split = {number}")
+        return Split(shards=[], times=span if self._has_times and None not in span else None)
+
+    def write_query(self, file: str, query: str) -> None:
+        table = self._db.table(query)
+        self._hash.update(f"{file} {len(table)}".encode())
+        for column in table.columns:
+            numbers = pa.types.is_integer(column.type)
+            self._hash.update(
+                column.to_numpy().tobytes() if numbers else json.dumps(column.to_pylist()).encode()
+            )
+        with files.replacing(self._folder / file) as path:
+            pq.write_table(table, path, row_group_size=len(table), write_page_checksum=True)
+
+
+class _SessionWriter(_Writer):
+    def __init__(self, db: Database, folder: Path, has_times: bool) -> None:
+        super().__init__(db, folder, has_times)
+        self._gaps: list[Ints] = [np.zeros(0, np.int64)]
+
+    @property
+    def median_gap(self) -> float:
+        """In seconds, of the training split's gaps other than zero. A large split is sampled."""
+        gaps = np.concatenate(self._gaps)
+        return float(np.median(gaps)) / SECOND if len(gaps) else 1.0
+
+    def write_split(self, name: SplitName) -> Split:
+        number = SPLITS.index(name)
+        split = self.new_split(number)
+        shards = f"SELECT DISTINCT shard FROM dealt WHERE split = {number} ORDER BY 1"
+        for (shard,) in self._db.rows(shards):
+            ids, sessions = self._sessions(number, shard)
+            _, targets = sessions.targets()
+            split.unknown_targets += int((sessions.items[targets] >= self.items).sum())
+            split.repeats += int(sessions.repeats().sum())
+            if name == "train":
+                gaps = sessions.times[targets] - sessions.times[targets - 1]
+                self._gaps.append(gaps[gaps > 0][:_GAPS].copy())
+            split.shards.append(self._write_shard(f"{name}-{shard:02}.parquet", ids, sessions))
+        return split
+
+    def _sessions(self, split: int, shard: int) -> tuple[pa.Array, Sessions]:
+        own = f"WHERE split = {split} AND shard = {shard}"
+        clicks = self._db.table(
+            f"""SELECT slot, number, time FROM dealt JOIN items ON item = id {own}
+            ORDER BY slot, time, row"""
+        )
+        slot, items, times = (column.to_numpy() for column in clicks.columns)
+        starts = np.flatnonzero(np.diff(slot, prepend=-1))
+        offsets = np.append(starts, len(clicks))
+        named = self._db.table(f"SELECT slot, id FROM sessions {own} ORDER BY slot")
+        ids = named["id"].take(np.searchsorted(named["slot"].to_numpy(), slot[starts]))
+        if not self._has_times:
+            times = ranges(0 * starts, np.diff(offsets))[1] * SECOND
+        self._hash.update(json.dumps([split, shard, ids.to_pylist()]).encode())
+        for values in (offsets, items, times):
+            self._hash.update(values.tobytes())
+        return ids, Sessions(offsets, items, times)
+
+    def _write_shard(self, file: str, ids: pa.Array, sessions: Sessions) -> Shard:
+        offsets = sessions.offsets
+        table = pa.table(
+            {
+                "session": ids,
+                "items": pa.ListArray.from_arrays(offsets, sessions.items),
+                "times": pa.ListArray.from_arrays(offsets, sessions.times),
+            }
+        )
+        firsts = np.flatnonzero(np.diff(offsets[:-1] // ROW_GROUP_CLICKS, prepend=-1))
+        bounds = np.append(firsts, len(table))
+        with (
+            files.replacing(self._folder / file) as path,
+            pq.ParquetWriter(
+                path,
+                table.schema,
+                compression="zstd",
+                use_dictionary=False,
+                write_page_checksum=True,
+            ) as writer,
+        ):
+            for first, count in zip(firsts, np.diff(bounds), strict=True):
+                writer.write_table(table.slice(first, count))
+        examples = np.diff(offsets[bounds]) - np.diff(bounds)
+        return Shard(file=file, sequences=len(table), row_groups=examples.tolist())

@@ -1,0 +1,52 @@
+"""What the splitting of sessions and of users' interactions share."""
+
+from recsys.data.database import Database
+from recsys.data.dataset import SPLITS
+from recsys.data.logs.read import Clicks
+from recsys.data.options import PrepareOptions
+from recsys.data.times import parse_duration
+from recsys.errors import InputError
+
+
+def time_split(
+    db: Database, table: str, options: PrepareOptions, *, given_test: bool
+) -> tuple[int, int]:
+    """How many of the oldest rows of `table` (is_test, time) train, and how many don't test."""
+    own = f"{table} WHERE NOT is_test"
+    rows, end = db.count(own), None
+
+    def before_the_last(duration: str) -> tuple[int, int]:
+        oldest = f"(SELECT time FROM {own} ORDER BY time LIMIT {rows})"
+        last = end or db.value(f"SELECT coalesce(max(time), 0) FROM {oldest}")
+        start = last - parse_duration(duration)
+        return db.count(f"{own} AND time <= {start}"), start
+
+    if options.test_last:
+        rows, end = before_the_last(options.test_last)
+    elif not given_test:
+        rows -= round(rows * options.test_fraction)
+    if options.valid_last:
+        return before_the_last(options.valid_last)[0], rows
+    return rows - round(rows * options.valid_fraction), rows
+
+
+def check_splits(
+    db: Database, clicks: Clicks, options: PrepareOptions, given: set[str], content: str
+) -> None:
+    """Refuse a split that is asked for and has no row in `dealt`.
+
+    `given` has "train" and "test" for the logs that were given, and `content` describes them.
+    """
+    wanted = ("train" in given, options.valid_fraction, "test" in given or options.test_fraction)
+    for number, name in enumerate(SPLITS):
+        if wanted[number] and not db.count(f"(FROM dealt WHERE split = {number} LIMIT 1)"):
+            reasons = ", ".join(f"{n:,} for {why}" for why, n in clicks.dropped.items() if n)
+            advice = ""
+            if durations := [s for s in SPLITS[1:] if getattr(options, f"{s}_last")]:
+                advice = f" Change {' or '.join(f'--{split}-last' for split in durations)}."
+            elif name != "train" and name not in given:
+                advice = f" Change --{name}-fraction: 0 means no such split."
+            raise InputError(
+                f"The {name} split is empty. The log has {clicks.rows:,} rows and {content}. "
+                f"Rows dropped: {reasons or 'none'}.{advice}"
+            )

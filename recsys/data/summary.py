@@ -1,0 +1,50 @@
+"""What `prepare` made of a log: as JSON, and in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from recsys.data.dataset import Dataset, Split
+from recsys.data.times import format_time
+
+
+def summary(dataset: Dataset) -> dict[str, Any]:
+    manifest, splits = dataset.manifest, dataset.manifest.splits.values()
+
+    def counts(split: Split) -> dict[str, int]:
+        shared = {"examples": split.examples, "unknown_targets": split.unknown_targets}
+        if manifest.users is None:
+            return {"sessions": split.sequences, **shared}
+        return {"users": split.sequences, **shared, "unknown_users": split.unknown_users}
+
+    times = [time for split in splits for time in split.times or ()]
+    facts = manifest.model_dump(include={"task", "columns", "gap", "rows", "dropped", "items"})
+    facts["kept"] = manifest.rows - sum(manifest.dropped.values())
+    facts["time_range"] = [format_time(min(times)), format_time(max(times))] if times else None
+    if manifest.users is None:
+        facts["repeat_share"] = sum(s.repeats for s in splits) / sum(s.examples for s in splits)
+    else:
+        repeats = manifest.dropped["repeated_pair"]
+        facts |= {"users": manifest.users, "repeat_share": repeats / (repeats + facts["kept"])}
+    by_split = {name: counts(split) for name, split in manifest.splits.items()}
+    return {"dataset": str(dataset.path), **facts, "splits": by_split}
+
+
+def describe(facts: Mapping[str, Any]) -> Iterator[str]:
+    """The lines for a `summary`, but for its splits."""
+    yield from describe_rows(facts)
+    if facts["time_range"]:
+        yield "Times: {} to {}".format(*facts["time_range"])
+    sizes = [f"{key.title()}: {facts[key]:,}" for key in ("users", "items") if key in facts]
+    yield ". ".join([*sizes, f"Repeats: {facts['repeat_share']:.1%}."])
+
+
+def describe_rows(facts: Mapping[str, Any]) -> Iterator[str]:
+    columns = (f"{role} = {name or '(row order)'}" for role, name in facts["columns"].items())
+    yield f"Columns: {', '.join(columns)}"
+    if facts["gap"]:
+        yield f"Sessions: a pause of more than {facts['gap']} starts a new one (--gap)."
+    dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in facts["dropped"].items() if n)
+    yield (
+        f"Rows: {facts['rows']:,}. Kept: {facts['kept']:,}. "
+        f"Dropped: {', '.join(dropped) or 'none'}."
+    )

@@ -1,0 +1,39 @@
+"""The data that a finished run is scored on."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from recsys.data.dataset import Dataset
+from recsys.data.options import LogOptions
+from recsys.data.sources import open_dataset
+from recsys.data.summary import describe_rows, summary
+from recsys.errors import InputError
+from recsys.training.run import Run
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def dataset_to_score(run: Run, data: Any, given: Mapping[str, Any] | None) -> Iterator[Dataset]:
+    """The run's own dataset, another one, or a passing one whose test split is a whole log."""
+    if data is None:
+        for key in LogOptions.given(given):
+            raise InputError(f"--{key.replace('_', '-')} needs a log, given with --data.")
+        yield run.dataset()
+    elif dataset := open_dataset(data, given):
+        yield dataset
+    else:
+        from recsys.data.logs.locations import find_log
+        from recsys.data.preparation.prepare import prepare_test
+
+        options, history = run.log_options(given), run.history()
+        with TemporaryDirectory(prefix="recsys-") as folder:
+            log = find_log(data, options.layout)
+            dataset = prepare_test(log, Path(folder), options, run.data.columns, history)
+            lines = describe_rows(summary(dataset))
+            _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
+            yield dataset
