@@ -3,8 +3,9 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,6 +107,16 @@ def read_table(path: Path) -> "pa.Table":
 
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
         return file.read()
+
+
+@contextmanager
+def parquet_parts(path: Path) -> "Iterator[Callable[[pa.Table], None]]":
+    """Yield a function that appends a table to the file, which is there once the block ends."""
+    import pyarrow.parquet as pq
+
+    with replacing(path) as partial, ExitStack() as stack:
+        opened = cache(lambda schema: stack.enter_context(pq.ParquetWriter(partial, schema)))
+        yield lambda table: opened(table.schema).write_table(table)
 
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:

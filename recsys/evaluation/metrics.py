@@ -1,11 +1,10 @@
-"""Metrics of a ranking, as fractions."""
+"""Metrics of a ranking, as fractions. Sums are exact, so no order of examples changes a digit."""
 
 import math
+from collections import Counter
+from collections.abc import Callable
 
-import numpy as np
-
-from recsys.data.arrays import Ints
-from recsys.evaluation.ranks import CUTOFFS, MISS, Ranking
+from recsys.evaluation.ranks import CUTOFFS, MISS, Ranking, Tally
 
 Metrics = dict[str, float]
 
@@ -19,17 +18,20 @@ SELECTING = {
 """The metrics of each task that can select a model."""
 
 
-def accuracy(ranks: Ints, prefix: str = "") -> Metrics:
-    """Means come from integer counts, so the order of the examples can't change a digit."""
-    if not len(ranks):
-        return {}
-    places = np.arange(1, max(CUTOFFS) + 1)
-    counts = np.bincount(ranks[ranks <= places[-1]], minlength=len(places) + 1)[1:]
-    gains = {"hr": np.ones(len(places)), "mrr": 1 / places, "ndcg": 1 / np.log2(places + 1)}
+_GAINS: dict[str, Callable[[int], float]] = {
+    "hr": lambda rank: 1,
+    "mrr": lambda rank: 1 / rank,
+    "ndcg": lambda rank: 1 / math.log2(rank + 1),
+}
+
+
+def accuracy(tally: Tally, prefix: str = "") -> Metrics:
     return {
-        f"{prefix}{name}@{k}": float((counts[:k] * gain[:k]).sum() / len(ranks))
-        for name, gain in gains.items()
+        f"{prefix}{name}@{k}": math.fsum(n * gain(rank) for _, rank, n in _hits(tally, k))
+        / tally.total()
+        for name, gain in _GAINS.items()
         for k in CUTOFFS
+        if tally
     }
 
 
@@ -40,28 +42,34 @@ def coverage(ranking: Ranking) -> Metrics:
 
 def session_metrics(ranking: Ranking) -> Metrics:
     """Over all targets, and apart for those that repeat an item of their session and new ones."""
-    ranks = ranking.examples["rank"].fill_null(MISS).to_numpy()
-    repeat = ranking.examples["repeat"].to_numpy()
+    repeats = Counter({key: n for key, n in ranking.tally.items() if key[0]})
     return {
-        **accuracy(ranks),
+        **accuracy(ranking.tally),
         **coverage(ranking),
-        "repeat_share": float(repeat.mean()),
-        **accuracy(ranks[repeat], "repeat/"),
-        **accuracy(ranks[~repeat], "new/"),
+        "repeat_share": repeats.total() / ranking.tally.total(),
+        **accuracy(repeats, "repeat/"),
+        **accuracy(ranking.tally - repeats, "new/"),
     }
 
 
 def user_metrics(ranking: Ranking) -> Metrics:
-    """Means over users, each of whom may have several targets. The sums are exact."""
-    ranks = ranking.examples["rank"].fill_null(MISS).to_numpy()
-    user = ranking.examples["user"].combine_chunks().dictionary_encode().indices.to_numpy()
-    targets, metrics = np.bincount(user), {}
-    gains = 1 / np.log2(np.arange(max(CUTOFFS)) + 2)
-    for name in ("recall", "ndcg"):
-        for k in CUTOFFS:
-            hit = (ranks != MISS) & (ranks <= k)
-            of_user = targets[user[hit]]
-            ideal = gains.cumsum()[np.minimum(of_user, k) - 1]
-            shares = 1 / of_user if name == "recall" else gains[ranks[hit] - 1] / ideal
-            metrics[f"{name}@{k}"] = math.fsum(shares) / len(targets)
-    return metrics | coverage(ranking)
+    """Means over users, each of whom may have several targets."""
+    tally, gain = ranking.tally, _GAINS["ndcg"]
+    users = round(math.fsum(n / targets for (targets, _), n in tally.items()))
+    shares: dict[str, Callable[[int, int, int], float]] = {
+        "recall": lambda targets, rank, k: 1 / targets,
+        "ndcg": lambda targets, rank, k: gain(rank) / sum(map(gain, range(1, min(targets, k) + 1))),
+    }
+    return {
+        f"{name}@{k}": math.fsum(
+            n * share(targets, rank, k) for targets, rank, n in _hits(tally, k)
+        )
+        / users
+        for name, share in shares.items()
+        for k in CUTOFFS
+    } | coverage(ranking)
+
+
+def _hits(tally: Tally, k: int) -> list[tuple[int, int, int]]:
+    """The group, the rank and the number of examples, for ranks within `k`."""
+    return [(group, rank, n) for (group, rank), n in tally.items() if rank != MISS and rank <= k]

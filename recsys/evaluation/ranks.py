@@ -1,6 +1,7 @@
 """From scores to ranks. Ties count against the model."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,19 +21,34 @@ _BLOCK = 64
 _MAX_SCORES = 2**25  # in one batch: 128 MB
 
 
+Tally = Counter[tuple[int, int]]
+"""The number of examples of each group and rank. A rank beyond the cutoffs counts as `MISS`."""
+
+Record = Callable[[pa.Table | None], None]
+"""Takes a row for each example just ranked, or None. Every worker calls it equally often."""
+
+
+def tally(groups: Ints, ranks: Ints) -> Tally:
+    return Counter(
+        zip(groups.tolist(), np.where(ranks > _DEPTH, MISS, ranks).tolist(), strict=True)
+    )
+
+
 @dataclass(frozen=True)
 class Ranking:
-    examples: pa.Table  # a row for each, with at least `rank`, which is null for a miss
+    """All that metrics need, in memory that doesn't grow with the examples."""
+
+    tally: Tally
     best_rank: Ints  # [items], each item's best rank in any example, where within the cutoffs
     unscored: dict[str, int]  # examples that are misses whatever the model, by reason
 
     def counts(self) -> dict[str, int]:
-        return {"examples": len(self.examples), **self.unscored}
+        return {"examples": self.tally.total(), **self.unscored}
 
     @classmethod
     def join(cls, parts: Sequence["Ranking"]) -> "Ranking":
         return cls(
-            examples=pa.concat_tables(part.examples for part in parts),
+            tally=sum((part.tally for part in parts), Counter()),
             best_rank=np.minimum.reduce([part.best_rank for part in parts]),
             unscored={key: sum(part.unscored[key] for part in parts) for key in parts[0].unscored},
         )

@@ -13,7 +13,7 @@ from recsys.data.arrays import UNKNOWN, ranges
 from recsys.data.dataset import SPLITS, Dataset, SplitName
 from recsys.data.histories import Histories
 from recsys.data.vocabulary import Vocabularies
-from recsys.evaluation.ranks import MISS, Ranker, Ranking, rows_at_a_time
+from recsys.evaluation.ranks import MISS, Ranker, Ranking, Record, rows_at_a_time, tally
 
 
 def hide(scores: Tensor, seen: Histories) -> Tensor:
@@ -33,8 +33,9 @@ def rank_users(
     max_examples: int | None,
     rank: int,
     workers: int,
-) -> Ranking | None:
-    """Rank this worker's users, if it has any. `vocabularies` are those of `score`.
+    record: Record | None = None,
+) -> Ranking:
+    """Rank this worker's users, grouped by their number of targets. `vocabularies` are `score`'s.
 
     A model sees the training split alone. The test split also hides the validation items. With
     `max_examples`, only a fixed random sample of the users is ranked.
@@ -45,8 +46,7 @@ def rank_users(
     if max_examples is not None and max_examples < len(targets.items):
         wanted = math.ceil(len(users) * max_examples / len(targets.items))
         users = np.sort(np.random.default_rng(0).choice(users, wanted, replace=False))
-    if not len(users := users[rank::workers]):
-        return None
+    users = users[rank::workers]
 
     numbers = vocabularies.items.translate(dataset.all_items)
     seen = dataset.histories(*SPLITS[: SPLITS.index(split)])[users].renumbered(numbers)
@@ -62,11 +62,13 @@ def rank_users(
         index = scorable[start : start + batch_size]
         row, place = ranges(targets.offsets[index], targets.offsets[index + 1])
         ranks[place] = ranker(hide(score(given[index]), seen[index]), target[place], row)
-    table = {
-        "user": ids.ids.take(users[targets.rows]),
-        "item": dataset.all_items.ids.take(targets.items),
-        "rank": pa.array(ranks, pa.int32(), mask=ranks == MISS),
-    }
+    if record:
+        table = {
+            "user": ids.ids.take(users[targets.rows]),
+            "item": dataset.all_items.ids.take(targets.items),
+            "rank": pa.array(ranks, pa.int32(), mask=ranks == MISS),
+        }
+        record(pa.table(table) if len(users) else None)
     unknown_users = len(target) - int(targets.lengths[scorable].sum())
     counts = {"unknown_targets": int((target == UNKNOWN).sum()), "unknown_users": unknown_users}
-    return Ranking(pa.table(table), ranker.best_rank, counts)
+    return Ranking(tally(targets.lengths[targets.rows], ranks), ranker.best_rank, counts)

@@ -1,11 +1,13 @@
 """What each worker does with a run folder: train it to its end, or score its model."""
 
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from recsys import files
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.times import format_time
 from recsys.errors import InputError
@@ -91,9 +93,9 @@ def _score(
     scores: dict[str, Any] = {"valid": valid, "test": None, "test_counts": None, "baselines": {}}
     if dataset.has("test"):
         observer.on_note("Scoring the test split.")
-        ranking = task.rank(model, "test")
-        if task.group.leads:
-            run.write_table("ranks-test.parquet", ranking.examples)
+        ranks = files.parquet_parts(run.path / "ranks-test.parquet")
+        with ranks if task.group.leads else nullcontext(lambda _: None) as write:
+            ranking = task.rank(model, "test", write=write)
         scores |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
         for name in task.baselines:
             if name != run.settings.name:

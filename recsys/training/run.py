@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from recsys import files
@@ -114,7 +113,7 @@ class Run:
             "data": self.data.model_dump(mode="json"),
         }
         files.write_json(self.path / _CONFIG, config)
-        self.write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
+        self._write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
         if users := dataset.vocabularies.users:
             known = dataset.vocabulary.translate(dataset.all_items)
             columns = {"id": users.ids}
@@ -125,7 +124,7 @@ class Run:
                 own = every[: len(users)].renumbered(known)
                 items = pa.array(own.items, pa.int32())
                 columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
-            self.write_table(USERS, pa.table(columns))
+            self._write_table(USERS, pa.table(columns))
 
     def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
         """Each user's items in any split of the run's dataset, or those with too low a rating."""
@@ -155,9 +154,9 @@ class Run:
         files.write_json(self.path / _RESULT, {"format_version": FORMAT_VERSION, **result})
         return {"run": str(self.path), **result}
 
-    def write_table(self, name: str, table: pa.Table) -> None:
-        with files.replacing(self.path / name) as partial:
-            pq.write_table(table, partial)
+    def _write_table(self, name: str, table: pa.Table) -> None:
+        with files.parquet_parts(self.path / name) as write:
+            write(table)
 
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from recsys.data import lanes
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
 
 class Task(ABC):
     baselines: ClassVar[tuple[str, ...]]
-    rank_part: ClassVar[Callable[..., Ranking | None]]  # ranks this worker's examples
+    rank_part: ClassVar[Callable[..., Ranking]]  # ranks this worker's examples
 
     def __init__(self, dataset: Dataset, settings: Settings, group: Group) -> None:
         self.dataset, self.settings, self.group = dataset, settings, group
@@ -56,8 +57,18 @@ class Task(ABC):
         *,
         max_examples: int | None = None,
         vocabularies: Vocabularies | None = None,
+        write: Callable[[pa.Table], None] | None = None,
     ) -> Ranking:
-        """Rank a split, in fp32. `vocabularies` are the model's, if they are not the dataset's."""
+        """Rank a split, in fp32. `vocabularies` are the model's, if they are not the dataset's.
+
+        `write` is given every worker's examples with their ranks, a part at a time.
+        """
+
+        def record(own: pa.Table | None) -> None:
+            for table in self.group.gather(own):
+                if write and table is not None:
+                    write(table)
+
         model.eval()
         with torch.no_grad():
             part = type(self).rank_part(
@@ -69,8 +80,9 @@ class Task(ABC):
                 max_examples=max_examples,
                 rank=self.group.rank,
                 workers=self.group.size,
+                record=record if write else None,
             )
-        return Ranking.join([part for part in self.group.gather(part) if part is not None])
+        return Ranking.join(self.group.gather(part))
 
     def new_model(self, settings: Settings | None = None) -> Model:
         """A fitted model with its initial weights, which are the same on every worker."""

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from recsys.data.arrays import UNKNOWN
 from recsys.errors import DivergedError
 from recsys.evaluation.metrics import accuracy
-from recsys.evaluation.ranks import MISS, Ranker, top_scores
+from recsys.evaluation.ranks import MISS, Ranker, tally, top_scores
 
 
 @given(st.integers(0, 99), st.sampled_from([1, 15, 300, 6001]), st.sampled_from([3, 10**6]))
@@ -22,7 +22,7 @@ def test_ranks_and_coverage_agree_with_the_definition(seed, items, levels):
 
 def test_a_model_that_gives_every_item_one_score_hits_nothing():
     ranker = Ranker(100)
-    assert accuracy(ranker(torch.zeros(3, 100), np.arange(3)))["hr@20"] == 0
+    assert accuracy(tally(np.zeros(3), ranker(torch.zeros(3, 100), np.arange(3))))["hr@20"] == 0
     assert ranker.best_rank.min() > 20
 
 
@@ -40,7 +40,7 @@ def test_a_nan_score_is_an_error(items, column):
 
 
 def test_metrics():
-    assert accuracy(np.array([1, 3, 15, 21, MISS])) == pytest.approx(
+    assert accuracy(tally(np.zeros(5), np.array([1, 3, 15, 21, MISS]))) == pytest.approx(
         {
             **{"hr@10": 2 / 5, "mrr@10": (1 + 1 / 3) / 5, "ndcg@10": (1 + 1 / 2) / 5},
             **{"hr@20": 3 / 5, "mrr@20": (1 + 1 / 3 + 1 / 15) / 5, "ndcg@20": 1.75 / 5},

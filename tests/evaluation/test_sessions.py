@@ -48,7 +48,9 @@ def test_the_batch_size_changes_no_metric(trained, dataset):
 
 
 def test_a_sample_is_whole_sessions(trained, dataset):
-    sample = rank(trained, dataset, {}, max_examples=50)[1].examples["session"].to_pylist()
+    parts = []
+    rank(trained, dataset, {}, max_examples=50, write=parts.append)
+    sample = [id_ for part in parts for id_ in part["session"].to_pylist()]
     sessions = sessions_in(dataset, "test")
     assert len(set(sample)) < len(sessions)
     assert all(sample.count(id_) == len(sessions[id_][0]) - 1 for id_ in sample)

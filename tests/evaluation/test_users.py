@@ -56,7 +56,7 @@ def test_one_score_for_all_items_hits_nothing(by_time):
 
 def test_batches_and_workers_change_no_digit(by_time):
     table = np.random.default_rng(0).random((by_time.manifest.users, by_time.manifest.items))
-    parts = [rank(by_time, table, rank=n, workers=3, batch_size=1) for n in range(3)]
+    parts = [rank(by_time, table, rank=n, workers=64, batch_size=1) for n in range(64)]
 
     assert user_metrics(parts[0].join(parts)) == user_metrics(rank(by_time, table))
 
