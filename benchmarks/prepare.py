@@ -6,6 +6,7 @@ python benchmarks/prepare.py 5_000_000 50_000_000
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ITEMS = 10_000
+MEMORY_CAP = 4 * 10**9
+SPLITS = ("--valid-fraction", 0.02, "--test-fraction", 0.02)
 TRAINING = ("--set", "train.max_steps=500", "--set", "model.dim=32")
 
 _BLOCK = 1_000_000
@@ -56,12 +59,13 @@ def main() -> None:
     parser.add_argument("clicks", type=int, nargs="+")
     parser.add_argument("--no-training", action="store_true")
     options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))  # Commands inherit it.
     for clicks in options.clicks:
         with TemporaryDirectory() as folder:
             log, data, run = (Path(folder, name) for name in ("log.parquet", "data", "run"))
             with get_context("spawn").Pool(1) as pool:  # A child's peak starts at its parent's.
                 pool.apply(write_log, (log, clicks))
-            seconds, peak = measure("prepare", log, "--out", data)
+            seconds, peak = measure("prepare", log, "--out", data, *SPLITS)
             figures = {"clicks": clicks, "seconds": round(seconds, 1), "peak_rss_mb": peak}
             figures["rows_per_second"] = round(clicks / seconds)
             if not options.no_training:

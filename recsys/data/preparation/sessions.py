@@ -13,8 +13,9 @@ LANES = 64
 def split_sessions(db: Database, clicks: Clicks, options: PrepareOptions, given: set[str]) -> None:
     """Turn the `clicks` into the tables for writing.
 
-    They are `items` (number, id, count, known), `sessions` (split, shard, slot, id) and `dealt`
-    (split, shard, slot, item, time, row), in which `split` is a position in `SPLITS`.
+    They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
+    `dealt` (split, shard, slot, item, time, row). `split` is a position in `SPLITS`, and `item`
+    counts the ids in no order, because sorting numbers is much faster than sorting text.
     """
     form_sessions(db, clicks, options)
     if options.max_length:
@@ -42,20 +43,26 @@ def split_sessions(db: Database, clicks: Clicks, options: PrepareOptions, given:
         ) ORDER BY split, shard, slot;
         DROP TABLE ends;
 
-        CREATE TABLE dealt AS SELECT split, shard, slot, item, time, row
-        FROM clicks JOIN sessions ON clicks.is_test = sessions.is_test AND owner = id
+        CREATE TABLE codes AS SELECT item AS id, (row_number() OVER () - 1)::INTEGER AS item
+        FROM (SELECT DISTINCT item FROM clicks);
+
+        CREATE TABLE dealt AS SELECT split, shard, slot, codes.item, time, row
+        FROM clicks JOIN codes ON clicks.item = codes.id
+            JOIN sessions ON clicks.is_test = sessions.is_test AND owner = sessions.id
         ORDER BY split, shard;
         DROP VIEW clicks; DROP TABLE log;
 
-        CREATE TABLE items AS SELECT item AS id, count,
+        CREATE TABLE items AS SELECT item, id, count,
             before_test >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
                 AS known,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
         FROM (
-            SELECT item, count(*) FILTER (split < 2) AS before_test,
-                count(*) FILTER (split = 0) AS count,
-                row_number() OVER (ORDER BY before_test DESC, item) AS popularity
-            FROM dealt GROUP BY item
+            SELECT *, row_number() OVER (ORDER BY before_test DESC, id) AS popularity
+            FROM codes JOIN (
+                SELECT item, count(*) FILTER (split < 2) AS before_test,
+                    count(*) FILTER (split = 0) AS count
+                FROM dealt GROUP BY item
+            ) USING (item)
         )"""
     )
     clicks.keep(db.count("dealt"), "short_session")
@@ -74,7 +81,7 @@ def _drop_unknown(
         clicks.keep(clicks.kept - deleted, reason)
         return deleted
 
-    unknown = "item IN (SELECT id FROM items WHERE NOT known)"
+    unknown = "item IN (SELECT item FROM items WHERE NOT known)"
     if not drop(f"(split = 0 OR {options.drop_unknown}) AND {unknown}", "rare_or_unknown_item"):
         return
     if options.drop_repeats:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +88,8 @@ class _SessionWriter(_Writer):
     def __init__(self, db: Database, folder: Path, has_times: bool) -> None:
         super().__init__(db, folder, has_times)
         self._gaps: list[Ints] = [np.zeros(0, np.int64)]
+        numbers = db.table("SELECT number FROM codes LEFT JOIN items USING (item) ORDER BY item")
+        self._numbers = numbers["number"].fill_null(0).to_numpy()
 
     @property
     def median_gap(self) -> float:
@@ -98,24 +101,33 @@ class _SessionWriter(_Writer):
         number = SPLITS.index(name)
         split = self.new_split(number)
         shards = f"SELECT DISTINCT shard FROM dealt WHERE split = {number} ORDER BY 1"
-        for (shard,) in self._db.rows(shards):
-            ids, sessions = self._sessions(number, shard)
-            _, targets = sessions.targets()
-            split.unknown_targets += int((sessions.items[targets] >= self.items).sum())
-            split.repeats += int(sessions.repeats().sum())
-            if name == "train":
-                gaps = sessions.times[targets] - sessions.times[targets - 1]
-                self._gaps.append(gaps[gaps > 0][:_GAPS].copy())
-            split.shards.append(self._write_shard(f"{name}-{shard:02}.parquet", ids, sessions))
+        writes: list[Future[Shard]] = []
+        with ThreadPoolExecutor(1) as pool:  # It writes one shard while the next is fetched.
+            for (shard,) in self._db.rows(shards):
+                ids, sessions = self._sessions(number, shard)
+                self._count(name, split, sessions)
+                if writes:
+                    writes[-1].result()
+                file = f"{name}-{shard:02}.parquet"
+                writes.append(pool.submit(self._write_shard, file, ids, sessions))
+        split.shards = [write.result() for write in writes]
         return split
+
+    def _count(self, name: SplitName, split: Split, sessions: Sessions) -> None:
+        _, targets = sessions.targets()
+        split.unknown_targets += int((sessions.items[targets] >= self.items).sum())
+        split.repeats += int(sessions.repeats().sum())
+        if name == "train":
+            gaps = sessions.times[targets] - sessions.times[targets - 1]
+            self._gaps.append(gaps[gaps > 0][:_GAPS].copy())
 
     def _sessions(self, split: int, shard: int) -> tuple[pa.Array, Sessions]:
         own = f"WHERE split = {split} AND shard = {shard}"
         clicks = self._db.table(
-            f"""SELECT slot, number, time FROM dealt JOIN items ON item = id {own}
-            ORDER BY slot, time, row"""
+            f"SELECT slot, item, time FROM dealt {own} ORDER BY slot, time, row"
         )
-        slot, items, times = (column.to_numpy() for column in clicks.columns)
+        slot, codes, times = (column.to_numpy() for column in clicks.columns)
+        items = self._numbers[codes]
         starts = np.flatnonzero(np.diff(slot, prepend=-1))
         offsets = np.append(starts, len(clicks))
         named = self._db.table(f"SELECT slot, id FROM sessions {own} ORDER BY slot")
