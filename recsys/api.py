@@ -122,7 +122,7 @@ def evaluate(
     opened = Run.open(files.local_path(run))
     with (
         _launcher(None, device, _observer(opened.settings, progress=progress)) as launch,
-        dataset_to_score(opened, data, log_options) as dataset,
+        dataset_to_score(opened, data, log_options, split) as dataset,
     ):
         return launch(partial(evaluate_run, run=opened, dataset=dataset, split=split))
 

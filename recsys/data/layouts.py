@@ -15,7 +15,8 @@ class Layout:
     """A log that has all of these columns, in lower case, needs no `--format`."""
     lines: Literal["rows", "users", "sessions"] = "rows"
     """What a line is: a row of a table, a user and then items, or a session's items."""
-    quoted: bool = True
+    day_unit: str | None = None
+    """Of the numbers that are added to a date."""
     no_user: str | None = None
     """The user id that stands for none."""
     task: Literal["session", "collaborative"] = "session"
@@ -29,6 +30,7 @@ LAYOUTS = {
     "diginetica": Layout(
         columns={"session": "sessionId", "time": "eventdate+timeframe"},
         marks=("timeframe", "eventdate"),
+        day_unit="ms",
         no_user="NA",
     ),
     "retailrocket": Layout(header=("timestamp", "visitorid", "event", "itemid", "transactionid")),
@@ -43,7 +45,6 @@ LAYOUTS = {
     "lastfm": Layout(
         header=("user", "time", "artist id", "artist name", "track id", "track name"),
         columns={"item": "artist id"},
-        quoted=False,
         gap="8h",
     ),
     "movielens": Layout(header=("user", "item", "rating", "time"), task="collaborative"),

@@ -1,6 +1,7 @@
 """The options that turn a log into a dataset. The command line is generated from them."""
 
 import codecs
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -14,8 +15,6 @@ from recsys.errors import InputError, unknown
 
 _OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
-OF_FILES = ("format", "encoding", "time_format")
-_OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats")
 
 
 def _format(name: Any) -> str:
@@ -39,6 +38,10 @@ def _duration(value: Any) -> str:
 
 
 def _time(value: Any) -> str:
+    if re.fullmatch(r"(19|20)\d\d(\d\d){0,2}", str(value).strip()):
+        raise InputError(
+            f"{value} may be a date or Unix time. Write a date like 2024-03-01, or {value}.0."
+        )
     parse_time(value)
     return str(value)
 
@@ -63,7 +66,7 @@ class LogOptions(Config):
     encoding: Annotated[str, BeforeValidator(_encoding)] | None = Field(None, title="NAME")
     """Of text that is not UTF-8, UTF-16 or Windows-1252."""
     session_col: Column = None
-    """The sessions' column, by name or by position from 1."""
+    """The sessions' column, by name or position from 1, or two as user+visit."""
     user_col: Column = None
     """The users' column."""
     item_col: Column = None
@@ -100,11 +103,6 @@ class LogOptions(Config):
     @property
     def layout(self) -> Layout:
         return LAYOUTS[self.format]
-
-    @property
-    def liked(self) -> str:
-        """SQL that is true for a row whose rating is high enough."""
-        return "true" if self.min_rating is None else f"rating >= {self.min_rating!r}::DOUBLE"
 
 
 class PrepareOptions(LogOptions):
@@ -171,9 +169,3 @@ class PrepareOptions(LogOptions):
                 if getattr(self, key):
                     needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
         return needs | dict.fromkeys(_OF_SESSIONS, "--task session")
-
-
-def for_later_logs(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a dataset's options, those that also say how to read the logs that follow it."""
-    keys = (*OF_FILES, *_OF_CLICKS)
-    return {key: stored[key] for key in keys if stored[key] != LogOptions.model_fields[key].default}

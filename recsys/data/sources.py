@@ -19,7 +19,7 @@ from recsys.data.dataset import MANIFEST, Dataset
 from recsys.data.named import NAMED, fetch
 from recsys.data.options import PrepareOptions
 from recsys.data.summary import describe, summary
-from recsys.errors import InputError, unknown
+from recsys.errors import InputError
 
 if TYPE_CHECKING:
     from recsys.data.logs.locations import Log
@@ -106,8 +106,8 @@ def _name(log: Any) -> str | None:
     """A paper's data. A log of that name in the working folder goes first."""
     if not isinstance(log, str) or (Path(log).exists() and not Path(log, MANIFEST).exists()):
         return None
-    if log not in NAMED and log.startswith("amazon") and log.replace("-", "").isalpha():
-        raise unknown("dataset", log, NAMED)
+    if log not in NAMED and not Path(log).exists() and log.replace("-", "").isalpha():
+        raise InputError(f"{log} does not exist, and is none of these: {', '.join(NAMED)}.")
     return log if log in NAMED else None
 
 

@@ -40,17 +40,18 @@ def log_parts(
     from recsys.data.logs.requests import requests
     from recsys.data.logs.sessions import form_sessions
 
-    options, users = run.log_options(given), vocabularies.users
+    (options, earlier), users = run.log_options(given), vocabularies.users
     with database() as db:
-        clicks = read_clicks(db, find_log(log, options.layout), None, options, run.data.columns)
+        clicks = read_clicks(db, find_log(log, options.layout), None, options, earlier)
         if users is None:
-            form_sessions(db, clicks, options)
+            form_sessions(db, clicks)
         else:
             seen, disliked = run.histories("seen"), run.histories("disliked")
         facts = vars(clicks) | {"columns": clicks.columns.names, "kept": clicks.kept}
         _log.info("%s", "\n".join(describe_rows(facts)))
-        answered = 0
-        for each in requests(db, vocabularies.items, options):
+        answered = unknown = 0
+        for each in requests(db, clicks, vocabularies.items):
+            unknown += int((each.items == UNKNOWN).sum())
             if users is not None:
                 part = _of_users(each, users.translate(Vocabulary(each.ids)), seen, disliked)
             elif clicks.has_times and run.data.has_times:
@@ -62,6 +63,8 @@ def log_parts(
     if not answered:
         [example] = vocabularies.items.decode(np.array([0]))
         raise InputError(f"The model knows none of the log's items. Its ids are like {example!r}.")
+    if unknown:
+        _log.info("Rows left out because the model doesn't know their item: %s.", f"{unknown:,}")
 
 
 def _of_sessions(sessions: "Requests") -> Part:

@@ -18,7 +18,9 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def dataset_to_score(run: Run, data: Any, given: Mapping[str, Any] | None) -> Iterator[Dataset]:
+def dataset_to_score(
+    run: Run, data: Any, given: Mapping[str, Any] | None, split: str
+) -> Iterator[Dataset]:
     """The run's own dataset, another one, or a passing one whose test split is a whole log."""
     if data is None:
         for key in LogOptions.given(given):
@@ -26,14 +28,16 @@ def dataset_to_score(run: Run, data: Any, given: Mapping[str, Any] | None) -> It
         yield run.dataset()
     elif dataset := open_dataset(data, given):
         yield dataset
+    elif split != "test":
+        raise InputError(f"--split {split} needs a dataset. All of a log is the test split.")
     else:
         from recsys.data.logs.locations import find_log
         from recsys.data.preparation.prepare import prepare_test
 
-        options, history = run.log_options(given), run.history()
+        options, earlier = run.log_options(given)
         with TemporaryDirectory(prefix="recsys-") as folder:
             log = find_log(data, options.layout)
-            dataset = prepare_test(log, Path(folder), options, run.data.columns, history)
+            dataset = prepare_test(log, Path(folder), options, earlier, run.history())
             lines = describe_rows(summary(dataset))
             _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
             yield dataset

@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from recsys import files
 from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
-from recsys.data.options import OF_FILES, LogOptions, PrepareOptions, for_later_logs
+from recsys.data.later import Earlier, inherit, options_to_inherit
+from recsys.data.options import PrepareOptions
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.models.base import Model
@@ -66,7 +67,7 @@ class Run:
             median_gap=manifest.median_gap,
             last_time=(manifest.splits["train"].times or (None, None))[1],
             columns=manifest.columns,
-            log_options=for_later_logs(manifest.options),
+            log_options=options_to_inherit(manifest),
         )
         return cls(path, settings, data)
 
@@ -143,12 +144,9 @@ class Run:
             {"place": place, "user": users.take(seen.rows), "item": items.take(seen.items)}
         )
 
-    def log_options(self, given: Mapping[str, Any] | None) -> PrepareOptions:
+    def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
         """How to read a later log: as the run's own was read, unless `given` says otherwise."""
-        given, own = LogOptions.given(given), self.data.log_options
-        if "format" in given:
-            own = {key: value for key, value in own.items() if key not in OF_FILES}
-        return PrepareOptions.of(own | given | {"task": self.settings.task})
+        return inherit(self.settings.task, self.data.columns, self.data.log_options, given)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         files.write_json(self.path / _RESULT, {"format_version": FORMAT_VERSION, **result})

@@ -1,5 +1,9 @@
 import errno
 import json
+import os
+import signal
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
@@ -73,6 +77,30 @@ def test_a_full_disk_leaves_the_earlier_dataset_whole(tmp_path, monkeypatch, fai
     with pytest.raises(OSError, match="No space"):
         recsys.prepare(log_of(["c", "d"]), tmp_path, **NO_SPLITS)
     assert sessions_in(Dataset.open(tmp_path), "train") == before
+
+
+KILLED = """
+import os, signal, sys, recsys, recsys.files
+replacing = recsys.files.replacing
+recsys.files.replacing = lambda path: (
+    os.kill(os.getpid(), signal.SIGKILL) if path.name == sys.argv[2] else replacing(path)
+)
+log = {"session": [1, 1], "item": ["c", "d"]}
+recsys.prepare(log, sys.argv[1], valid_fraction=0, test_fraction=0)
+"""
+
+
+@pytest.mark.parametrize("writing", ["train-00.parquet", "manifest.json"])
+def test_a_kill_leaves_the_earlier_dataset_whole_and_the_next_try_tidies_up(tmp_path, writing):
+    out = tmp_path / "out"
+    before = sessions_in(prepared(out, log_of(["a", "b"]), **NO_SPLITS), "train")
+    command = [sys.executable, "-c", KILLED, out, writing]
+    killed = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert sessions_in(Dataset.open(out), "train") == before
+
+    dataset = prepared(out, log_of(["e", "f"]), **NO_SPLITS)
+    assert [p.name for p in out.iterdir() if p.is_dir()] == [dataset.manifest.content_folder]
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])

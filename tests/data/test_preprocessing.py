@@ -86,8 +86,8 @@ def test_splits_by_duration(tmp_path):
 
 def test_users_are_split_by_duration_too(tmp_path):
     log = pa.table({"user": ["u"] * 5, "item": list("abcde"), "time": DAY + 86_400 * np.arange(5)})
-    dataset = prepared(tmp_path, log, task="collaborative", test_last="1d", valid_last="2d")
-    assert ["".join(users_in(dataset, split)["u"]) for split in SPLITS] == ["ab", "cd", "e"]
+    dataset = prepared(tmp_path, log, task="collaborative", test_last="12h", valid_last="36h")
+    assert ["".join(users_in(dataset, split)["u"]) for split in SPLITS] == ["abc", "d", "e"]
 
 
 def test_a_bot_costs_no_more_than_its_clicks(tmp_path):

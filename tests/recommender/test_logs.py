@@ -46,6 +46,28 @@ def test_a_later_log_is_read_as_the_runs_own_was(tmp_path):
     assert recsys.evaluate(run, log)["examples"] == 2
     assert recsys.evaluate(run, log, log_options={"events": "view,cart"})["examples"] == 3
 
+    log.write_text("visit,article\ns,1\ns,2\n")
+    assert recsys.evaluate(run, log)["examples"] == 1
+    with pytest.raises(InputError, match="no event column"):
+        recsys.evaluate(run, log, log_options={"events": "view"})
+
+
+@pytest.mark.parametrize(("owner", "examples"), [("user", 3), ("session", 2)])
+def test_a_later_log_is_grouped_as_the_runs_own_was(tmp_path, owner, examples):
+    later = pa.table({"user": [1] * 4, "session": [1, 1, 2, 2], "item": [1, 2] * 2, "ts": [0] * 4})
+    options = NO_SPLITS | ({"session_col": "session", "gap": "1h"} if owner == "session" else {})
+    own = later.select([owner, "item", "ts"])
+    run = recsys.train("recent", own, log_options=options, out=tmp_path / "run")["run"]
+    assert recsys.evaluate(run, later)["examples"] == examples
+
+
+def test_a_later_log_needs_no_ratings(tmp_path):
+    own = log_of_users(ann="ab", bob="bc").append_column("rating", [[5] * 4])
+    options = NO_SPLITS | {"task": "collaborative", "min_rating": 4}
+    run = recsys.train("popular", own, log_options=options, out=tmp_path / "run")["run"]
+    assert recsys.evaluate(run, log_of_users(ann="c"))["metrics"]["recall@10"] == 1
+    assert recsys.load(run).recommend_all(tmp_path / "o.csv", log=log_of_users(x="a"))["rows"] == 2
+
 
 def test_each_session_of_a_log_gets_what_it_would_get_alone(dataset, trained, cli, tmp_path):
     sessions = dict(list(sessions_in(dataset, "test").items())[:5])

@@ -1,10 +1,10 @@
 """Find which of a log's columns has each role."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from recsys.data.later import Earlier
 from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.logs.source import Field, Source
 from recsys.data.options import PrepareOptions
@@ -15,20 +15,23 @@ _USUAL_NAMES = {
     "session": """session sessionid sessionkey sid visitid usersession invoice invoiceno""",
     "user": """user userid uid customer customerid visitor visitorid reviewerid userpseudoid""",
     "item": """item itemid iid product productid sku movieid asin stockcode articleid""",
-    "time": """time timestamp ts datetime date eventtime eventtimestamp eventdate clickedat
-        createdat orderdate invoicedate""",
+    "time": """time timestamp ts datetime date eventtime eventtimestamp eventdate eventts
+        clickedat createdat occurredat orderdate invoicedate""",
     "rating": """rating stars overall""",
     "event": """event eventtype eventname action behavior behaviortype""",
 }
 _USUAL = {role: frozenset(names.split()) for role, names in _USUAL_NAMES.items()}
 _PARTITION_TIMES = frozenset(("dt", "ds", "day"))
 
+FILTERS = {"rating": "min_rating", "event": "events"}
+"""Roles that are read only for an option."""
+
 
 @dataclass(frozen=True)
 class Columns:
     layout: Layout
     fields: dict[str, list[Field]]
-    """Of each role that the log has. A time may take two: a date, and the time within it."""
+    """Of each role that the log has. A time or a session may take two."""
 
     @property
     def owner(self) -> str:
@@ -44,8 +47,7 @@ class Columns:
 @dataclass(frozen=True)
 class ColumnFinder:
     options: PrepareOptions
-    earlier: Mapping[str, str | None]
-    """The columns of the log that a model trained on. They go before the usual names."""
+    earlier: Earlier
 
     @property
     def layout(self) -> Layout:
@@ -57,16 +59,16 @@ class ColumnFinder:
         return sum(bool(names & known) for known in self._known_names)
 
     def find(self, source: Source) -> Columns:
-        options, layout = self.options, self.layout
+        options, layout, inherited = self.options, self.layout, self.earlier.options
         if options.format == "auto":
             leaves = {field.name.lower().rpartition(".")[2] for field in source.fields}
             marked = (each for each in LAYOUTS.values() if each.marks and leaves >= set(each.marks))
             layout = next(marked, layout)
-        roles = [self._owner(source, layout), "item", "time"]
-        roles += ["rating"] * (options.min_rating is not None) + ["event"] * bool(options.events)
+        filters = {role: key for role, key in FILTERS.items() if getattr(options, key) is not None}
+        roles = [self._owner(source, layout), "item", "time", *filters]
         fields = {role: found for role in roles if (found := self._find(source, layout, role))}
         for role in roles:
-            if role not in fields and role != "time":
+            if role not in fields and role != "time" and filters.get(role) not in inherited:
                 raise _problem(source, role, f"has no {role} column")
         used = [field for found in fields.values() for field in found]
         for field in used:
@@ -80,7 +82,9 @@ class ColumnFinder:
             return "user"
         if options.session_col or "session" in layout.columns:
             return "session"
-        roles = ("user", "session") if options.gap else ("session", "user")
+        is_cut = options.gap and "gap" not in self.earlier.options
+        by_user = is_cut or "user" in self.earlier.columns
+        roles = ("user", "session") if by_user else ("session", "user")
         return next((role for role in roles if self._find(source, layout, role)), "session")
 
     def _find(self, source: Source, layout: Layout, role: str) -> list[Field]:
@@ -88,7 +92,7 @@ class ColumnFinder:
             if found := _named(source, role, given):
                 return found
             raise _problem(source, role, f"has no column {given!r}")
-        for name in (self.earlier.get(role), layout.columns.get(role)):
+        for name in (self.earlier.columns.get(role), layout.columns.get(role)):
             if name and (found := _named(source, role, name)):
                 return found
         fitting = [
@@ -107,7 +111,11 @@ class ColumnFinder:
     @cached_property
     def _known_names(self) -> list[frozenset[str]]:
         def others(role: str) -> set[str]:
-            names = (self._given(role), self.earlier.get(role), self.layout.columns.get(role))
+            names = (
+                self._given(role),
+                self.earlier.columns.get(role),
+                self.layout.columns.get(role),
+            )
             return {_plain(name) for name in names if name and not name.isdecimal()}
 
         return [usual | others(role) for role, usual in _USUAL.items()]
@@ -122,7 +130,7 @@ def _named(source: Source, role: str, name: str) -> list[Field]:
             return _only(source, role, fitting)
     if name.isdecimal() and 1 <= int(name) <= len(source.fields):
         return [source.fields[int(name) - 1]]
-    if role == "time" and name.count("+") == 1:
+    if role in ("time", "session") and name.count("+") == 1:
         parts = [_named(source, role, part) for part in name.split("+")]
         return parts[0] + parts[1] if all(parts) else []
     return []

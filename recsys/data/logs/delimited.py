@@ -1,22 +1,27 @@
-"""CSV and its kin. This finds the separator and the header, and DuckDB parses the rows."""
+"""CSV and its kin. This finds the separator, the quoting and the header. DuckDB parses the rows."""
 
 import csv
+import mmap
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+import duckdb
+
 from recsys.data.database import Database
 from recsys.data.logs.columns import ColumnFinder
-from recsys.data.logs.source import Field, Source
+from recsys.data.logs.source import TEXT, Field, Source
 from recsys.data.logs.text import MAX_LINE
 from recsys.errors import InputError
 
-_SEPARATORS = ("\t", "::", ";", "|", ",", " ")  # The first wins a tie.
+_SEPARATORS = ("\t", "\x01", "::", ";", "|", ",", " ")  # The first wins a tie.
+_OFTEN_UNQUOTED = ("\t", "\x01")
 _HEAD = 100  # rows in which the header is sought
+_NUMBER_OR_TIME = re.compile(r"\s*\d{4}[\d.:/+TZ -]*")
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,11 @@ class DelimitedFile:
     name: str
     path: Path
     separator: str
-    quoted: bool
+    escape: str
+    """What stands before a quote within quotes. If empty, every separator and line end counts."""
 
     @classmethod
-    def of(cls, name: str, path: Path, finder: ColumnFinder) -> "DelimitedFile":
+    def of(cls, db: Database, name: str, path: Path, finder: ColumnFinder) -> "DelimitedFile":
         """With the separator that reveals a header or, failing that, the most even rows."""
 
         def fit(file: DelimitedFile) -> tuple[int, ...]:
@@ -43,11 +49,15 @@ class DelimitedFile:
             is_table, is_space = width > 1, file.separator == " "
             return (is_table and not is_space, _header(rows, finder) is not None, is_table, even)
 
-        return max((cls(name, path, each, finder.layout.quoted) for each in _SEPARATORS), key=fit)
+        unquoted = [cls(name, path, each, "") for each in _OFTEN_UNQUOTED]
+        best = max([*(cls(name, path, each, '"') for each in _SEPARATORS), *unquoted], key=fit)
+        if not best._head():
+            raise InputError(f"{name} is empty, or starts with a field of more than 128 KB.")
+        forms = [replace(best, escape=escape) for escape in best._escapes()]
+        return next((each for each in forms if len(forms) == 1 or each._parses(db, finder)), best)
 
     def source(self, db: Database, finder: ColumnFinder) -> Source:
-        if not (rows := self._head()):
-            raise InputError(f"{self.name} is empty.")
+        rows = self._head()
         width, _ = _usual_width(rows)
         first = next(row for row in rows if len(row.cells) > 1 or width == 1)
         header = _header(rows, finder) or (first if _looks_like_header(first, rows) else None)
@@ -59,10 +69,11 @@ class DelimitedFile:
             names = list(finder.layout.header)
             names += [f"column {n + 1}" for n in range(len(names), width)]
         skip = header.number if header else 0
-        fields = [Field(name, f"nullif(trim(c{n}), '')") for n, name in enumerate(names)]
-        quote = db.bind('"' * self.quoted)
+        fields = [Field(name, self._value(f"trim(c{n})"), TEXT) for n, name in enumerate(names)]
+        quote = db.bind('"' if self.escape else "")
         table = f"""read_csv({db.bind(str(self.path))}, auto_detect = false, header = false,
-            skip = {skip}, delim = {db.bind(self.separator)}, quote = {quote}, escape = {quote},
+            skip = {skip}, delim = {db.bind(self.separator)}, quote = {quote},
+            escape = {db.bind(self.escape)},
             columns = {{{", ".join(f"c{n}: 'VARCHAR'" for n in range(len(names)))}}},
             max_line_size = {MAX_LINE}, buffer_size = {2 * MAX_LINE}, hive_partitioning = false)"""
 
@@ -90,6 +101,28 @@ class DelimitedFile:
         rows = islice(self._rows(), int(found[1]) - 1, None)
         return f"{self.name}, {_line(rows, f'line {found[1]}')}: {cause}"
 
+    def _escapes(self) -> Iterator[str]:
+        """Those to try. Under quoting, a stray quote would swallow rows, so none goes first."""
+        with self.path.open() as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            if self.separator in _OFTEN_UNQUOTED and text.find(b'"') >= 0:
+                yield ""
+            yield '"'
+            if text.find(b'\\"') >= 0:  # as Spark writes
+                yield "\\"
+
+    def _parses(self, db: Database, finder: ColumnFinder) -> bool:
+        try:
+            db.count(self.source(db, finder).table)
+        except duckdb.InvalidInputException:
+            return False
+        return True
+
+    def _value(self, cell: str) -> str:
+        if not self.escape:
+            inside = f"""trim(replace({cell}[2:-2], '""', '"'))"""
+            cell = f"""if(regexp_full_match({cell}, '"([^"]|"")*"'), {inside}, {cell})"""
+        return rf"nullif(nullif({cell}, ''), '\N')"
+
     def _head(self) -> list[_Row]:
         return [row for row in islice(self._rows(), _HEAD) if any(row.cells)]
 
@@ -99,11 +132,13 @@ class DelimitedFile:
             reader = csv.reader(
                 (line.replace(self.separator, "\x1f") for line in file),
                 delimiter="\x1f",
-                quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+                quoting=csv.QUOTE_MINIMAL if self.escape else csv.QUOTE_NONE,
+                escapechar="\\" if self.escape == "\\" else None,
                 skipinitialspace=True,
             )
             line = 1
             for number, cells in enumerate(reader, 1):
+                cells = cells if self.escape else [cell.strip('"') for cell in cells]
                 yield _Row(number, line, [cell.replace("\x1f", self.separator) for cell in cells])
                 line = reader.line_num + 1
 
@@ -119,11 +154,20 @@ def _usual_width(rows: list[_Row]) -> tuple[int, int]:
 
 
 def _header(rows: list[_Row], finder: ColumnFinder) -> _Row | None:
-    """The row that names the most roles. One name is enough only in the first row."""
-    best = max(rows, key=lambda row: finder.roles_named(row.cells), default=None)
+    """The row that names the most roles. One name is enough only in the first row.
+
+    Only titles, which fill fewer cells, may stand above it: no row of data is skipped.
+    """
+    possible, widest = [], 1
+    for row in rows:
+        filled = sum(bool(cell.strip()) for cell in row.cells)
+        if filled > widest and not any(map(_NUMBER_OR_TIME.fullmatch, row.cells)):
+            possible.append(row)
+        widest = max(widest, filled)
+    best = max(possible, key=lambda row: finder.roles_named(row.cells), default=None)
     if best is None or finder.roles_named(best.cells) < (1 if best is rows[0] else 2):
         return None
-    return best if len(best.cells) > 1 else None
+    return best
 
 
 def _looks_like_header(first: _Row, rows: list[_Row]) -> bool:

@@ -33,9 +33,13 @@ _REFUSED = {
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def frame_source(db: Database, table: pa.Table) -> Source:
-    db.connection.register("frame", table)
-    return Source("the table", "frame", fields_of(db, "frame"))
+@contextmanager
+def frame_source(db: Database, table: pa.Table) -> Iterator[Source]:
+    try:
+        db.connection.register("frame", table)
+        yield Source("the table", "frame", fields_of(db, "frame"))
+    except duckdb.Error as error:
+        raise InputError(f"Can't read the table: {_cause(error)}") from error
 
 
 @contextmanager
@@ -56,12 +60,17 @@ def file_source(db: Database, file: LogFile, label: str, finder: ColumnFinder) -
             ]
             yield replace(source, fields=source.fields + partitions)
         except duckdb.Error as error:
-            message = str(error)
-            if isinstance(error, duckdb.OutOfMemoryException) or "spill" in message:
-                raise
-            cause = message.splitlines()[0].replace(str(copy), str(file))
-            explained = delimited and delimited.explain(message)
+            cause = _cause(error).replace(str(copy), str(file))
+            explained = delimited and delimited.explain(str(error))
             raise InputError(explained or f"Can't read {file}: {cause}") from error
+
+
+def _cause(error: duckdb.Error) -> str:
+    """Raises the error again if it is a lack of room, and so not the log's fault."""
+    line = str(error).splitlines()[0]
+    if isinstance(error, duckdb.OutOfMemoryException) or "/spill" in line:
+        raise error
+    return line
 
 
 def _binary(db: Database, file: LogFile, label: str, copy: Path) -> Source | None:
@@ -73,7 +82,7 @@ def _binary(db: Database, file: LogFile, label: str, copy: Path) -> Source | Non
     if re.match(rb"\x80[\x02-\x05]", start):
         return lists.session_pickle(db, file, label)
     if start.startswith(b"PAR1"):
-        if file.is_local and not file.path.endswith(".gz"):
+        if file.is_local and file.is_parquet:
             copy = Path(file.path)
         else:
             with file.open() as stream, copy.open("wb") as out:
@@ -113,4 +122,4 @@ def _text(
         other = file.times_file()
         times = copy_text(other, encoding, copy.with_name("times")) if other else None
         return lists.session_lines(db, name, label, copy, times)
-    return DelimitedFile.of(name, copy, finder)
+    return DelimitedFile.of(db, name, copy, finder)

@@ -23,7 +23,7 @@ def json_source(db: Database, name: str, path: Path, *, is_array: bool) -> Sourc
     structure = json.loads(db.value(f"SELECT json_group_structure(json) FROM {sample}") or "null")
     if not isinstance(structure, dict):
         raise InputError(f"{name} starts like JSON, but no line of it is a whole object.")
-    typed = f"json_transform(json, {db.bind(json.dumps(_as_text(structure)))})"
+    typed = f"json_transform(json, {db.bind(json.dumps(_untyped(structure)))})"
     table = f"(SELECT {typed} AS o, malformed FROM {objects})"
     fields = [replace(field, name=field.name[2:]) for field in fields_of(db, table)[:-1]]
 
@@ -37,10 +37,10 @@ def json_source(db: Database, name: str, path: Path, *, is_array: bool) -> Sourc
     return Source(name, table, fields, place, malformed="malformed")
 
 
-def _as_text(structure: Any) -> Any:
-    """Ids keep their digits. Floats stay floats, so that 17.0 becomes 17 as in any other log."""
+def _untyped(structure: Any) -> Any:
+    """Later values may have other types than the sample's. DuckDB needs keys that differ in more
+    than their case."""
     if isinstance(structure, dict):
-        return {key: _as_text(value) for key, value in structure.items() if key} or "VARCHAR"
-    if isinstance(structure, list):
-        return [_as_text(structure[0])]
-    return "DOUBLE" if structure == "DOUBLE" else "VARCHAR"
+        keys = {key.lower(): key for key in reversed(structure) if key}.values()
+        return {key: _untyped(value) for key, value in structure.items() if key in keys} or "JSON"
+    return [_untyped(structure[0])] if isinstance(structure, list) else "JSON"

@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any, Self, TypeAlias
 from urllib.parse import unquote
@@ -15,11 +17,14 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow import fs
 
 from recsys import files
-from recsys.data.dataset import MANIFEST
+from recsys.data.dataset import CONTENT_PREFIX
 from recsys.data.layouts import Layout
 from recsys.errors import InputError
 
 _TIMES = "_timestamp"
+_NOTES = re.compile(r"(^|/)[._]|manifest(\.json)?$")  # like _SUCCESS and .part-0.crc
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_EMPTY_ARCHIVE = 512  # bytes, at most
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,16 @@ class LogFile:
 
     @property
     def partitions(self) -> dict[str, str]:
-        """From folders named like `date=2024-03-01`."""
-        pairs = (part.partition("=") for part in PurePosixPath(self.path).parent.parts)
-        return {unquote(key): unquote(value) for key, equals, value in pairs if equals}
+        """From the folders right above the file that are named like `date=2024-03-01`."""
+        folders = takewhile(lambda part: "=" in part, PurePosixPath(self.path).parts[-2::-1])
+        pairs = (folder.split("=", 1) for folder in reversed(list(folders)))
+        return {unquote(key): unquote(value) for key, value in pairs}
+
+    @cached_property
+    def is_parquet(self) -> bool:
+        """As it is stored: `a.parquet.gz` is often Parquet whose pages are compressed."""
+        with self.system.open_input_stream(self.path, None) as stream:
+            return bool(stream.read(4) == b"PAR1")
 
     def times_file(self) -> Self | None:
         """The GNG-ODE release has the times of `train.txt` in `train_timestamp.txt`."""
@@ -53,7 +65,7 @@ class LogFile:
 
     def open(self) -> pa.NativeFile:
         """The content, decompressed if the name ends in .gz, .bz2, .zst or .lz4."""
-        return self.system.open_input_stream(self.path)
+        return self.system.open_input_stream(self.path, None if self.is_parquet else "detect")
 
 
 Log: TypeAlias = list[LogFile] | pa.Table
@@ -72,13 +84,11 @@ def find_log(log: Any, layout: Layout) -> Log:
 
 
 def _table(frame: Any) -> pa.Table:
-    if hasattr(frame, "select_dtypes"):  # A pandas column of objects may mix numbers and text.
-        mixed = [name for name, column in frame.items() if column.dtype == "O"]
-        lists = {name for name in mixed if frame[name].head(100).map(_is_nested).any()}
-        frame = frame.astype({name: "string" for name in mixed if name not in lists})
-        frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
     try:
-        return pa.table(frame)
+        if not hasattr(frame, "select_dtypes"):
+            return pa.table(frame)
+        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+        return pa.table([_array(each) for _, each in frame.items()], list(map(str, frame.columns)))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"Can't read this {type(frame).__name__} as a log ({error}). Give a path, an Arrow "
@@ -86,8 +96,11 @@ def _table(frame: Any) -> pa.Table:
         ) from error
 
 
-def _is_nested(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+def _array(column: Any) -> pa.Array:
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, OverflowError):  # A pandas column may mix numbers and text.
+        return pa.array(column.astype("string"))
 
 
 def _files(place: str) -> list[LogFile]:
@@ -104,12 +117,11 @@ def _files(place: str) -> list[LogFile]:
                 raise InputError(f"{root} does not exist.")
             base = re.split(r"[^/]*[*?[]", root.path)[0]
             matches = root.system.get_file_info(ArrowFSWrapper(root.system).glob(root.path))
-        # Writers leave notes such as _SUCCESS and .part-0.crc beside the data.
         paths = {
             info.path
             for match in matches
             for info in _within(replace(root, path=match.path), match)
-            if info.is_file and info.size and not re.search(r"(^|/)[._]", info.path[len(base) :])
+            if info.is_file and not _NOTES.search(info.path[len(base) :]) and _has_bytes(root, info)
         }
     if not paths:
         raise InputError(f"{root} is no file, and no folder or pattern with a file that has rows.")
@@ -130,12 +142,25 @@ def _within(place: LogFile, info: fs.FileInfo) -> Iterator[fs.FileInfo]:
         yield info
         return
     inside = place.system.get_file_info(fs.FileSelector(place.path, recursive=True))
-    if manifests := [each.path for each in inside if each.base_name == MANIFEST]:
-        raise InputError(
-            f"{place} is read as a log, but it holds a dataset ({manifests[0]}). Name the log's "
-            "own files, with a pattern like 'logs/*.csv'."
-        )
+    for each in inside:
+        if re.fullmatch(CONTENT_PREFIX + "[0-9a-f]{16}", each.base_name):
+            raise InputError(
+                f"{place} is read as a log, but it holds a dataset ({each.path}). Name the log's "
+                "own files, with a pattern like 'logs/*.csv'."
+            )
+        if kind := _TABLE_LOGS.get(each.base_name):
+            raise InputError(
+                f"{place} holds a {kind} table, whose files include deleted and replaced rows. "
+                "Export it as Parquet."
+            )
     yield from inside
+
+
+def _has_bytes(root: LogFile, info: fs.FileInfo) -> bool:
+    if not 0 < info.size <= _EMPTY_ARCHIVE:
+        return bool(info.size)
+    with files.reading(file := replace(root, path=info.path)), file.open() as stream:
+        return bool(stream.read(1))
 
 
 def _natural(path: str) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of
 from recsys.data.database import Database
-from recsys.data.options import PrepareOptions
+from recsys.data.logs.read import Clicks
 from recsys.data.vocabulary import Vocabulary
 
 _OWNERS = 65_536
@@ -25,7 +25,7 @@ class Requests:
     liked: Bools  # false where the rating is too low
 
 
-def requests(db: Database, items: Vocabulary, options: PrepareOptions) -> Iterator[Requests]:
+def requests(db: Database, clicks: Clicks, items: Vocabulary) -> Iterator[Requests]:
     """The owners of the `clicks`, in the order of their first rows."""
     db.connection.register("known", pa.table({"item": items.ids, "number": np.arange(len(items))}))
     db.run(
@@ -33,7 +33,7 @@ def requests(db: Database, items: Vocabulary, options: PrepareOptions) -> Iterat
         FROM clicks GROUP BY owner ORDER BY place;
 
         CREATE TABLE placed AS
-        SELECT place, coalesce(number, {UNKNOWN}) AS item, time, {options.liked} AS liked
+        SELECT place, coalesce(number, {UNKNOWN}) AS item, time, {clicks.liked} AS liked
         FROM clicks JOIN owners USING (owner) LEFT JOIN known USING (item)
         ORDER BY place, time, row"""
     )

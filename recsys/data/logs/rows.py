@@ -11,6 +11,7 @@ from recsys.data.logs.source import Field, Source
 from recsys.errors import InputError
 
 _BAD = "a bad value"
+_JOINS = {"time": " + ", "session": " || '/' || "}
 
 
 def append_rows(
@@ -24,11 +25,11 @@ def append_rows(
     raw = ", ".join(f"{_elements(field)} AS raw{n}" for n, field in enumerate(fields))
     flaws = f"{source.malformed} AS is_malformed, {uneven} AS is_uneven"
     is_header = _is_header(db, columns) if source.is_csv else "false"
-    checks = ["is_malformed", "is_uneven", *(value.is_bad for _, value in parts)]
+    checks = ["is_malformed", "is_uneven", *(test for _, value in parts for test in value.flaws)]
     is_bad = f"NOT {is_header} AND ({' OR '.join(f'({check})' for check in checks)})"
 
     selected = {
-        role: " + ".join(value.parsed for own, value in parts if own == role)
+        role: _JOINS.get(role, "").join(value.parsed for own, value in parts if own == role)
         for role in columns.fields
     }
     selected["owner"] = selected.pop(columns.owner)
@@ -52,7 +53,8 @@ def append_rows(
             WHERE {is_bad} LIMIT 1"""
         )
         problems = ["this is not a JSON object", "its lists differ in length"]
-        problems += [f"{text!r} {part[1].problem}" for text, part in zip(shown, parts, strict=True)]
+        for text, (_, value) in zip(shown, parts, strict=True):
+            problems += [f"{text!r} {problem}" for problem in value.flaws.values()]
         where = f"{source.name}, {source.place(number)}"
         raise InputError(f"{where}: {problems[failed.index(True)]}.") from None
 
@@ -74,10 +76,10 @@ def _values(
         elif field is columns.fields[role][0]:
             yield role, values.time_of(db, f"raw{n}", field.type, time_format)
         else:
-            yield role, values.time_within_day(f"raw{n}")
+            yield role, values.time_within_day(f"raw{n}", columns.layout.day_unit)
 
 
 def _is_header(db: Database, columns: Columns) -> str:
     """Files that were joined end to end have their headers among the rows."""
     owner, item = (db.bind(columns.fields[role][0].name) for role in (columns.owner, "item"))
-    return f"coalesce(raw0 = {owner} AND raw1 = {item}, false)"
+    return f"coalesce(raw0 = {owner} AND raw{len(columns.fields[columns.owner])} = {item}, false)"

@@ -4,7 +4,6 @@ import logging
 
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
-from recsys.data.options import PrepareOptions
 from recsys.data.times import parse_duration
 
 IN_ORDER = "(PARTITION BY is_test, owner ORDER BY time, row)"
@@ -12,8 +11,9 @@ IN_ORDER = "(PARTITION BY is_test, owner ORDER BY time, row)"
 _log = logging.getLogger(__name__)
 
 
-def form_sessions(db: Database, clicks: Clicks, options: PrepareOptions) -> None:
+def form_sessions(db: Database, clicks: Clicks) -> None:
     """Cut at long pauses, and drop immediate repeats. The third session of `ann` is `ann#3`."""
+    options = clicks.options
     clicks.gap = options.gap
     if clicks.columns.owner == "user" and clicks.has_times:
         clicks.gap = options.gap or clicks.columns.layout.gap

@@ -6,6 +6,9 @@ from typing import Any
 
 from recsys.data.database import Database
 
+TEXT = "text"
+"""The type of the values in a text file, whatever they were before it was written."""
+
 
 @dataclass(frozen=True)
 class Field:
@@ -13,7 +16,7 @@ class Field:
 
     name: str
     sql: str
-    type: str = "varchar"  # DuckDB's id of the values' type
+    type: str = "varchar"  # TEXT, or DuckDB's id of the values' type
     is_list: bool = False
     is_partition: bool = False
 
@@ -54,6 +57,9 @@ def _leaves(name: str, sql: str, type_: Any) -> Iterator[Field]:
             if not leaf.is_list:
                 each = f"list_transform({sql}, lambda element: {leaf.sql})"
                 yield replace(leaf, sql=each, is_list=True)
+    elif str(type_) == "JSON":  # The number 17.0 is 17, as in a column of floats.
+        text, number = f"json_extract_string({sql}, '$')", rf"regexp_replace({sql}, '\.0$', '')"
+        yield Field(name, f"if(suffix({sql}, '.0'), {number}, {text})", TEXT)
     else:
         yield Field(name, sql, type_.id)
 

@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ import pyarrow as pa
 from recsys import files
 from recsys.data.database import Database, database
 from recsys.data.dataset import CONTENT_PREFIX, MANIFEST, Dataset, Manifest
+from recsys.data.later import Earlier
 from recsys.data.logs.locations import Log
 from recsys.data.logs.read import Clicks, read_clicks
 from recsys.data.options import PrepareOptions
@@ -32,47 +32,41 @@ def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> D
     with database() as db:
         clicks = read_clicks(db, log, test, options)
         if test is None:
-            return _write(db, clicks, options, {"train"}, out)
+            return _write(db, clicks, {"train"}, out)
         shared = """(FROM clicks WHERE is_test) SEMI JOIN (FROM clicks WHERE NOT is_test)
             USING (owner, item, time)"""
         if rows := db.count(shared):
             _log.warning("Warning: %d rows of the test log are in the training log too.", rows)
-        return _write(db, clicks, options, {"train", "test"}, out)
+        return _write(db, clicks, {"train", "test"}, out)
 
 
 def prepare_test(
-    log: Log,
-    out: Path,
-    options: PrepareOptions,
-    earlier: Mapping[str, str | None],
-    history: pa.Table | None,
+    log: Log, out: Path, options: PrepareOptions, earlier: Earlier, history: pa.Table | None
 ) -> Dataset:
     """Write a dataset that tests on all of `log`.
 
-    `earlier` has the columns of a model's own log. `history` has its users' items (place, user,
-    item), which become the training split.
+    `history` has the items of a model's users (place, user, item). They become the training split.
     """
     with database() as db:
-        clicks = read_clicks(db, None, log, options, earlier)
+        whole = options.model_copy(update={"valid_fraction": 0})
+        clicks = read_clicks(db, None, log, whole, earlier)
         if history is not None:
             db.connection.register("history", history)
-            rating = f", {options.min_rating!r}::DOUBLE" * (options.min_rating is not None)
+            rating = ", 'Infinity'::DOUBLE" * (clicks.options.min_rating is not None)
             db.run(
                 f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
                 UNION ALL SELECT false, -1 - place, user, item, place{rating} FROM history"""
             )
             clicks.rows += len(history)
-        whole = options.model_copy(update={"valid_fraction": 0})
-        dataset = _write(db, clicks, whole, {"test"}, out)
+        dataset = _write(db, clicks, {"test"}, out)
     dataset.manifest.rows -= len(history or ())  # Only the log's rows are reported.
     return dataset
 
 
-def _write(
-    db: Database, clicks: Clicks, options: PrepareOptions, given: set[str], out: Path
-) -> Dataset:
+def _write(db: Database, clicks: Clicks, given: set[str], out: Path) -> Dataset:
+    options = clicks.options
     split, write = _STAGES[options.task]
-    split(db, clicks, options, given)
+    split(db, clicks, given)
     stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
     with files.writing_to(out):
         content = files.partial_path(out)

@@ -3,21 +3,21 @@
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
 from recsys.data.logs.sessions import IN_ORDER, form_sessions, replace_clicks
-from recsys.data.options import PrepareOptions
 from recsys.data.preparation.splits import check_splits, time_split
 
 LANES = 64
 """The most shards that a split has, and so the most workers that training can keep busy."""
 
 
-def split_sessions(db: Database, clicks: Clicks, options: PrepareOptions, given: set[str]) -> None:
+def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Turn the `clicks` into the tables for writing.
 
     They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
     `dealt` (split, shard, slot, item, time, row). `split` is a position in `SPLITS`, and `item`
     counts the ids in no order, because sorting numbers is much faster than sorting text.
     """
-    form_sessions(db, clicks, options)
+    options = clicks.options
+    form_sessions(db, clicks)
     if options.max_length:
         early = f"row_number() OVER {IN_ORDER} <= {options.max_length}"
         replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
@@ -66,15 +66,14 @@ def split_sessions(db: Database, clicks: Clicks, options: PrepareOptions, given:
         )"""
     )
     clicks.keep(db.count("dealt"), "short_session")
-    _drop_unknown(db, clicks, options, given_test="test" in given)
+    _drop_unknown(db, clicks, given_test="test" in given)
     content = f"{sessions:,} sessions of {options.min_session_length} clicks or more"
-    check_splits(db, clicks, options, given, content)
+    check_splits(db, clicks, given, content)
 
 
-def _drop_unknown(
-    db: Database, clicks: Clicks, options: PrepareOptions, *, given_test: bool
-) -> None:
+def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
     """That can bring two clicks on one item together, and can leave a session too short."""
+    options = clicks.options
 
     def drop(rows: str, reason: str) -> int:
         deleted = db.value(f"DELETE FROM dealt WHERE {rows}")

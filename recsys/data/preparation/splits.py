@@ -14,29 +14,26 @@ def time_split(
     """How many of the oldest rows of `table` (is_test, time) train, and how many don't test."""
     own = f"{table} WHERE NOT is_test"
     rows, end = db.count(own), None
-
-    def before_the_last(duration: str) -> tuple[int, int]:
-        oldest = f"(SELECT time FROM {own} ORDER BY time LIMIT {rows})"
-        last = end or db.value(f"SELECT coalesce(max(time), 0) FROM {oldest}")
-        start = last - parse_duration(duration)
-        return db.count(f"{own} AND time <= {start}"), start
-
     if options.test_last:
-        rows, end = before_the_last(options.test_last)
+        last = db.value(f"SELECT coalesce(max(time), 0) FROM {table}")
+        end = last - parse_duration(options.test_last)
+        rows = db.count(f"{own} AND time <= {end}")
     elif not given_test:
         rows -= round(rows * options.test_fraction)
     if options.valid_last:
-        return before_the_last(options.valid_last)[0], rows
+        if end is None:
+            oldest = f"(SELECT time FROM {own} ORDER BY time LIMIT {rows})"
+            end = db.value(f"SELECT coalesce(max(time), 0) FROM {oldest}")
+        return db.count(f"{own} AND time <= {end - parse_duration(options.valid_last)}"), rows
     return rows - round(rows * options.valid_fraction), rows
 
 
-def check_splits(
-    db: Database, clicks: Clicks, options: PrepareOptions, given: set[str], content: str
-) -> None:
+def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) -> None:
     """Refuse a split that is asked for and has no row in `dealt`.
 
     `given` has "train" and "test" for the logs that were given, and `content` describes them.
     """
+    options = clicks.options
     wanted = ("train" in given, options.valid_fraction, "test" in given or options.test_fraction)
     for number, name in enumerate(SPLITS):
         if wanted[number] and not db.count(f"(FROM dealt WHERE split = {number} LIMIT 1)"):

@@ -7,15 +7,15 @@ from recsys.data.preparation.splits import check_splits, time_split
 from recsys.errors import InputError
 
 
-def split_users(db: Database, clicks: Clicks, options: PrepareOptions, given: set[str]) -> None:
+def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Turn the `clicks` into the tables for writing.
 
     They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
     item) and `dealt` (split, user, item, time, row), in which `split` is a position in `SPLITS`.
     """
+    options, liked, given_test = clicks.options, clicks.liked, "test" in given
     if options.split == "time" and not clicks.has_times:
         raise InputError("--split time needs times, and the log has no time column.")
-    given_test, liked = "test" in given, options.liked
     db.run(
         f"""CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks;
         -- A pair counts from its first time: a held-out repeat would be masked as seen.
@@ -66,7 +66,7 @@ def split_users(db: Database, clicks: Clicks, options: PrepareOptions, given: se
     )
     clicks.keep(db.count("dealt"), "unknown_user_or_item")
     several = db.count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
-    check_splits(db, clicks, options, given, f"{several:,} users of three items or more")
+    check_splits(db, clicks, given, f"{several:,} users of three items or more")
 
 
 def _keep_core(db: Database, options: PrepareOptions) -> None:
@@ -87,8 +87,7 @@ def _keep_core(db: Database, options: PrepareOptions) -> None:
 def _split(db: Database, options: PrepareOptions, given_test: bool) -> str:
     """An SQL expression for the split of each row of `pairs`."""
     if options.split == "time":
-        rest = options.model_copy(update={"test_last": None})
-        train, _ = time_split(db, "pairs", rest, given_test=True)
+        train, _ = time_split(db, "pairs", options, given_test=True)
         age = "row_number() OVER (ORDER BY is_test, time, row)"
         return f"({age} > {train})::TINYINT + is_test::TINYINT"
     tests = int(options.test_fraction > 0 and not given_test)

@@ -22,6 +22,19 @@ def test_columns_by_name_in_any_case(read):
     assert read("visit,Article,seen_at\n" + ROWS, **options) == EXPECTED
 
 
+def test_sessions_that_are_numbered_for_each_user(read):
+    log = "user,visit,item\nann,1,a\nbob,1,b\nann,1,c\nbob,1,d\n"
+    found = read(log * 2, session_col="user+visit")
+    assert items_of(found) == {"ann/1": list("acac"), "bob/1": list("bdbd")}
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_row_whose_values_are_like_names_is_no_header(read, place):
+    rows = [f"u\t2009-05-04T20:00:0{n}Z\tm{n}\tBand\tt\tSong\n" for n in range(4)]
+    rows[place] = rows[place].replace("Band", "Action").replace("Song", "Time")
+    assert read("".join(rows), format="lastfm")["u#1"][0] == ["m0", "m1", "m2", "m3"]
+
+
 def test_a_time_column_that_may_have_been_overlooked_is_pointed_out(read, caplog):
     read("session,item\na,x\na,y\n")
     assert not caplog.messages

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import re
 
 import pandas as pd
 import polars as pl
@@ -28,13 +29,17 @@ TEXTS = {
     "old-mac": CLEAN.replace("\n", "\r"),
     "mixed-line-ends": CLEAN.replace("\n", "\r\n", 2),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    **{f"separator-{n}": CLEAN.replace(",", s) for n, s in enumerate([*";\t| ", ", ", "::"])},
+    **{f"separator-{n}": CLEAN.replace(",", s) for n, s in enumerate([*";\t| \1", ", ", "::"])},
     "empty-rows": CLEAN + ",,\n\n  \n",
     "title": "Clicks in May,,\n\n" + CLEAN,
     "excel-hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "other-case": CLEAN.replace("session_id,item_id,timestamp", "SessionId,Item ID,TIME"),
     "joined": CLEAN.replace("a,NA", "session_id,item_id,timestamp\na,NA"),
+    "quoted-tabs": '"' + CLEAN.replace(",", '"\t"').replace("\n", '"\n"')[:-1],
+    "spark-quotes": re.sub(r"(\d)\n", r'\1,"a \\"b, c\\" d"\n', CLEAN.replace("stamp", "stamp,x")),
+    "database-nulls": CLEAN + "a,\\N,1700000003\na,x,\\N\n",
     "json-lines": JSON_LINES,
+    "json-keys-in-two-cases": JSON_LINES.replace("}", ', "url": 1, "URL": 2}'),
     "json-array": json.dumps(TABLE.to_pylist(), indent=2),
     "json-nested": NESTED,
 }
@@ -57,6 +62,30 @@ def test_parquet_and_arrow_files_are_known_by_their_content(read, writer):
     with writer(sink, TABLE.schema) as opened:
         opened.write_table(TABLE)
     assert read(sink.getvalue(), "export") == EXPECTED
+
+
+def test_parquet_named_gz_is_compressed_inside_or_outside(read):
+    pq.write_table(TABLE, sink := io.BytesIO(), compression="gzip")
+    for content in (sink.getvalue(), gzip.compress(sink.getvalue())):
+        assert read(content, "log.parquet.gz") == EXPECTED
+
+
+@pytest.mark.parametrize("before", [0, 200])
+def test_stray_quotes_between_tabs_swallow_no_row(read, before):
+    titles = ["plain"] * before + ['"Heroes', "plain", 'mix 12"', '"A" side']
+    rows = "".join(f"a\t{n}\t{title}\n" for n, title in enumerate(titles))
+    assert read(f"session\titem\ttitle\n{rows}")["a"][0] == [str(n) for n in range(len(titles))]
+
+
+def test_json_values_may_change_their_type(read):
+    rows = [{"session": 1, "item": 17.0}] * 20_000
+    rows += [{"session": 2, "item": item} for item in ("abc", 17, None, "17.0", 2**60 + 1)]
+    assert read("\n".join(map(json.dumps, rows)))["2"][0] == ["abc", "17", "17.0", str(2**60 + 1)]
+
+
+def test_a_pandas_index_and_odd_columns(read):
+    frame = TABLE.to_pandas().assign(extra=[{"a": 1}, "b", 2**70]).set_index("ts", drop=False)
+    assert read(frame) == read(frame.drop(columns="ts")) == EXPECTED
 
 
 @pytest.mark.parametrize("frame", [pa.table, pd.DataFrame, pl.DataFrame])
@@ -113,6 +142,9 @@ BAD = {
     "cut-json": (JSON_LINES + '\n{"session": "a", "it\n', "line 5: this is not a JSON object"),
     "long-id": (CLEAN + f"a,{'x' * 3000},5\n", "line 5: .* an id may have 2,048 bytes"),
     "long-line": (CLEAN + "x" * (MAX_LINE + 1), "line 5: a line may have 16 MB"),
+    "rounded-id": (CLEAN + "a,4.00649E+12,5\n", "line 5: .* has lost digits"),
+    "rounded-time": (CLEAN + "a,x,1.70925E+12\n", "line 5: .* has lost digits"),
+    "half-floats": (TABLE.append_column("x", pa.nulls(3, pa.float16())), "Can't read the table"),
     "no-rows": ("session,item\n", "no rows"),
     "empty": ("", r"log\.csv is empty"),
     "cut-parquet": (b"PAR1 cut short", r"Can't read .*log\.csv"),

@@ -1,3 +1,4 @@
+import gzip
 import os
 import shutil
 import socket
@@ -23,6 +24,8 @@ def parts(tmp_path):
     (folder / "part-2.csv").write_text("session,item\na,first\n")
     (folder / "part-10.csv").write_text("Item;Session\nsecond;a\n")
     (folder / "part-11.csv").write_text("")
+    (folder / "part-12.csv.gz").write_bytes(gzip.compress(b""))
+    (folder / "manifest.json").write_text('{"entries": []}')
     (folder / "_SUCCESS").write_text("done")
     (folder / ".part-2.csv.crc").write_bytes(b"\x00\x01")
     return folder
@@ -68,6 +71,18 @@ def test_a_dataset_within_the_logs_folder_is_not_read_as_a_log(read, parts):
     recsys.prepare(parts, parts / "prepared", **NO_SPLITS)
     with pytest.raises(InputError, match="holds a dataset"):
         read(parts)
+
+
+def test_a_table_whose_files_hold_deleted_rows_is_refused(read, parts):
+    (parts / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="holds a Delta table"):
+        read(parts)
+
+
+def test_a_folder_further_up_is_no_partition(read, tmp_path):
+    (folder := tmp_path / "date=soon" / "logs").mkdir(parents=True)
+    (folder / "log.csv").write_text("session,item\na,x\na,y\n")
+    assert items_of(read(folder)) == {"a": ["x", "y"]}
 
 
 @pytest.fixture

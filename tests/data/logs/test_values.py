@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -35,6 +37,7 @@ def test_a_log_and_a_request_read_times_alike(read, times):
         ("2023-11-14", None, "2023-11-14T00:00:00Z"),
         ("2023-11-14 22:13:20.000000 UTC", None, "2023-11-14T22:13:20Z"),
         ("2023-11-14 22:13:20.000 -0800", None, "2023-11-15T06:13:20Z"),
+        ("2023-11-14 22:13:20.000 Z", None, "2023-11-14T22:13:20Z"),
         ("1700000000,5", None, "2023-11-14T22:13:20.5Z"),
         ("01/02/2020 10:30", "%d/%m/%Y %H:%M", "2020-02-01T10:30:00Z"),
         ("01/02/2020 10:30", "%m/%d/%Y %H:%M", "2020-01-02T10:30:00Z"),
@@ -51,6 +54,24 @@ def test_a_date_and_a_time_of_day_in_two_columns(read):
     with pytest.raises(InputError, match=r"--time-col date\+time"):
         read(log)
     assert read(log, time_col="date+time")["a"] == (["y", "x"], [START, START + 6401 * SECOND])
+    with pytest.raises(InputError, match="'000001' is not a time of day"):
+        read(log.replace(":", ""), time_col="date+time")
+
+
+def test_dates_that_may_hide_a_finer_time_are_pointed_out(read, caplog):
+    read("session,item,date,seen\na,x,2024-03-01,2\na,y,2024-03-01,1\n")
+    assert "'date' has only dates" in caplog.text and "'seen' is the time" in caplog.text
+
+
+@pytest.mark.parametrize("since", ["2024", 20240310])
+def test_a_bound_that_may_be_a_date_or_a_number_is_refused(read, since):
+    with pytest.raises(InputError, match="may be a date or Unix time"):
+        read(CLEAN, since=since)
+
+
+def test_a_time_too_large_to_subtract_is_refused(read):
+    with pytest.raises(InputError, match="'-9000000000000' is not a time"):
+        read(log_at(-9 * 10**12, 9 * 10**12), time_format="s", session_col=1, gap="1h")
 
 
 @pytest.mark.parametrize("time", ["01/02/2020", "13/02/2020 10:00", "01-02-20", "soon", "inf"])
@@ -77,7 +98,9 @@ def test_equal_times_keep_row_order(read):
     assert read("session,item,time\n" + "".join(f"a,{i},5\n" for i in items))["a"][0] == items
 
 
-@pytest.mark.parametrize("items", [[17, None, 4], [17, None, "4"]], ids=["floats", "objects"])
+@pytest.mark.parametrize(
+    "items", [[17, None, 4], [17, None, "4"], [Decimal("17.000"), None, Decimal(4)]], ids=str
+)
 def test_pandas_columns_keep_their_ids(read, items):
     assert read(pd.DataFrame({"session": "a", "item": items}))["a"][0] == ["17", "4"]
 
@@ -85,6 +108,11 @@ def test_pandas_columns_keep_their_ids(read, items):
 def test_ids_that_a_float_has_rounded_are_refused(read):
     with pytest.raises(InputError, match=r"row 2: .* has lost digits"):
         read(pd.DataFrame({"session": "a", "item": [1, 2**60 + 1, None]}))
+
+
+def test_an_item_in_two_spellings_is_pointed_out(read, caplog):
+    assert read("session,item\na,134\na,134.0\n")["a"][0] == ["134", "134.0"]
+    assert "'134' and '134.0' are two items" in caplog.text
 
 
 def test_a_session_that_may_mean_none_is_kept_and_pointed_out(read, caplog):

@@ -1,0 +1,39 @@
+"""A later log is read as the log that a model trained on was."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from recsys.data.dataset import Manifest
+from recsys.data.options import LogOptions, PrepareOptions
+
+_OF_FILES = ("format", "encoding", "time_format")
+_OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a log inherits."""
+
+    columns: Mapping[str, str | None] = field(default_factory=dict)
+    """These go before the usual names."""
+    options: frozenset[str] = frozenset()
+    """Those that weren't given. Each lapses if the log lacks the column that it needs."""
+
+
+def options_to_inherit(manifest: Manifest) -> dict[str, Any]:
+    used, defaults = manifest.options | {"gap": manifest.gap}, LogOptions.parse({}).model_dump()
+    return {key: used[key] for key in (*_OF_FILES, *_OF_CLICKS) if used[key] != defaults[key]}
+
+
+def inherit(
+    task: str,
+    columns: Mapping[str, str | None],
+    options: Mapping[str, Any],
+    given: Mapping[str, Any] | None,
+) -> tuple[PrepareOptions, Earlier]:
+    """Lay the `given` options over an earlier log's."""
+    given = LogOptions.given(given)
+    forgotten = {*given, *(_OF_FILES if "format" in given else ())}
+    kept = {key: value for key, value in options.items() if key not in forgotten}
+    return PrepareOptions.of(kept | given | {"task": task}), Earlier(columns, frozenset(kept))
