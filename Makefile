@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO := runs/demo
 
-.PHONY: install demo test lint format cluster cluster-stop
+.PHONY: install demo test chaos lint format cluster cluster-stop
 
 install: $(INSTALLED)
 
@@ -20,6 +20,10 @@ demo: install
 
 test: lint
 	$(BIN)/pytest
+
+chaos: install
+	@command -v minio >/dev/null || { echo "make chaos needs minio on the path."; exit 1; }
+	$(BIN)/pytest -m chaos
 
 lint: install
 	$(BIN)/ruff check .

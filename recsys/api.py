@@ -8,22 +8,19 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from recsys import files
 from recsys.errors import InputError, unknown
-from recsys.files import PathLike
+from recsys.files import PathLike, Place
 from recsys.models import registry
+from recsys.workers import Workers, parse_workers
 
 if TYPE_CHECKING:
     from recsys.data.dataset import Dataset
     from recsys.recommender import Recommender
-    from recsys.training.group import Work
     from recsys.training.observers import Observer
     from recsys.training.settings import Settings
-
-Workers = int | Literal["auto"] | None
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +38,7 @@ def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dic
     from recsys.data.sources import Recipe
     from recsys.data.summary import summary
 
-    folder = files.local_path(out)
+    folder = files.place(out)
     return summary(Recipe.of(log, test, options).prepare(folder))
 
 
@@ -68,17 +65,17 @@ def train(
         preset: A named set of settings, such as "paper".
         config: A YAML or JSON file of settings, laid over the preset.
         settings: Settings such as `{"model.dim": 64}`, laid over the file.
-        workers: Train on this many Ray workers, or with "auto" on one for each of the cluster's
-            GPUs. By default, in this process.
+        workers: Train on this many Ray workers, on as many as there are within a range like "2:8",
+            or with "auto" on one for each of the cluster's GPUs. By default, in this process.
         device: "auto", "cpu" or "cuda".
         progress: Show progress on stderr.
     """
     dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
 
-    from recsys.training.job import begin_run, train_run
+    from recsys.training.job import claim_run, train_run
     from recsys.training.run import Run, default_path
 
-    path = default_path(resolved, dataset) if out is None else files.local_path(out)
+    path = default_path(resolved, dataset) if out is None else files.place(out)
     run = Run.of(path, resolved, dataset)
     if result := run.finished_result():
         _log.info("This run has already finished.")
@@ -87,9 +84,9 @@ def train(
     with _launcher(workers, device, observer, lasting=path) as launch, files.writing_to(path):
         if result := run.finished_result():  # Another process may have written it meanwhile.
             return result
-        begin_run(run, dataset)
+        token = claim_run(run, dataset)
         _log.info("Run folder: %s", path)
-        return launch(partial(train_run, path=path))
+        return launch(partial(train_run, token=token), run=run, dataset=dataset)
 
 
 def evaluate(
@@ -98,6 +95,7 @@ def evaluate(
     *,
     log_options: Mapping[str, Any] | None = None,
     split: str = "test",
+    workers: Workers = None,
     device: str = "auto",
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -109,6 +107,7 @@ def evaluate(
             By default, the dataset that the run trained on.
         log_options: How to read a log, where that differs from the run's own.
         split: "valid" or "test".
+        workers: Score on Ray workers, as in `train`.
         device: "auto", "cpu" or "cuda".
         progress: Show progress on stderr.
     """
@@ -119,12 +118,12 @@ def evaluate(
 
     if split not in HELD_OUT:
         raise unknown("split", split, HELD_OUT)
-    opened = Run.open(files.local_path(run))
+    opened = Run.open(files.place(run))
     with (
-        _launcher(None, device, _observer(opened.settings, progress=progress)) as launch,
+        _launcher(workers, device, _observer(opened.settings, progress=progress)) as launch,
         dataset_to_score(opened, data, log_options, split) as dataset,
     ):
-        return launch(partial(evaluate_run, run=opened, dataset=dataset, split=split))
+        return launch(partial(evaluate_run, split=split), run=opened, dataset=dataset)
 
 
 def load(run: PathLike) -> "Recommender":
@@ -132,7 +131,7 @@ def load(run: PathLike) -> "Recommender":
     from recsys.recommender import Recommender
     from recsys.training.run import Run
 
-    return Recommender(Run.open(files.local_path(run)))
+    return Recommender(Run.open(files.place(run)))
 
 
 def bench(
@@ -159,9 +158,8 @@ def bench(
     if reference and not resolved.model_type.reference:
         raise InputError(f"{model} has no reference form. Leave out --reference.")
     with _launcher(workers, device, _observer(resolved, progress=True)) as launch:
-        figures = launch(
-            partial(measure, dataset=dataset, settings=resolved, seconds=seconds, profiled=profile)
-        )
+        work = partial(measure, settings=resolved, seconds=seconds, profiled=profile)
+        figures = launch(work, dataset=dataset)
     if reference:
         _log.info("Timing the reference.")
         figures |= measure_reference(dataset, resolved, device, seconds)
@@ -181,7 +179,7 @@ def _resolve(
     from recsys.data.sources import find_dataset
     from recsys.training.settings import flatten, read_settings, resolve
 
-    given = {} if config is None else read_settings(files.local_path(config))
+    given = {} if config is None else read_settings(files.place(config))
     given |= flatten(settings or {})
     dataset = find_dataset(data, log_options, tasks)
     task, has_validation = dataset.manifest.task, dataset.has("valid")
@@ -190,8 +188,8 @@ def _resolve(
 
 @contextmanager
 def _launcher(
-    workers: Workers, device: str, observer: "Observer", lasting: Path | None = None
-) -> "Iterator[Callable[[Work], dict[str, Any]]]":
+    workers: Workers, device: str, observer: "Observer", lasting: Place | None = None
+) -> "Iterator[Callable[..., dict[str, Any]]]":
     """Yield a function that runs work here or on Ray workers. Refuses at once what can't run."""
     from recsys.training.group import Group
     from recsys.training.hardware import check_device, choose_device
@@ -199,17 +197,16 @@ def _launcher(
     check_device(device)
     if workers is None:
         group = Group(choose_device(device))
-        yield lambda work: work(group, observer)
+        yield lambda work, **folders: work(group, observer, **folders)
         return
-    if workers != "auto" and (not isinstance(workers, int) or workers < 1):
-        raise InputError(f"--workers must be at least 1, or auto, not {workers!r}.")
+    wanted = parse_workers(workers)
 
     from recsys.distributed import cluster, train
 
     if lasting is not None:
         cluster.check_lasting(lasting)
     with cluster.connected():
-        yield partial(train.launch, observer=observer, placement=cluster.place(workers, device))
+        yield partial(train.launch, observer=observer, placement=cluster.place(wanted, device))
 
 
 def _observer(settings: "Settings", *, progress: bool) -> "Observer":

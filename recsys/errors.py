@@ -12,6 +12,10 @@ class DivergedError(InputError):
     """A loss, a gradient, an ODE state or a score is not finite."""
 
 
+class StoreError(OSError):
+    """A store doesn't answer. It may again."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Build the error for a name that is not among `known`, with the nearest one."""
     choices = sorted(known)

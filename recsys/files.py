@@ -1,36 +1,47 @@
-"""Writes that are whole or absent, and reads that name a damaged file."""
+"""Writes that are whole or absent, and reads that name a damaged file, here or in a store."""
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from recsys.errors import InputError
+from recsys.errors import InputError, StoreError
+from recsys.remote import Remote
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+Place: TypeAlias = Path | Remote
 
+LOCK = ".lock"
+WRITER = ".writer"
+
+_RUNS = "~/recsys-runs"
 _PARTIAL = ".partial-"
-_LOCK = ".lock"
 
 
-def local_path(path: PathLike) -> Path:
-    """Make a user's path absolute: a Ray worker has another working folder."""
+def place(path: PathLike) -> Place:
+    """A user's path or address. A path becomes absolute: a worker has another working folder."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not a {type(path).__name__}.")
-    if "://" in os.fspath(path):
-        raise InputError(f"{path} is an address. Only local paths are supported.")
-    return Path(path).expanduser().resolve()
+    text = os.fspath(path).removeprefix("file://")
+    return Remote.at(text) if "://" in text else Path(text).expanduser().resolve()
 
 
-def runs_folder() -> Path:
-    return local_path(os.environ.get("RECSYS_RUNS") or "~/recsys-runs")
+def runs_folder() -> Place:
+    return place(os.environ.get("RECSYS_RUNS") or _RUNS)
+
+
+def local_runs_folder() -> Path:
+    return folder if isinstance(folder := runs_folder(), Path) else Path(_RUNS).expanduser()
 
 
 def partial_path(folder: Path) -> Path:
@@ -38,9 +49,27 @@ def partial_path(folder: Path) -> Path:
     return folder / f"{_PARTIAL}{uuid.uuid4().hex}"
 
 
-def is_scratch(path: Path) -> bool:
-    """Whether `path` is this module's own: a lock, or what a killed write left behind."""
-    return path.name == _LOCK or path.name.startswith(_PARTIAL)
+def is_partial(path: Place) -> bool:
+    """Whether `path` is being written, or is what a killed write left behind."""
+    return path.name.startswith(_PARTIAL)
+
+
+def is_scratch(path: Place) -> bool:
+    return path.name in (LOCK, WRITER) or is_partial(path)
+
+
+def children(folder: Place) -> list[Place]:
+    return list(folder.iterdir()) if folder.is_dir() else []
+
+
+def remove(path: Place) -> None:
+    """A file or a folder, if it is there."""
+    if isinstance(path, Remote):
+        path.store.remove(path.key)
+    elif path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:
@@ -52,17 +81,34 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def move(source: Path, target: Place) -> None:
+    """A local `target` must be on the disk of `source`."""
+    if isinstance(target, Remote):
+        target.store.upload(source, target.key)
+        source.unlink()
+    else:
+        make_folder(target.parent)
+        sync(source)
+        source.replace(target)
+        sync(target.parent)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def staging(folder: Place) -> Iterator[Path]:
+    """A passing folder, whose files can be moved into `folder`."""
+    if isinstance(folder, Path):
+        make_folder(folder)
+    within = folder if isinstance(folder, Path) else None
+    with TemporaryDirectory(prefix=_PARTIAL, dir=within, ignore_cleanup_errors=True) as staged:
+        yield Path(staged)
+
+
+@contextmanager
+def replacing(path: Place) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` only if the block succeeds."""
-    partial = partial_path(path.parent)
-    try:
-        yield partial
-        sync(partial)
-        partial.replace(path)
-        sync(path.parent)
-    finally:
-        partial.unlink(missing_ok=True)
+    with staging(path.parent if isinstance(path, Path) else path) as staged:
+        yield staged / "file"
+        move(staged / "file", path)
 
 
 def make_folder(folder: Path) -> None:
@@ -73,22 +119,20 @@ def make_folder(folder: Path) -> None:
 
 
 @contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    """Create `folder` and be its only writer."""
+def writing_to(folder: Place) -> Iterator[None]:
+    """Create a local `folder` and be its only writer. A store has neither folders nor locks."""
     from filelock import FileLock, Timeout  # It imports asyncio, which `--help` needn't wait for.
 
-    make_folder(folder)
-    lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another process is writing to {folder}.") from None
-    except OSError as error:
-        raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
-    try:
+    with ExitStack() as held:
+        if isinstance(folder, Path):
+            make_folder(folder)
+            try:
+                held.enter_context(FileLock(folder / LOCK, timeout=0))
+            except Timeout:
+                raise InputError(f"Another process is writing to {folder}.") from None
+            except OSError as error:
+                raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager
@@ -96,21 +140,57 @@ def reading(path: object) -> Iterator[None]:
     """Name `path` in any failure of the block, which should only decode that file."""
     try:
         yield
-    except InputError:
+    except (InputError, StoreError, MemoryError):
         raise
     except Exception as error:  # Arrow, safetensors and torch share no error type.
         raise InputError(f"Can't read {path}: {error}") from error
 
 
-def read_table(path: Path) -> "pa.Table":
-    import pyarrow.parquet as pq
+def read(path: Place, decode: Callable[[IO[bytes]], T]) -> T:
+    """`decode` may be called again, if a store was down."""
+    with reading(path):
+        if isinstance(path, Remote):
+            return path.store.read(path.key, decode)
+        with path.open("rb") as file:
+            return decode(file)
 
-    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
-        return file.read()
+
+def read_bytes(path: Place) -> bytes:
+    return read(path, lambda file: file.read())
+
+
+def download(path: Place, copy: Path) -> None:
+    def write(file: IO[bytes]) -> None:
+        with copy.open("wb") as out:
+            shutil.copyfileobj(file, out, 2**24)
+
+    read(path, write)
 
 
 @contextmanager
-def parquet_parts(path: Path) -> "Iterator[Callable[[pa.Table], None]]":
+def on_disk(path: Place) -> Iterator[Path]:
+    """The file itself, or a passing copy."""
+    if isinstance(path, Path):
+        yield path
+        return
+    with staging(path) as staged:
+        download(path, staged / path.name)
+        yield staged / path.name
+
+
+def read_parquet(path: Place, decode: Callable[[Any], T]) -> T:
+    """`decode` gets a `ParquetFile` that checks its pages."""
+    from pyarrow.parquet import ParquetFile
+
+    return read(path, lambda file: decode(ParquetFile(file, page_checksum_verification=True)))
+
+
+def read_table(path: Place) -> "pa.Table":
+    return read_parquet(path, lambda file: file.read(use_threads=False))
+
+
+@contextmanager
+def parquet_parts(path: Place) -> "Iterator[Callable[[pa.Table], None]]":
     """Yield a function that appends a table to the file, which is there once the block ends."""
     import pyarrow.parquet as pq
 
@@ -119,15 +199,15 @@ def parquet_parts(path: Path) -> "Iterator[Callable[[pa.Table], None]]":
         yield lambda table: opened(table.schema).write_table(table)
 
 
-def write_json(path: Path, document: Mapping[str, Any]) -> None:
+def write_json(path: Place, document: Mapping[str, Any]) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(document, indent=2) + "\n")
 
 
-def read_json(path: Path, format_version: int) -> dict[str, Any]:
+def read_json(path: Place, format_version: int) -> dict[str, Any]:
     """Read a document written in `format_version` or an earlier one."""
     with reading(path):
-        document: dict[str, Any] = json.loads(path.read_bytes())
+        document: dict[str, Any] = json.loads(read_bytes(path))
         if "format_version" not in document:
             raise InputError(f"{path} was not written by recsys: it has no format_version.")
         if document["format_version"] > format_version:

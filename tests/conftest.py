@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 
@@ -11,11 +12,12 @@ from hypothesis import settings
 from recsys.cli import main
 from recsys.data.synthetic import shop
 from tests import support
+from tests.minio import KEYS, MinIO
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("quick")
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ |= KEYS | {"AWS_EC2_METADATA_DISABLED": "true"}
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
@@ -53,6 +55,21 @@ def users_dataset(tmp_path_factory):
 @pytest.fixture(scope="session")
 def users_trained(users_dataset, tmp_path_factory):
     return support.train(users_dataset, tmp_path_factory.mktemp("users_trained"))
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("minio is not installed")
+    (server := MinIO(tmp_path_factory.mktemp("minio"))).start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def s3(minio):
+    """From a key to its address, in a new bucket."""
+    return minio.bucket()
 
 
 @dataclass

@@ -3,9 +3,11 @@
 import json
 import multiprocessing
 import signal
+import socket
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -13,19 +15,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-import safetensors.torch
 import torch
 import torch.distributed as dist
 
 import recsys
+from recsys import files
 from recsys.data.arrays import offsets_of
 from recsys.data.dataset import Dataset
 from recsys.data.draws import Draws
 from recsys.data.examples import Sessions
 from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
+from recsys.training.checkpoints import read_weights
 from recsys.training.group import Group
-from recsys.training.job import train_run
+from recsys.training.job import claim_run, train_run
 from recsys.training.observers import Observer
 from recsys.training.run import Run
 from recsys.training.settings import resolve
@@ -58,6 +61,12 @@ def set_options(settings):
 def heed_ctrl_c():
     """For a child process. Under a shell's `&`, it would inherit that SIGINT is ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
 
 
 def log_of(*sessions):
@@ -160,7 +169,8 @@ def train(dataset, out, settings=None, **options):
 
 
 def history(run):
-    return [json.loads(line) for line in (Path(run) / "history.jsonl").read_text().splitlines()]
+    lines = files.read_bytes(files.place(run) / "history.jsonl").splitlines()
+    return [json.loads(line) for line in lines]
 
 
 def losses(run):
@@ -170,24 +180,31 @@ def losses(run):
 def assert_same_run(run, other):
     """Bit for bit."""
     assert history(run) == history(other)
-    ours, theirs = (
-        safetensors.torch.load_file(Path(r) / "model.safetensors") for r in (run, other)
-    )
+    ours, theirs = (read_weights(files.place(r) / "model.safetensors") for r in (run, other))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
 def begin(dataset, out, settings, name=None, preset=None):
     task, name = dataset.manifest.task, name or model_for(dataset)
     resolved = resolve(task, name, preset, SMALL | settings, has_validation=True)
-    out.mkdir(exist_ok=True)
-    Run.of(out, resolved, dataset).begin(dataset)
-    return partial(train_run, path=out)
+    run = Run.of(out, resolved, dataset)
+    return partial(train_run, run=run, dataset=dataset, token=claim_run(run, dataset))
+
+
+def quick_processes():
+    """A context whose processes have torch imported already."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "torch._dynamo"])
+    return context
+
+
+def one_after_another(works, group, observer):
+    return [work(group, observer) for work in works]
 
 
 def in_group(work, workers, backend="gloo", device="cpu"):
     """Run `work` in a plain process group, and return each rank's result."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "torch._dynamo"])
+    context = quick_processes()
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, context) as pool:
         member = partial(_member, work, workers, backend, device, f"file://{folder}/store")
         return list(pool.map(member, range(workers)))

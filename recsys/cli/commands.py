@@ -67,7 +67,7 @@ def train(
             preset=preset,
             config=config,
             settings=options.parse_settings(settings),
-            workers=options.parse_workers(workers),
+            workers=workers,
             device=device,
         )
     except KeyboardInterrupt:
@@ -85,12 +85,15 @@ def evaluate(
         Option(metavar="DATASET|LOG", help="A log is scored whole. By default, the run's dataset."),
     ] = None,
     split: Annotated[str, Option(metavar="valid|test", help="The split to score.")] = "test",
+    workers: options.Workers = None,
     device: options.Device = "auto",
     json: options.Json = False,
     **log_options: Any,
 ) -> None:
     """Score a run's model against the whole catalogue."""
-    result = api.evaluate(run, data, log_options=log_options, split=split, device=device)
+    result = api.evaluate(
+        run, data, log_options=log_options, split=split, workers=workers, device=device
+    )
     show.result(result, show.evaluation, as_json=json)
 
 
@@ -115,18 +118,22 @@ def recommend(
     ] = None,
     at: Annotated[str | None, Option(metavar="T", help="The time of the request.")] = None,
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
+    workers: options.Workers = None,
     json: options.Json = False,
     **log_options: Any,
 ) -> None:
     """Recommend the next items of a session, or items for users."""
-    if output is None and input is not None:
-        raise InputError("--input needs --output, a .parquet or .csv file.")
+    if output is None and (input, workers) != (None, None):
+        option = "--workers" if input is None else "--input"
+        raise InputError(f"{option} needs --output, a .parquet or .csv file.")
     if input is None and log_options:
         raise InputError(f"--{next(iter(log_options)).replace('_', '-')} needs --input.")
     if output is not None:
         if any(option is not None for option in (items, user, times, at)):
             raise InputError("--output takes none of --items, --user, --times and --at.")
-        lists = api.load(run).recommend_all(output, log=input, log_options=log_options, k=k)
+        lists = api.load(run).recommend_all(
+            output, log=input, log_options=log_options, k=k, workers=workers
+        )
         show.result(lists, show.lists, as_json=json)
         return
     result = api.load(run).recommend(
@@ -169,7 +176,7 @@ def bench(
         preset=preset,
         config=config,
         settings=options.parse_settings(settings),
-        workers=options.parse_workers(workers),
+        workers=workers,
         device=device,
         reference=reference,
         seconds=seconds,

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from recsys import api
 from recsys.data.options import LogOptions
 from recsys.errors import InputError
 
@@ -26,7 +25,9 @@ Set = Annotated[
 ]
 Workers = Annotated[
     str | None,
-    Option(metavar="N|auto", help="Use this many Ray workers. By default, this process alone."),
+    Option(
+        metavar="N|MIN:MAX|auto", help="Use this many Ray workers. By default, this process alone."
+    ),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="`auto` takes a GPU if there is one.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
@@ -77,16 +78,6 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
             raise InputError(f"--set takes KEY=VALUE, such as train.lr=0.001, not {assignment!r}.")
         settings[key.strip()] = value.strip()
     return settings
-
-
-def parse_workers(text: str | None) -> api.Workers:
-    if text is None:
-        return None
-    if text == "auto":
-        return "auto"
-    if not text.isdecimal():
-        raise InputError(f"--workers must be at least 1, or auto, not {text!r}.")
-    return int(text)
 
 
 def parse_list(texts: list[str]) -> list[str]:

@@ -1,13 +1,12 @@
 """A prepared dataset on disk. `docs/data.md` describes the format."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from recsys import files
@@ -16,13 +15,14 @@ from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
+from recsys.files import Place
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
 USERS = "users.parquet"
 DISLIKED = "disliked.parquet"
-CONTENT_PREFIX = "content-"
+CONTENT = re.compile("content-[0-9a-f]{16}")
 
 SplitName = Literal["train", "valid", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
@@ -75,16 +75,16 @@ class Manifest(BaseModel):
 
     @property
     def content_folder(self) -> str:
-        return CONTENT_PREFIX + self.content_hash[:16]
+        return "content-" + self.content_hash[:16]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    path: Path
+    path: Place
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: Path) -> "Dataset":
+    def open(cls, path: Place) -> "Dataset":
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         if not (path / MANIFEST).is_file():
@@ -147,9 +147,10 @@ class Dataset:
         return self._read(shard, row_group, ["session"])["session"].combine_chunks()
 
     def _read(self, shard: Shard, row_group: int, columns: list[str]) -> pa.Table:
-        path = self.path / self.manifest.content_folder / shard.file
-        with files.reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read_row_group(row_group, columns, use_threads=False)
+        return files.read_parquet(
+            self.path / self.manifest.content_folder / shard.file,
+            lambda file: file.read_row_group(row_group, columns, use_threads=False),
+        )
 
     @cached_property
     def _items(self) -> pa.Table:

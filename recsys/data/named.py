@@ -71,7 +71,6 @@ def fetch(name: str, downloads: Path) -> tuple[Path, Path | None]:
     named, folder = NAMED[name], downloads / name
     host = os.environ.get("RECSYS_MIRROR", _HOST).rstrip("/")
     addresses = {file: f"{host}/{named.folder}/{file}" for file in named.files}
-    files.make_folder(folder)
     for file, blob in named.files.items():
         path = folder / file
         if path.exists():

@@ -20,6 +20,8 @@ from recsys.data.named import NAMED, fetch
 from recsys.data.options import PrepareOptions
 from recsys.data.summary import describe, summary
 from recsys.errors import InputError
+from recsys.files import Place
+from recsys.remote import has_key
 
 if TYPE_CHECKING:
     from recsys.data.logs.locations import Log
@@ -51,12 +53,12 @@ class Recipe:
             for key in given.keys() & {"test_fraction", "test_last"}:
                 raise InputError(f"Give a test log or --{key.replace('_', '-')}, not both.")
         if name:
-            log, own_test = fetch(name, files.runs_folder() / ".downloads")
+            log, own_test = fetch(name, files.local_runs_folder() / ".downloads")
             test = own_test if test is None else test
         found = find_log(log, options.layout)
         return cls(found, None if test is None else find_log(test, options.layout), options)
 
-    def prepare(self, out: Path) -> Dataset:
+    def prepare(self, out: Place) -> Dataset:
         from recsys.data.preparation.prepare import prepare
 
         return prepare(self.log, self.test, out, self.options)
@@ -70,9 +72,9 @@ class Recipe:
 
 def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None:
     """The dataset at `data`, if that is one and not a log."""
-    if not isinstance(data, str | os.PathLike) or "://" in os.fspath(data):
+    if not isinstance(data, str | os.PathLike) or has_key(os.fspath(data)):
         return None
-    if not ((path := files.local_path(data)) / MANIFEST).exists():
+    if not ((path := files.place(data)) / MANIFEST).exists():
         return None
     for key in PrepareOptions.given(options):
         raise InputError(f"--{key.replace('_', '-')} is for a log, and {path} is a dataset.")
@@ -88,8 +90,8 @@ def find_dataset(data: Any, options: Mapping[str, Any] | None, tasks: Sequence[s
     recipe = Recipe.of(synthetic.shop() if data is None else data, None, options or {}, tasks)
     name = "synthetic-shop" if data is None else _name(data) or "log"
     out = files.runs_folder() / ".datasets" / f"{name}-{recipe.key()}"
-    files.make_folder(out.parent)
-    with FileLock(out.with_suffix(".lock")):  # Runs that start together prepare it once.
+    files.make_folder(locks := files.local_runs_folder() / ".datasets")
+    with FileLock(locks / f"{out.name}.lock"):  # Runs that start together prepare it once.
         if (out / MANIFEST).exists():
             _log.info("Using the dataset that was prepared from this log in %s.", out)
             dataset = Dataset.open(out)

@@ -3,26 +3,30 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import ray
 from ray._private.state import state
 
 from recsys.errors import InputError
+from recsys.files import Place
+from recsys.workers import Wanted
 
 _log = logging.getLogger(__name__)
 
 _MAX_AUTO_CPU_WORKERS = 4
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Each worker takes one GPU or, without GPUs, one CPU."""
 
-    workers: int
+    least: int
+    most: int
     resource: str  # "GPU" or "CPU"
+
+    def __str__(self) -> str:
+        return str(self.least) if self.least == self.most else f"{self.least} to {self.most}"
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def connected() -> Iterator[None]:
         ray.shutdown()
 
 
-def place(workers: int | Literal["auto"], device: str) -> Placement:
+def place(workers: Wanted, device: str) -> Placement:
     """Refuse a request that can never be met: Ray Train would wait for it without end."""
     present = ray.cluster_resources()
     # What an autoscaler may add. Ray has no public call for it; Ray Train uses this one too.
@@ -52,26 +56,27 @@ def place(workers: int | Literal["auto"], device: str) -> Placement:
 
 
 def fit(
-    workers: int | Literal["auto"], device: str, present: dict[str, float], possible: dict[str, int]
+    workers: Wanted, device: str, present: dict[str, float], possible: dict[str, int]
 ) -> Placement:
     most = {kind: int(max(present.get(kind, 0), possible.get(kind, 0))) for kind in ("CPU", "GPU")}
     if device == "cuda" and not most["GPU"]:
         raise InputError("--device cuda needs a GPU, and the Ray cluster has none.")
     kind = "GPU" if device != "cpu" and most["GPU"] else "CPU"
     if workers == "auto":
-        workers = max(1, int(present.get(kind, 0)))
-        workers = workers if kind == "GPU" else min(workers, _MAX_AUTO_CPU_WORKERS)
-    if workers > most[kind]:
+        count = max(1, int(present.get(kind, 0)))
+        count = count if kind == "GPU" else min(count, _MAX_AUTO_CPU_WORKERS)
+        workers = count, count
+    if workers[0] > most[kind]:
         raise InputError(
-            f"{workers} workers need a {kind} each, and the Ray cluster can have at most "
+            f"{workers[0]} workers need a {kind} each, and the Ray cluster can have at most "
             f"{most[kind]}. Lower --workers, or add nodes."
         )
-    return Placement(workers, kind)
+    return Placement(*workers, kind)
 
 
-def check_lasting(path: Path) -> None:
+def check_lasting(path: Place) -> None:
     """A job submitted with `--working-dir` runs in a copy that Ray deletes when it ends."""
-    if {"runtime_resources", "working_dir_files"} <= set(path.parts):
+    if isinstance(path, Path) and {"runtime_resources", "working_dir_files"} <= set(path.parts):
         raise InputError(
             f"{path} is inside Ray's temporary copy of the working directory, and would be lost. "
             "Give --out, or RECSYS_RUNS, an absolute path."

@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from recsys.distributed.driver_disk import on_this_node
 from recsys.training.observers import Observer, Record, Start
 
 Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments
@@ -14,7 +15,7 @@ INTERVAL_SECONDS = 0.25
 
 
 class Relay(Observer):
-    """The driver creates it and calls `deliver`. The leading worker has a copy as its observer."""
+    """The driver creates it and calls `deliver`. Each worker has a copy, the leader as observer."""
 
     def __init__(self) -> None:
         # Defined here, the class travels by value, and its process needn't import torch.
@@ -22,6 +23,11 @@ class Relay(Observer):
             def __init__(self) -> None:
                 self.letters: list[bytes] = []
                 self.stop = False
+                self.starts = 0
+
+            def count_start(self, count: int) -> int:
+                self.starts += count
+                return self.starts - count
 
             def post(self, letter: bytes) -> bool:
                 self.letters.append(letter)
@@ -31,8 +37,7 @@ class Relay(Observer):
                 letters, self.letters, self.stop = self.letters, [], stop
                 return letters
 
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        self._mailbox: Any = ray.remote(num_cpus=0, label_selector=here)(Mailbox).remote()
+        self._mailbox: Any = ray.remote(num_cpus=0, label_selector=on_this_node())(Mailbox).remote()
         self._unsent: list[Event] = []
         self._sent_at = 0.0
         self._stop = False
@@ -41,11 +46,31 @@ class Relay(Observer):
         """Replay on `observer` what the worker has reported, and pass on its wish to stop."""
         for letter in ray.get(self._mailbox.collect.remote(observer.wants_stop())):
             for method, arguments in pickle.loads(letter):
+                if method == "give_up":
+                    raise arguments[0]
+                if method == "on_start":  # Workers that were lost reported no end.
+                    observer.on_end()
                 getattr(observer, method)(*arguments)
 
     def close(self) -> None:
         """Also ends workers that the driver has abandoned: their next report fails."""
         ray.kill(self._mailbox)
+
+    def is_awaited(self) -> bool:
+        """Ray restarts workers after any error, also once the driver has given up."""
+        try:
+            ray.get(self._mailbox.count_start.remote(0))
+        except ray.exceptions.RayActorError:
+            return False
+        return True
+
+    def count_start(self) -> int:
+        """Returns the number of earlier starts."""
+        return ray.get(self._mailbox.count_start.remote(1))
+
+    def give_up(self, error: Exception) -> None:
+        """Have the driver raise an error that a restart would only repeat."""
+        self._send("give_up", error)
 
     def on_start(self, start: Start) -> None:
         self._send("on_start", start)

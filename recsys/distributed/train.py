@@ -8,26 +8,31 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
-from ray.train import RunConfig, ScalingConfig, WorkerGroupError
+from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
 from ray.train.torch import TorchTrainer, get_device
 
 from recsys.distributed.cluster import Placement
+from recsys.distributed.drain import DrainNotice
+from recsys.distributed.driver_disk import Shipped
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
-from recsys.errors import InputError
+from recsys.errors import InputError, StoreError
 from recsys.training.group import Group, Work
-from recsys.training.observers import Observer
+from recsys.training.observers import Observer, Observers
+
+MAX_FAILURES = 10
+"""Restarts after a lost worker. Ray doesn't count those of a node that gave notice."""
 
 
-def launch(work: Work, observer: Observer, placement: Placement) -> dict[str, Any]:
+def launch(work: Work, observer: Observer, placement: Placement, **folders: Any) -> dict[str, Any]:
     """Returns the leading worker's result. Ray picks NCCL for GPUs and gloo for CPUs."""
     free = ray.available_resources().get(placement.resource, 0)
-    wait_note = f" They wait: {free:g} {placement.resource}s are free." * (free < placement.workers)
-    observer.on_note(f"Starting {placement.workers} Ray worker(s).{wait_note}")
+    wait_note = f" They wait: {free:g} {placement.resource}s are free." * (free < placement.least)
+    observer.on_note(f"Starting {placement} Ray worker(s).{wait_note}")
 
     with closing(Relay()) as relay, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         outcome: Future[dict[str, Any]] = Future()
         # In the main thread `fit` would take over Ctrl-C, and end the workers mid-step.
-        arguments = (outcome, work, relay, placement, scratch)
+        arguments = (outcome, work, Shipped.of(folders), relay, placement, scratch)
         threading.Thread(target=_fit, args=arguments, daemon=True).start()
         try:
             while not wait([outcome], timeout=INTERVAL_SECONDS).done:
@@ -38,36 +43,56 @@ def launch(work: Work, observer: Observer, placement: Placement) -> dict[str, An
     return outcome.result()
 
 
-def _fit(
-    outcome: Future[Any], work: Work, relay: Relay, placement: Placement, scratch: str
-) -> None:
-    def on_worker() -> dict[str, Any] | None:
-        group = Group.join(get_device())
-        try:
-            return work(group, relay if group.leads else Observer())
-        except KeyboardInterrupt:
-            return None
+def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | None:
+    if not relay.is_awaited():
+        return None
+    group = Group.join(get_device())
+    observer = relay if group.leads else Observer()
+    if group.leads and (restarts := relay.count_start()):
+        observer.on_note(f"The workers have been restarted ({restarts}).")
+    try:
+        return work(group, Observers(observer, DrainNotice(observer)), **folders.here())
+    except KeyboardInterrupt:
+        return None
+    except Exception as error:
+        is_final = isinstance(error, InputError | OSError | MemoryError)
+        if is_final and not isinstance(error, StoreError | ConnectionError):
+            relay.give_up(error)
+        else:
+            relay.on_note(f"Worker {group.rank} stopped: {error!r:.200}")
+        raise  # so that Ray ends the peers, who may be waiting in a collective
 
+
+def _fit(
+    outcome: Future[Any],
+    work: Work,
+    folders: Shipped,
+    relay: Relay,
+    placement: Placement,
+    scratch: str,
+) -> None:
+    least, most, resource = placement
     try:
         trainer: Any = TorchTrainer(  # Ray annotates the first version of Train, and runs V2.
-            on_worker,  # type: ignore[arg-type]
+            lambda: _on_worker(work, folders, relay),  # type: ignore[arg-type]
             scaling_config=ScalingConfig(
-                num_workers=placement.workers, use_gpu=placement.resource == "GPU"
+                num_workers=least if least == most else (least, most),  # type: ignore[arg-type]
+                use_gpu=resource == "GPU",
             ),
             # The run folder is the only record, so Ray's own is thrown away.
-            run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
+            run_config=RunConfig(
+                name=uuid.uuid4().hex,
+                storage_path=scratch,
+                failure_config=FailureConfig(max_failures=MAX_FAILURES),
+            ),
         )
         result = trainer.fit().return_value
+    except WorkerGroupError as error:
+        outcome.set_exception(OSError(f"The workers failed {MAX_FAILURES + 1} times. {error}"))
     except Exception as error:
-        outcome.set_exception(_cause(error))
+        outcome.set_exception(error)
     else:
         if result is None:
             outcome.set_exception(KeyboardInterrupt())
         else:
             outcome.set_result(result)
-
-
-def _cause(error: Exception) -> Exception:
-    """A worker's error that speaks for itself, out of Ray's wrapping and its peers' echoes."""
-    failures = error.worker_failures.values() if isinstance(error, WorkerGroupError) else ()
-    return next((one for one in failures if isinstance(one, InputError | OSError)), error)

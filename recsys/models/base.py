@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,24 @@ class Preset:
 
     settings: Mapping[str, Any]
     without_validation: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Load(NamedTuple):
+    """What a worker trains on."""
+
+    items: int
+    users: int
+    examples: int  # of the training split
+    batch: int  # the examples in one pass
+    shares: int  # the workers that split the columns
+
+
+class Footprint(NamedTuple):
+    """Bytes that training can't do without."""
+
+    device: int = 0
+    host: int = 0
+    advice: str = "Use another model"
 
 
 class Model(nn.Module):
@@ -45,6 +63,15 @@ class Model(nn.Module):
     def has_loss(cls) -> bool:
         return cls.loss is not Model.loss
 
+    @classmethod
+    def footprint(cls, config: Any, load: Load) -> Footprint:
+        return Footprint()
+
+    @classmethod
+    def free_columns(cls, config: Any) -> int:
+        """The width of a table whose columns propagate apart, so that workers can share it."""
+        return 0
+
     def fit(self, data: TrainData) -> None:
         """Take in the training split, before the first step of a new or resumed run.
 
@@ -63,6 +90,9 @@ class Model(nn.Module):
     def loss(self, inputs: Any) -> dict[str, Tensor]:
         """Named terms that add up to the loss, each a mean over the examples."""
         raise NotImplementedError
+
+    def before_scoring(self) -> None:
+        """Work out what all batches share. Every worker calls this, even one with no batch."""
 
     def score(self, inputs: Any) -> Tensor:
         """A new tensor, `[examples, items]`. An item that scores -inf is never recommended."""

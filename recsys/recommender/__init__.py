@@ -1,13 +1,12 @@
 """Recommend from a run folder, in the user's own ids."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from recsys import files
 from recsys.data.arrays import UNKNOWN, Ints
@@ -16,12 +15,14 @@ from recsys.data.histories import Histories
 from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
-from recsys.evaluation.ranks import rows_at_a_time, top_scores
-from recsys.evaluation.users import hide
 from recsys.recommender.lists import schema_for, write_lists
 from recsys.recommender.logs import Part, log_parts
+from recsys.recommender.scorer import Scorer, lists_on_ray
 from recsys.recommender.sessions import session_request
 from recsys.training.run import Run
+from recsys.workers import Workers, parse_workers
+
+_USERS = 8192  # in one part
 
 
 class Recommendation(TypedDict):
@@ -35,7 +36,8 @@ class Recommender:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._model, self._vocabularies = run.load_model()
+        self._scorer = Scorer(run, "cpu")
+        self._vocabularies = self._scorer.vocabularies
         self._items, self._users = self._vocabularies.items, self._vocabularies.users
 
     def recommend(
@@ -80,7 +82,7 @@ class Recommender:
             else:
                 own = np.array(list(dict.fromkeys(numbers[numbers != UNKNOWN])))
                 request = Histories(np.array([UNKNOWN]), np.array([0, len(own)]), own)
-        _, _, best, scores = self._best(request, disliked, k)
+        _, _, best, scores = self._scorer.best(request, disliked, k)
         return {
             "items": self._items.decode(best),
             "scores": scores.tolist(),
@@ -94,6 +96,7 @@ class Recommender:
         log: Any = None,
         log_options: Mapping[str, Any] | None = None,
         k: int = 20,
+        workers: Workers = None,
     ) -> dict[str, Any]:
         """Write the `k` best items for each session or user.
 
@@ -102,30 +105,33 @@ class Recommender:
             log: Any log that `prepare` takes. By default, the users that the model trained on.
             log_options: How to read the log, where that differs from the run's own.
             k: How many items for each.
+            workers: Score on Ray workers, as in `train`. They take GPUs if the cluster has any.
         """
         _check(k)
-        path, owner = files.local_path(output), "session" if self._users is None else "user"
+        path, owner = files.place(output), "session" if self._users is None else "user"
         if log is None:
-            parts: Iterable[Part] = [Part(self._known_users().ids, self._seen, self._disliked)]
+            parts = self._users_in_parts(self._known_users())
         else:
             parts = log_parts(self._run, self._vocabularies, log, log_options)
-        counts, schema = {f"{owner}s": 0, "skipped": 0}, schema_for(owner)
-        size = rows_at_a_time(len(self._items), self._run.settings.eval.batch_size)
+        counts = {f"{owner}s": 0, "skipped": 0}
 
-        def lists() -> Iterator[pa.Table]:
-            for ids, requests, disliked, skipped in parts:
-                counts[f"{owner}s"] += len(ids)
-                counts["skipped"] += skipped
-                for first in range(0, len(ids), size):
-                    own = slice(first, first + size)
-                    row, place, best, scores = self._best(
-                        requests[own], disliked and disliked[own], k
-                    )
-                    columns = ids.take(first + row), place + 1, self._items.ids.take(best), scores
-                    yield pa.table(columns, schema=schema)
+        def counted() -> Iterator[Part]:
+            for part in parts:
+                counts[f"{owner}s"] += len(part.ids)
+                counts["skipped"] += part.skipped
+                yield part
 
-        rows = write_lists(path, schema, lists())
+        if workers is None:
+            tables: Iterator[pa.Table] = (self._scorer.lists(part, k) for part in counted())
+        else:
+            tables = lists_on_ray(self._run, counted(), k, parse_workers(workers))
+        rows = write_lists(path, schema_for(owner), tables)
         return {"output": str(path), **counts, "rows": rows}
+
+    def _users_in_parts(self, users: Vocabulary) -> Iterator[Part]:
+        for first in range(0, len(users), _USERS):
+            own = np.arange(first, min(first + _USERS, len(users)))
+            yield Part(users.ids.take(own), self._seen[own], self._disliked[own])
 
     @cached_property
     def _seen(self) -> Histories:
@@ -142,20 +148,6 @@ class Recommender:
                 "of sessions with --input."
             )
         return self._users
-
-    @torch.no_grad()
-    def _best(
-        self, request: Examples | Histories, disliked: Histories | None, k: int
-    ) -> tuple[Ints, Ints, Ints, Any]:
-        """Of each offer: its row of the request, its place in that row's list, item and score."""
-        scores = self._model.score(self._model.collate(request))
-        if isinstance(request, Histories):
-            hide(scores, request)
-        if disliked is not None:
-            hide(scores, disliked)
-        values, items = (part.numpy() for part in top_scores(scores, k))
-        row, place = np.nonzero(values > -np.inf)
-        return row, place, items[row, place], values[row, place]
 
 
 def _check(k: int) -> None:

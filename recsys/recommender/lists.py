@@ -1,7 +1,8 @@
 """Write recommendations to a file, a batch at a time."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 
 from recsys import files
 from recsys.errors import InputError
+from recsys.files import Place
 
 
 def schema_for(owner: str) -> pa.Schema:
@@ -19,19 +21,21 @@ def schema_for(owner: str) -> pa.Schema:
     )
 
 
-def write_lists(path: Path, schema: pa.Schema, tables: Iterator[pa.Table]) -> int:
+def write_lists(path: Place, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
     """Returns the number of rows. The file is whole or absent."""
-    suffix, rows = path.suffix.lower(), 0
+    suffix, rows = PurePath(path.name).suffix.lower(), 0
     if suffix not in (".parquet", ".csv") or path.is_dir():
         raise InputError(f"{path} must be a file whose name ends in .parquet or .csv.")
-    if path.exists() and path.stat().st_size:
-        with files.reading(path):
-            found = pyarrow.csv.open_csv(path).schema if suffix == ".csv" else pq.read_schema(path)
-        if found.names[1:] != schema.names[1:]:
-            raise InputError(
-                f"{path} exists and holds no recommendations. Choose another --output."
-            )
-    files.make_folder(path.parent)
+
+    def names(file: IO[bytes]) -> list[str]:
+        if suffix == ".parquet":
+            return pq.read_schema(file).names
+        header = file.read(4096).splitlines()[0] + b"\n"
+        return pyarrow.csv.read_csv(pa.BufferReader(header)).column_names
+
+    has_bytes = path.exists() and files.read(path, lambda file: file.read(1))
+    if has_bytes and files.read(path, names)[1:] != schema.names[1:]:
+        raise InputError(f"{path} exists and holds no recommendations. Choose another --output.")
     writer_type = pyarrow.csv.CSVWriter if suffix == ".csv" else pq.ParquetWriter
     with files.replacing(path) as partial, writer_type(str(partial), schema) as writer:
         for table in tables:

@@ -18,6 +18,7 @@ from recsys.errors import DivergedError
 from recsys.training.feed import feed
 from recsys.training.group import Group
 from recsys.training.hardware import choose_device
+from recsys.training.memory import check_memory
 from recsys.training.observers import Observer
 from recsys.training.settings import Settings
 from recsys.training.step import Stepper
@@ -39,6 +40,7 @@ def measure(
 ) -> dict[str, Any]:
     """Steps and the reference product take turns, so that a machine's moods touch both."""
     task = task_for(dataset, settings, group)
+    check_memory(task)
     model = task.new_model().train()
     stepper = Stepper(model, settings.train, group)
     steps = 0

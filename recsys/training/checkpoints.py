@@ -1,23 +1,37 @@
 """A run's checkpoints. One counts once its marker, written last, exists."""
 
-import shutil
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from json import JSONDecodeError, dumps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import safetensors
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor
 
 from recsys import files
+from recsys.errors import InputError
 from recsys.evaluation.metrics import Metrics
+from recsys.files import Place
+from recsys.training.writer import Writer
 
 FORMAT_VERSION = 1
 WEIGHTS = "model.safetensors"
 
 _OPTIMIZER = "optimizer.pt"
 _MARKER = "progress.json"
-_KEEP = 2  # the latest, beside the best
+_DAMAGE = FileNotFoundError, JSONDecodeError, UnicodeError, KeyError, TypeError
+
+Weights = dict[str, Tensor]
+
+
+class DamagedError(InputError):
+    """A checkpoint's file is missing or has changed. One that is out of reach is not damaged."""
 
 
 @dataclass
@@ -32,51 +46,113 @@ class Progress:
     stale: int = 0  # validations since the best
 
 
-def save_weights(model: nn.Module, path: Path) -> None:
-    with files.replacing(path) as partial:
-        partial.write_bytes(safetensors.torch.save(model.state_dict()))
+class Checkpoint(NamedTuple):
+    progress: Progress
+    weights: Weights
+    optimizer: dict[str, Any]
 
 
-def load_weights(model: nn.Module, path: Path) -> None:
-    with files.reading(path):
-        model.load_state_dict(safetensors.torch.load_file(path))
+def write_weights(weights: Weights, path: Path) -> None:
+    path.touch()
+    mode = path.stat().st_mode  # safetensors would let only the owner read the file.
+    try:
+        safetensors.torch.save_file({k: v.contiguous() for k, v in weights.items()}, path)
+    except safetensors.SafetensorError as error:  # as for a full disk
+        raise OSError(str(error)) from error
+    path.chmod(mode)
+
+
+def read_weights(path: Place) -> Weights:
+    with files.on_disk(path) as file, files.reading(path):
+        return safetensors.torch.load_file(file)
 
 
 @dataclass(frozen=True)
 class Checkpoints:
-    folder: Path
+    folder: Place
 
-    def path(self, step: int) -> Path:
+    def path(self, step: int) -> Place:
         return self.folder / f"step-{step:09}"
 
     def steps(self) -> list[int]:
-        markers = self.folder.glob(f"step-{'[0-9]' * 9}/{_MARKER}")
-        return sorted(int(marker.parent.name.removeprefix("step-")) for marker in markers)
+        return [step for step in self._begun() if (self.path(step) / _MARKER).exists()]
 
-    def latest(self) -> Progress | None:
-        if not (steps := self.steps()):
-            return None
-        marker = self.path(steps[-1]) / _MARKER
-        with files.reading(marker):
-            return Progress(**files.read_json(marker, FORMAT_VERSION)["progress"])
+    def progress(self, step: int) -> Progress:
+        return self._marker(step)[0]
 
-    def save(self, progress: Progress, model: nn.Module, optimizer: dict[str, Any]) -> None:
-        path = self.path(progress.step)
-        path.mkdir(parents=True, exist_ok=True)
-        save_weights(model, path / WEIGHTS)
-        with files.replacing(path / _OPTIMIZER) as partial, partial.open("wb") as file:
-            torch.save(optimizer, file)
-        marker = {"format_version": FORMAT_VERSION, "progress": asdict(progress)}
-        files.write_json(path / _MARKER, marker)
-        files.sync(self.folder)
-        self._keep({*self.steps()[-_KEEP:], progress.best_step or progress.step})
+    def weights(self, step: int) -> Weights:
+        with self._checked(step, WEIGHTS) as file:
+            return safetensors.torch.load_file(file)
 
-    def load_optimizer(self, step: int) -> dict[str, Any]:
-        path = self.path(step) / _OPTIMIZER
+    def load(self, step: int) -> Checkpoint:
+        with self._checked(step, _OPTIMIZER) as file:
+            optimizer = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+        return Checkpoint(self.progress(step), self.weights(step), optimizer)
+
+    def save(
+        self,
+        writer: Writer,
+        progress: Progress,
+        weights: Callable[[], Weights],
+        optimizer: Callable[[], dict[str, Any]],
+        keep: int,
+    ) -> None:
+        """The states are asked for one at a time, because each may be a copy."""
+        path, step = self.path(progress.step), progress.step
+        writer.then(lambda: files.remove(path / _MARKER))
+        with writer.replacing(path / WEIGHTS) as partial:
+            write_weights(weights(), partial)
+            digests = {WEIGHTS: _digest(partial)}
+        with writer.replacing(path / _OPTIMIZER) as partial:
+            with partial.open("wb") as file:
+                torch.save(optimizer(), file)
+            digests[_OPTIMIZER] = _digest(partial)
+        marker = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "sha256": digests}
+        with writer.replacing(path / _MARKER) as partial:
+            partial.write_text(dumps(marker, indent=2) + "\n")
+        writer.then(lambda: self._prune(step, keep))
+
+    def _prune(self, latest: int, keep: int) -> None:
+        """Each that stays has its best. Any after `latest` was damaged."""
+        if isinstance(self.folder, Path):
+            files.sync(self.folder)
+        kept = set([step for step in self.steps() if step <= latest][-keep:])
+        for step in list(kept):
+            with suppress(DamagedError):
+                kept.add(self.progress(step).best_step or step)
+        for step in set(self._begun()) - kept:
+            files.remove(self.path(step) / _MARKER)
+            files.remove(self.path(step))
+
+    def _begun(self) -> list[int]:
+        names = (re.fullmatch(r"step-(\d{9})", each.name) for each in files.children(self.folder))
+        return sorted(int(name[1]) for name in names if name)
+
+    def _marker(self, step: int) -> tuple[Progress, dict[str, str]]:
+        with _damage(path := self.path(step) / _MARKER):
+            marker = files.read_json(path, FORMAT_VERSION)
+            return Progress(**marker["progress"]), marker["sha256"]
+
+    @contextmanager
+    def _checked(self, step: int, name: str) -> Iterator[Path]:
+        path, (_, digests) = self.path(step) / name, self._marker(step)
+        with _damage(path), files.on_disk(path) as file:
+            if _digest(file) != digests[name]:
+                raise DamagedError(f"{path} is damaged: its checksum differs.")
+            yield file
+
+
+@contextmanager
+def _damage(path: Place) -> Iterator[None]:
+    try:
         with files.reading(path):
-            return torch.load(path, map_location="cpu", weights_only=True)
+            yield
+    except InputError as error:
+        if not isinstance(error.__cause__, _DAMAGE):
+            raise
+        raise DamagedError(f"{path} is damaged or missing.") from None
 
-    def _keep(self, steps: set[int]) -> None:
-        for path in set(self.folder.glob("step-*")) - {self.path(step) for step in steps}:
-            (path / _MARKER).unlink(missing_ok=True)
-            shutil.rmtree(path)
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -16,7 +16,7 @@ def diverged(run: Run, rank: int, step: int, batch: Batch, cause: str) -> Diverg
     """Save this worker's batch, and build the error that says where things stand."""
     path = run.path / f"diverged-step-{step}-rank-{rank}.safetensors"
     with files.replacing(path) as partial:
-        partial.write_bytes(safetensors.torch.save(dict(_tensors(batch.inputs, "batch"))))
+        partial.write_bytes(safetensors.torch.save(dict(_tensors(batch.inputs, "pass"))))
     steps = run.checkpoints.steps()
     kept = f"The checkpoint of step {steps[-1]} is kept" if steps else "There is no checkpoint yet"
     return DivergedError(

@@ -8,8 +8,6 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from recsys.training.observers import Observer
-
 T = TypeVar("T")
 
 
@@ -69,5 +67,5 @@ class Group:
         return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
 
 
-Work = Callable[[Group, Observer], dict[str, Any]]
-"""What every worker of a group runs."""
+Work = Callable[..., dict[str, Any]]
+"""What every worker runs. It takes a `Group`, an `Observer`, and by name its run and dataset."""

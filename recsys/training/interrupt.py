@@ -1,4 +1,4 @@
-"""Let Ctrl-C end the loop at a step's boundary."""
+"""Let Ctrl-C or SIGTERM end the loop at a step's boundary, with a checkpoint."""
 
 import logging
 import signal
@@ -11,29 +11,38 @@ _log = logging.getLogger(__name__)
 
 
 class Interrupt(Observer):
-    """While the loop runs, the first Ctrl-C asks it to stop, and a second raises as usual."""
+    """While the loop runs, the first signal asks it to stop, and a second acts as usual."""
 
     def __init__(self) -> None:
-        self._requested = False
-        self._usual: Any = None
+        self._received: int | None = None
+        self._usual: dict[int, Any] = {}
 
     def on_start(self, start: Start) -> None:
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if in_main_thread and callable(signal.getsignal(signal.SIGINT)):
-            self._usual = signal.signal(signal.SIGINT, self._request)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._usual[number] = signal.signal(number, self._request)
 
     def on_end(self) -> None:
-        if self._usual is not None:
-            signal.signal(signal.SIGINT, self._usual)
+        self._restore()
+        if self._received == signal.SIGTERM:
+            self._received = None
+            raise SystemExit(128 + signal.SIGTERM)
 
     def on_note(self, text: str) -> None:
-        if self._requested:  # It came after the loop had asked for the last time.
+        if self._received and not self._usual:  # It came after the loop had last asked.
             raise KeyboardInterrupt
 
     def wants_stop(self) -> bool:
-        return self._requested
+        return self._received is not None
 
-    def _request(self, *_: object) -> None:
-        signal.signal(signal.SIGINT, self._usual)
-        self._requested = True
-        _log.info("Saving a checkpoint after this step. Press Ctrl-C again to stop without it.")
+    def _request(self, number: int, _: object) -> None:
+        if self._received:
+            self._restore()
+            signal.raise_signal(number)
+        self._received = number
+        _log.info("Saving a checkpoint after this step. A second signal stops without it.")
+
+    def _restore(self) -> None:
+        while self._usual:
+            signal.signal(*self._usual.popitem())

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,51 +12,58 @@ from recsys.data.times import format_time
 from recsys.errors import InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.training.checkpoints import WEIGHTS, save_weights
+from recsys.training.checkpoints import WEIGHTS, write_weights
 from recsys.training.group import Group
 from recsys.training.loop import Loop
+from recsys.training.memory import check_memory
 from recsys.training.observers import Observer, Observers
 from recsys.training.records import History, TensorBoard
 from recsys.training.run import Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import Task, task_for
+from recsys.training.writer import HISTORY, Writer, claim
 
 
-def begin_run(run: Run, dataset: Dataset) -> None:
-    """Create or reopen the run's folder. A run can't be made shorter than it already is."""
+def claim_run(run: Run, dataset: Dataset) -> str:
+    """Take the folder from any other writer, unless that would make the run shorter than it is."""
     last_step = task_for(dataset, run.settings, Group(torch.device("cpu"))).last_step
     if (steps := run.checkpoints.steps()) and steps[-1] > last_step:
         raise InputError(
             f"{run.path} has already taken {steps[-1]:,} steps, and train.epochs and "
             f"train.max_steps now end it at {last_step:,}. Choose another --out."
         )
-    run.begin(dataset)
+    return claim(run.path)
 
 
-def train_run(group: Group, observer: Observer, path: Path) -> dict[str, Any]:
-    """Carry a run that has begun to its end. Every worker returns the result."""
-    run = Run.open(path)
-    task = task_for(run.dataset(), run.settings, group)
-    with torch.random.fork_rng([group.device] if group.device.type == "cuda" else []):
+def train_run(
+    group: Group, observer: Observer, run: Run, dataset: Dataset, token: str
+) -> dict[str, Any]:
+    """Begin or resume a run, and carry it to its end. `token` is from `claim_run`."""
+    task = task_for(dataset, run.settings, group)
+    check_memory(task)
+    with (
+        Writer.of(run.path, token) if group.leads else nullcontext() as writer,
+        torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
+    ):
+        if writer:
+            run.begin(dataset)
         began = time.monotonic()
         model = task.new_model()
-        steps, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
+        taken, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
         if model.has_loss():
-            records = History(path / "history.jsonl"), TensorBoard(path / "tensorboard")
-            loop = Loop(run, task, model, Observers(observer, *records if group.leads else ()))
+            loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
             loop.train()
             best_step, valid = loop.select()
-            steps, seconds = loop.progress.step, loop.progress.seconds
-        if group.leads:
-            save_weights(model, path / WEIGHTS)
-        result = {
-            "model": run.settings.name,
-            "steps": steps,
-            "best_step": best_step,
-            "seconds": seconds,
-            **_score(run, task, model, valid, observer),
-        }
-    return run.finish(result) if group.leads else result
+            taken, seconds = loop.progress.step, loop.progress.seconds
+            del loop  # with the optimiser's state
+        _save_model(model, run, writer)
+        result = {"model": run.settings.name, "steps": taken, "best_step": best_step}
+        result |= {"seconds": seconds, **_score(run, task, model, valid, observer)}
+        if writer is None:
+            return result
+        writer.wait()
+        writer.check()
+        return run.finish(result)
 
 
 def evaluate_run(
@@ -79,6 +85,19 @@ def evaluate_run(
     ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies)
     metrics = task.metrics(ranking)
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
+
+
+def _recorders(writer: Writer | None) -> list[Observer]:
+    if writer is None:
+        return []
+    return [History(writer.working / HISTORY), TensorBoard(writer.working / "tensorboard"), writer]
+
+
+def _save_model(model: Model, run: Run, writer: Writer | None) -> None:
+    weights = model.state_dict()  # The leader may need every worker's columns.
+    if writer:
+        with writer.replacing(run.path / WEIGHTS) as partial:
+            write_weights(weights, partial)
 
 
 def _score(

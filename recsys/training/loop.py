@@ -12,14 +12,16 @@ import torch
 from recsys.errors import DivergedError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.training.checkpoints import WEIGHTS, Progress, load_weights
+from recsys.training.checkpoints import Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
 from recsys.training.observers import Observer, Record, Start
+from recsys.training.resume import latest_sound
 from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
 from recsys.training.step import Stepper, StepResult
 from recsys.training.tasks import Batch, Task
+from recsys.training.writer import Writer
 
 # Reading a loss makes the host wait for a GPU, so there the losses are read in groups.
 _STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 16}
@@ -36,17 +38,23 @@ class _Taken(NamedTuple):
 
 
 class Loop:
-    def __init__(self, run: Run, task: Task, model: Model, observer: Observer) -> None:
+    def __init__(
+        self, run: Run, task: Task, model: Model, observer: Observer, writer: Writer | None
+    ) -> None:
+        """Only the leader has a `writer`."""
+        self._writer = writer
         self._run, self._task, self._model, self._observer = run, task, model, observer
         self._group, self._train, self._eval = task.group, run.settings.train, run.settings.eval
         self._stepper = Stepper(model, self._train, task.group)
         self._validates = task.dataset.has("valid")
         self._last_step = task.last_step
 
-        self.progress = self._group.gather(run.checkpoints.latest())[0] or Progress()
-        if step := self.progress.step:
-            load_weights(model, run.checkpoints.path(step) / WEIGHTS)
-            self._stepper.load_state_dict(run.checkpoints.load_optimizer(step))
+        self.progress = Progress()
+        if checkpoint := latest_sound(run.checkpoints, task.group, observer):
+            self.progress = checkpoint.progress
+            model.load_state_dict(checkpoint.weights)
+            self._stepper.load_state_dict(checkpoint.optimizer)
+        self._saved_at = time.monotonic()
 
     def train(self) -> None:
         """Train from the latest checkpoint to the end."""
@@ -54,14 +62,19 @@ class Loop:
         try:
             self._observer.on_start(Start(step, self._last_step, where, self._stepper.precision))
             with closing(feed(self._task, self._model.train(), step)) as batches:
-                self._take_steps(batches)
+                stopped = self._take_steps(batches)
+            if self._writer:
+                self._writer.wait()
+            if self._group.gather(stopped)[0]:  # Nobody goes on before the last upload has ended.
+                raise KeyboardInterrupt
         finally:
             self._observer.on_end()
         if self.progress.step < self._last_step:
             stalled = f"no better {self._eval.metric} in {self._train.patience} validations"
             self._observer.on_note(f"Stopped early, with {stalled} (train.patience).")
 
-    def _take_steps(self, batches: Iterator[Batch]) -> None:
+    def _take_steps(self, batches: Iterator[Batch]) -> bool:
+        """Returns whether an observer asked to stop."""
         progress = self.progress
         period = self._eval.every or self._eval.every_epochs * self._task.steps_per_epoch
         began = time.monotonic() - progress.seconds
@@ -74,19 +87,20 @@ class Loop:
             if not saves and len(unread) < _STEPS_BETWEEN_READS[self._group.device.type]:
                 continue
 
-            records, stops = self._read(unread)
-            if saves or stops:
+            records, due, stops = self._read(unread)
+            if saves := saves or due or stops:
                 self._check_weights(unread[-1])
             if period_ends and self._validates:
                 records[-1] = replace(records[-1], valid=self._validate())
             for record in records:
                 self._observer.on_step(record)
             unread.clear()
-            if saves or stops:
+            if saves:
                 progress.seconds = time.monotonic() - began
                 self._save()
             if stops:
-                raise KeyboardInterrupt
+                return True
+        return False
 
     def select(self) -> tuple[int, Metrics | None]:
         """Leave the best weights in the model. Returns their step and their validation metrics.
@@ -101,7 +115,7 @@ class Loop:
             return progress.step, last
         assert progress.best_step is not None
         if progress.best_step != progress.step:
-            load_weights(self._model, self._run.checkpoints.path(progress.best_step) / WEIGHTS)
+            self._model.load_state_dict(self._run.checkpoints.weights(progress.best_step))
         return progress.best_step, progress.best
 
     def _finished(self) -> bool:
@@ -114,21 +128,25 @@ class Loop:
             result = self._stepper(batch, done, lr)
         except DivergedError as error:
             raise diverged(self._run, self._group.rank, done + 1, batch, str(error)) from None
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(f"{error} Raise train.accumulate, or lower model.dim.") from None
         self.progress.step += 1
         return _Taken(done + 1, lr, batch, result, began)
 
-    def _read(self, unread: list[_Taken]) -> tuple[list[Record], bool]:
-        """Bring the steps' figures to the host, and learn whether the run is to stop."""
+    def _read(self, unread: list[_Taken]) -> tuple[list[Record], bool, bool]:
+        """Bring the steps' figures to the host, and learn whether to save, and whether to stop."""
         figures = torch.stack(
             [
                 torch.stack([*taken.result.terms.values(), taken.result.grad_norm])
                 for taken in unread
             ]
         )
-        flag = torch.full((len(unread), 1), float(self._observer.wants_stop()))
-        totals = self._group.total(torch.cat([figures.cpu().double(), flag], dim=1)).tolist()
+        late = time.monotonic() - self._saved_at >= self._train.checkpoint_seconds
+        wishes = [late or self._observer.wants_checkpoint(), self._observer.wants_stop()]
+        own = torch.cat([figures.cpu().double(), torch.tensor([wishes] * len(unread))], dim=1)
+        totals = self._group.total(own).tolist()
         records, seconds = [], (time.perf_counter() - unread[0].began) / len(unread)
-        for (step, lr, batch, result, _), (*terms, norms, _) in zip(unread, totals, strict=True):
+        for (step, lr, batch, result, _), (*terms, norms, _, _) in zip(unread, totals, strict=True):
             loss, norm = sum(terms), norms / self._group.size
             if not math.isfinite(loss + norm):
                 cause = f"The loss is {loss:g} and its gradient's norm {norm:g}: not finite."
@@ -136,11 +154,12 @@ class Loop:
             epoch = 1 + (step - 1) // self._task.steps_per_epoch
             named = dict(zip(result.terms, terms, strict=True))
             records.append(Record(step, epoch, batch.global_size, loss, named, lr, norm, seconds))
-        return records, totals[0][-1] > 0
+        return records, totals[0][-2] > 0, totals[0][-1] > 0
 
     def _check_weights(self, last: _Taken) -> None:
         """A finite gradient can still overflow the weights, and those must never be saved."""
-        if not all(weights.isfinite().all() for weights in self._model.parameters()):
+        extremes = [end for each in self._model.parameters() for end in each.detach().aminmax()]
+        if not all(self._group.gather(bool(torch.stack(extremes).isfinite().all()))):
             cause = f"The weights are not finite (NaN or infinite). {_ADVICE}"
             raise diverged(self._run, self._group.rank, last.step, last.batch, cause)
 
@@ -164,5 +183,11 @@ class Loop:
 
     def _save(self) -> None:
         self._observer.before_checkpoint()
-        if self._group.leads:
-            self._run.checkpoints.save(self.progress, self._model, self._stepper.state_dict())
+        states = self._model.state_dict, self._stepper.state_dict
+        if self._writer:
+            keep = self._train.keep_checkpoints
+            self._run.checkpoints.save(self._writer, self.progress, *states, keep)
+        else:
+            for state in states:  # The leader may need this worker's columns.
+                state()
+        self._saved_at = time.monotonic()

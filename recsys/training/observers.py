@@ -41,7 +41,11 @@ class Observer:
         """Follows `on_start`, however the loop ends."""
 
     def on_note(self, text: str) -> None:
-        """Something that takes a while has begun, outside the loop."""
+        """A warning, or word of something that takes a while, outside the loop."""
+
+    def wants_checkpoint(self) -> bool:
+        """If so, one is saved now, and training goes on."""
+        return False
 
     def wants_stop(self) -> bool:
         """If so, every worker saves a checkpoint and raises `KeyboardInterrupt`."""
@@ -75,6 +79,9 @@ class Observers(Observer):
     def on_note(self, text: str) -> None:
         for observer in self._observers:
             observer.on_note(text)
+
+    def wants_checkpoint(self) -> bool:
+        return any(observer.wants_checkpoint() for observer in self._observers)
 
     def wants_stop(self) -> bool:
         return any(observer.wants_stop() for observer in self._observers)

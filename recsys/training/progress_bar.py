@@ -31,6 +31,8 @@ class ProgressBar(Observer):
         verb = f"Resuming after step {start.step:,}" if start.step else "Training"
         self.on_note(f"{verb} on {start.where} in {start.precision}, to step {start.last_step:,}.")
         self._last_step, self._examples, self._seconds = start.last_step, 0, 0.0
+        for earlier in self._bar.task_ids:  # of workers that were lost
+            self._bar.remove_task(earlier)
         self._task = self._bar.add_task("", total=start.last_step, completed=start.step, rates="")
         self._bar.start()
 

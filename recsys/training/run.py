@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,8 +19,9 @@ from recsys.data.later import Earlier, inherit, options_to_inherit
 from recsys.data.options import PrepareOptions
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
+from recsys.files import Place
 from recsys.models.base import Model
-from recsys.training.checkpoints import WEIGHTS, Checkpoints, load_weights
+from recsys.training.checkpoints import WEIGHTS, Checkpoints, DamagedError, Weights, read_weights
 from recsys.training.settings import Settings
 
 FORMAT_VERSION = 1
@@ -29,8 +30,10 @@ _CONFIG = "config.json"
 _RESULT = "result.json"
 _MAY_CHANGE = ("train.epochs", "train.max_steps")
 
+_log = logging.getLogger(__name__)
 
-def default_path(settings: Settings, dataset: Dataset) -> Path:
+
+def default_path(settings: Settings, dataset: Dataset) -> Place:
     """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
     values = settings.values() | {"train.max_steps": None}
     identity = json.dumps([values, dataset.manifest.content_hash], sort_keys=True)
@@ -41,7 +44,7 @@ def default_path(settings: Settings, dataset: Dataset) -> Path:
 class DataFacts(BaseModel):
     """What a run remembers of its dataset."""
 
-    path: Path
+    path: str
     content_hash: str
     has_times: bool
     median_gap: float | None  # of sessions
@@ -52,16 +55,16 @@ class DataFacts(BaseModel):
 
 @dataclass(frozen=True)
 class Run:
-    path: Path
+    path: Place
     settings: Settings
     data: DataFacts
 
     @classmethod
-    def of(cls, path: Path, settings: Settings, dataset: Dataset) -> "Run":
+    def of(cls, path: Place, settings: Settings, dataset: Dataset) -> "Run":
         """Describe a run. Nothing is written until `begin`."""
         manifest = dataset.manifest
         data = DataFacts(
-            path=dataset.path,
+            path=str(dataset.path),
             content_hash=manifest.content_hash,
             has_times=manifest.has_times,
             median_gap=manifest.median_gap,
@@ -72,7 +75,7 @@ class Run:
         return cls(path, settings, data)
 
     @classmethod
-    def open(cls, path: Path) -> "Run":
+    def open(cls, path: Place) -> "Run":
         if not (path / _CONFIG).is_file():
             problem = f"is not a run: it has no {_CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
@@ -88,7 +91,7 @@ class Run:
     def finished_result(self) -> dict[str, Any] | None:
         """The result, if the folder holds this very run, finished. Refuses any other content."""
         if not (self.path / _CONFIG).exists():
-            if self.path.is_file() or not all(map(files.is_scratch, self.path.glob("*"))):
+            if self.path.is_file() or not all(map(files.is_scratch, files.children(self.path))):
                 raise InputError(f"{self.path} exists and is not a run. Choose another --out.")
             return None
         stored = Run.open(self.path)
@@ -104,7 +107,9 @@ class Run:
 
     def begin(self, dataset: Dataset) -> None:
         """Create the folder's files, or reopen the run. The caller must be its only writer."""
-        (self.path / _RESULT).unlink(missing_ok=True)
+        for path in files.children(self.path):
+            if path.name == _RESULT or files.is_partial(path):
+                files.remove(path)
         config = {
             "format_version": FORMAT_VERSION,
             "recsys_version": version("recsys"),
@@ -158,9 +163,9 @@ class Run:
 
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
-        if not self.data.path.exists():
+        if not (path := files.place(self.data.path)).exists():
             raise InputError(f"The run's dataset, {self.data.path}, is gone. Name one with --data.")
-        dataset = Dataset.open(self.data.path)
+        dataset = Dataset.open(path)
         if dataset.manifest.content_hash != self.data.content_hash:
             raise InputError(
                 f"{self.data.path} has changed since the run was trained on it. To use it as it "
@@ -170,18 +175,24 @@ class Run:
 
     def load_model(self) -> tuple[Model, Vocabularies]:
         """The best model or, of a run that hasn't finished, the best so far."""
-        if (self.path / _RESULT).exists():
-            weights = self.path / WEIGHTS
-        elif progress := self.checkpoints.latest():
-            weights = self.checkpoints.path(progress.best_step or progress.step) / WEIGHTS
-        else:
-            raise InputError(f"{self.path} has no model yet. Run its `recsys train` command again.")
+        finished = (self.path / _RESULT).exists()
+        weights = read_weights(self.path / WEIGHTS) if finished else self._best_so_far()
         names = [ITEMS, USERS] if self.settings.task == "collaborative" else [ITEMS]
         ids = (files.read_table(self.path / name)["id"].combine_chunks() for name in names)
         vocabularies = Vocabularies(*map(Vocabulary, ids))
         model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
-        load_weights(model, weights)
+        with files.reading(self.path):
+            model.load_state_dict(weights)
         return model.eval(), vocabularies
+
+    def _best_so_far(self) -> Weights:
+        checkpoints = self.checkpoints
+        for step in reversed(checkpoints.steps()):
+            try:
+                return checkpoints.weights(checkpoints.progress(step).best_step or step)
+            except DamagedError as error:
+                _log.warning("Warning: %s The checkpoint before it is used.", error)
+        raise InputError(f"{self.path} has no model yet. Run its `recsys train` command again.")
 
     def _differences(self, stored: "Run") -> list[str]:
         if stored.settings.name != self.settings.name:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import yaml
@@ -41,8 +40,14 @@ class TrainConfig(Config):
     """Of the matrix products in training. `auto` is bf16 where the hardware has it."""
     fused: bool = True
     """Use torch's fused AdamW. The plain one is slower, and serves as a reference."""
+    accumulate: int = Field(1, ge=1, le=4096)
+    """A worker takes its part of a step in this many passes, which need less memory."""
     checkpoint_every: int = Field(500, ge=1)
     """Steps between checkpoints. Each validation also saves one."""
+    checkpoint_seconds: float = Field(600.0, gt=0)
+    """The longest time between checkpoints."""
+    keep_checkpoints: int = Field(3, ge=1)
+    """How many of the latest checkpoints stay, beside the best."""
 
 
 class EvalConfig(Config):
@@ -125,9 +130,9 @@ def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: files.Place) -> dict[str, Any]:
     with files.reading(path):
-        values = yaml.safe_load(path.read_bytes()) or {}
+        values = yaml.safe_load(files.read_bytes(path)) or {}
         if not isinstance(values, dict):
             raise InputError(f"{path} must map settings to values, such as `train.lr: 0.001`.")
         # A group whose lines are all commented out is null.

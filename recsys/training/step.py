@@ -1,6 +1,8 @@
-"""One optimisation step. Precision and DDP are applied to the model from outside."""
+"""One optimisation step. Precision and parallelism are applied to the model from outside."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
 from recsys.training import hardware
+from recsys.training.columns import Columns
 from recsys.training.group import Group
 from recsys.training.rows import RowOptimizer
 from recsys.training.settings import TrainConfig
@@ -41,23 +44,25 @@ class Stepper:
             groups, weight_decay=config.weight_decay, fused=config.fused
         )
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
-        if group.distributed and dense:
-            self._loss = DistributedDataParallel(
-                _Loss(model, self._dense), gradient_as_bucket_view=True
+        self._no_exchange: Callable[[], AbstractContextManager[Any]] = nullcontext
+        self._columns = Columns.of(model)  # of the first parameter
+        if group.distributed and dense and not self._columns:
+            # Small buckets let the exchange start while the backward pass still runs.
+            self._loss = shared = DistributedDataParallel(
+                _Loss(model, self._dense), gradient_as_bucket_view=True, bucket_cap_mb=1
             )
+            self._no_exchange = shared.no_sync
 
     def __call__(self, batch: Batch, step: int, lr: float) -> StepResult:
         group = self._group
         self._seed_dropout(step)
-        with torch.autocast(group.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            means = self._loss(batch.inputs)
-        terms = {name: mean * (batch.size / batch.global_size) for name, mean in means.items()}
-        # DDP averages over the workers, and the loss is the sum of their parts.
-        (torch.stack(list(terms.values())).sum() * group.size).backward()
-
-        touched = [table.collect(group, contributes=batch.size > 0) for table in self._tables]
+        terms = self._backward(batch)
+        touched = [table.collect(group, contributes=any(batch.sizes)) for table in self._tables]
         dense = [p.grad for p in self._dense if p.grad is not None]
-        norm = nn.utils.get_total_norm(dense + [gradient.norm for gradient in touched])
+        if self._columns:
+            norm = self._columns.sum_gradients(dense[0], dense[1:])
+        else:
+            norm = nn.utils.get_total_norm(dense + [gradient.norm for gradient in touched])
         # Only on a CPU is it free to ask whether clipping would change anything.
         if group.device.type != "cpu" or norm > self._config.clip:
             factor = (self._config.clip / norm).clamp(max=1)
@@ -69,16 +74,38 @@ class Stepper:
         self._optimizer.zero_grad()
         for table, gradient in zip(self._tables, touched, strict=True):
             table.step(gradient.ids, gradient.rows, lr)
-        return StepResult({name: term.detach() for name, term in terms.items()}, norm)
+        return StepResult(terms, norm)
 
     def state_dict(self) -> dict[str, Any]:
-        tables = [table.state_dict() for table in self._tables]
-        return {"dense": self._optimizer.state_dict(), "tables": tables}
+        """The same on any number of workers. Every worker must call it."""
+        dense = self._optimizer.state_dict()
+        if self._columns:
+            dense = _with_first_moments(dense, partial(self._columns.join, device="cpu"))
+        return {"dense": dense, "tables": [table.state_dict() for table in self._tables]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._optimizer.load_state_dict(state["dense"])
+        dense = state["dense"]
+        if self._columns:
+            dense = _with_first_moments(dense, self._columns.cut)
+        self._optimizer.load_state_dict(dense)
         for table, saved in zip(self._tables, state["tables"], strict=True):
             table.load_state_dict(saved)
+
+    def _backward(self, batch: Batch) -> dict[str, Tensor]:
+        """Add up the passes' gradients. Returns this worker's part of each term."""
+        device, workers = self._group.device.type, self._group.size
+        # DDP averages over the workers. Workers that split columns all have the same examples.
+        boost, copies = (1, workers) if self._columns else (workers, 1)
+        terms: dict[str, Tensor] = {}
+        for number, (inputs, size) in enumerate(zip(batch.inputs, batch.sizes, strict=True), 1):
+            with self._no_exchange() if number < len(batch.sizes) else nullcontext():
+                with torch.autocast(device, torch.bfloat16, enabled=self.precision == "bf16"):
+                    means = self._loss(inputs)
+                parts = torch.stack(list(means.values())) * (size / batch.global_size)
+                (parts.sum() * boost).backward()
+            for name, part in zip(means, parts.detach() / copies, strict=True):
+                terms[name] = terms[name] + part if name in terms else part
+        return terms
 
     def _seed_dropout(self, step: int) -> None:
         random = generator(self._config.seed, Purpose.DROPOUT, step, self._group.rank)
@@ -87,6 +114,15 @@ class Stepper:
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
+
+
+def _with_first_moments(
+    state: dict[str, Any], change: Callable[[Tensor], Tensor]
+) -> dict[str, Any]:
+    first = {
+        key: change(value) if value.dim() else value for key, value in state["state"][0].items()
+    }
+    return state | {"state": state["state"] | {0: first}}
 
 
 class _Loss(nn.Module):

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 import torch
 
 from recsys.data import lanes
+from recsys.data.arrays import Ints
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.draws import Draws, Purpose, generator
 from recsys.data.examples import Sessions
@@ -20,15 +22,16 @@ from recsys.evaluation.ranks import Ranking
 from recsys.evaluation.sessions import rank_sessions
 from recsys.evaluation.users import rank_users
 from recsys.models.base import Model, to_device
+from recsys.training.columns import Columns
 from recsys.training.group import Group
 from recsys.training.settings import Settings
 
 
 class Batch(NamedTuple):
-    """A worker with no example in a step gets a filler of size 0, to join the collectives with."""
+    """A worker's passes of a step. With no example it has a filler, to join the collectives."""
 
-    inputs: Any  # what the model's `collate` built
-    size: int
+    inputs: list[Any]  # what the model's `collate` built
+    sizes: list[int]  # 0 for the filler
     global_size: int
 
 
@@ -42,6 +45,7 @@ class Task(ABC):
         self.steps_per_epoch = math.ceil(examples / settings.train.batch_size)
         scheduled = settings.train.epochs * self.steps_per_epoch
         self.last_step = min(scheduled, settings.train.max_steps or scheduled)
+        self.splits_columns = 1 < group.size <= settings.model_type.free_columns(settings.model)
 
     @abstractmethod
     def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
@@ -71,6 +75,7 @@ class Task(ABC):
 
         model.eval()
         with torch.no_grad():
+            model.before_scoring()
             part = type(self).rank_part(
                 lambda examples: model.score(to_device(model.collate(examples), self.group.device)),
                 vocabularies or self.dataset.vocabularies,
@@ -86,11 +91,28 @@ class Task(ABC):
 
     def new_model(self, settings: Settings | None = None) -> Model:
         """A fitted model with its initial weights, which are the same on every worker."""
-        settings = settings or self.settings
+        splits, settings = self.splits_columns and not settings, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
         model.fit(self.dataset.train_data())
+        if splits:
+            Columns.split(model, self.group)
         return model.to(self.group.device)
+
+    def _batch(
+        self, model: Model, step: int, examples: Any, places: Ints, global_size: int
+    ) -> Batch:
+        """`places` are those of the `examples` in the global batch. A filler has none."""
+        config, epoch = self.settings.train, step // self.steps_per_epoch
+        passes = min(config.accumulate, len(places)) or 1
+        bounds = [len(examples) * n // passes for n in range(passes + 1)]
+        own = places if len(places) else np.array([0])
+        parts = [slice(*pair) for pair in pairwise(bounds)]
+        inputs = [
+            model.collate(examples[part], Draws(config.seed, epoch, step, own[part], global_size))
+            for part in parts
+        ]
+        return Batch(inputs, [len(places[part]) for part in parts], global_size)
 
 
 class SessionTask(Task):
@@ -110,17 +132,15 @@ class SessionTask(Task):
         )
         filler = Sessions(np.array([0, 2]), np.array([0, 0]), np.array([0, 0])).examples()
         for step, share in enumerate(shares, epoch * self.steps_per_epoch + first_step):
-            places = share.places if share.examples else np.array([0])
-            draws = Draws(config.seed, epoch, step, places, share.global_size)
-            inputs = model.collate(share.examples or filler, draws)
-            yield Batch(inputs, len(share.places), share.global_size)
+            examples = share.examples or filler
+            yield self._batch(model, step, examples, share.places, share.global_size)
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return session_metrics(ranking)
 
 
 class CollaborativeTask(Task):
-    """Every worker holds the whole graph, and takes its slice of each global batch."""
+    """Every worker holds the whole graph, and takes its slice of a batch or of the columns."""
 
     baselines = ("popular",)
     rank_part = rank_users
@@ -129,12 +149,12 @@ class CollaborativeTask(Task):
         seed, size = self.settings.train.seed, self.settings.train.batch_size
         interactions = self.dataset.manifest.splits["train"].examples
         order = generator(seed, Purpose.EXAMPLE_ORDER, epoch).permutation(interactions)
+        rank, workers = (0, 1) if self.splits_columns else (self.group.rank, self.group.size)
         for step in range(first_step, self.steps_per_epoch):
             whole = order[step * size : (step + 1) * size]
-            own = np.arange(self.group.rank, len(whole), self.group.size)
-            places = own if len(own) else np.array([0])
-            draws = Draws(seed, epoch, epoch * self.steps_per_epoch + step, places, len(whole))
-            yield Batch(model.collate(whole[places], draws), len(own), len(whole))
+            own = np.arange(rank, len(whole), workers)
+            examples = whole[own] if len(own) else whole[:1]
+            yield self._batch(model, epoch * self.steps_per_epoch + step, examples, own, len(whole))
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return user_metrics(ranking)

@@ -1,14 +1,23 @@
+import contextlib
 import os
-import socket
+import shlex
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.support import PROGRAMS, ROOT, heed_ctrl_c
+import recsys
+from recsys.data.synthetic import shop
+from tests.distributed.watched import Watched
+from tests.support import PROGRAMS, ROOT, free_ports, heed_ctrl_c
+
+SMALL_STORE = "--object-store-memory=200000000"
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,9 @@ class Machine:
         return inherited | {
             "HOME": str(self.home),
             "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONUNBUFFERED": "1",
             "CUDA_VISIBLE_DEVICES": "",
+            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
             "RAY_TMPDIR": str(self.home),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, keeps Ray on loopback.
@@ -51,6 +62,45 @@ class Machine:
         return out if status == 0 else err
 
 
+@dataclass
+class Node:
+    """Where the system allows a mount namespace, it doesn't see what the `hidden` folders hold."""
+
+    machine: Machine
+    port: int
+    hidden: list[Path]
+    process: subprocess.Popen | None = None
+
+    def start(self):
+        command = ["ray", "start", f"--address=127.0.0.1:{self.port}", "--num-cpus=1", "--block"]
+        command += ["--node-ip-address=127.0.0.1", "--dashboard-agent-listen-port=0", SMALL_STORE]
+        mounts = [shlex.join(["mount", "-t", "tmpfs", "own", str(each)]) for each in self.hidden]
+        apart = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+        for folder in self.hidden:
+            folder.mkdir(exist_ok=True)
+        if shutil.which("unshare") and not subprocess.run([*apart, mounts[0]]).returncode:
+            command = [*apart, "; ".join([*mounts, f"exec {shlex.join(command)}"])]
+        self.process = self.machine.start(*command)
+        assert any("Ray runtime started" in line for line in self.process.stdout)
+
+    def family(self):
+        return [root := psutil.Process(self.process.pid), *root.children(recursive=True)]
+
+    def kill(self):
+        if self.process:
+            with self.process:
+                for each in self.family() if self.process.poll() is None else []:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        each.send_signal(signal.SIGKILL)
+            self.process = None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    printed: str  # by the head's script
+    node: Node
+
+
 @pytest.fixture(scope="package")
 def machine():
     # Ray's sockets need a short path.
@@ -61,14 +111,22 @@ def machine():
 
 
 @pytest.fixture(scope="module")
-def head(machine):
-    """A head with two CPUs, as `make cluster` starts it. Yields what that prints."""
-    with socket.socket() as one, socket.socket() as other:
-        one.bind(("127.0.0.1", 0))
-        other.bind(("127.0.0.1", 0))
-        ports = ("--port", one.getsockname()[1], "--dashboard-port", other.getsockname()[1])
+def cluster(machine, tmp_path_factory):
+    """A head as `make cluster` starts it, and a second node. Each has one CPU."""
+    port, dashboard = free_ports(2)
     script = (sys.executable, "cluster/local.py", "--state", machine.home / "state")
+    node = Node(machine, port, hidden=[machine.home / "runs", tmp_path_factory.getbasetemp()])
     try:
-        yield machine.run(*script, "start", *ports, "--num-cpus=2")
+        ports = ("--port", port, "--dashboard-port", dashboard)
+        printed = machine.run(*script, "start", *ports, "--num-cpus=1", SMALL_STORE)
+        node.start()
+        yield Cluster(printed, node)
     finally:
+        node.kill()
         machine.run(*script, "stop")
+
+
+@pytest.fixture
+def watched(machine, cluster, dataset, s3, tmp_path):
+    recsys.prepare(shop(400), s3("data"))
+    return Watched(machine, dataset, s3("data"), s3("run"), tmp_path)

@@ -11,11 +11,12 @@ from tests.support import SMALL, set_options
 @pytest.mark.parametrize(
     ("workers", "device", "present", "possible", "expected"),
     [
-        ("auto", "auto", {"CPU": 64, "GPU": 8}, {}, (8, "GPU")),
-        ("auto", "cpu", {"CPU": 64, "GPU": 8}, {}, (4, "CPU")),
-        ("auto", "auto", {"CPU": 2}, {}, (2, "CPU")),
-        ("auto", "auto", {"CPU": 2}, {"GPU": 8}, (1, "GPU")),
-        (8, "cuda", {"CPU": 2}, {"GPU": 8}, (8, "GPU")),
+        ("auto", "auto", {"CPU": 64, "GPU": 8}, {}, (8, 8, "GPU")),
+        ("auto", "cpu", {"CPU": 64, "GPU": 8}, {}, (4, 4, "CPU")),
+        ("auto", "auto", {"CPU": 2}, {}, (2, 2, "CPU")),
+        ("auto", "auto", {"CPU": 2}, {"GPU": 8}, (1, 1, "GPU")),
+        ((2, 99), "cpu", {"CPU": 2}, {}, (2, 99, "CPU")),
+        ((8, 8), "cuda", {"CPU": 2}, {"GPU": 8}, (8, 8, "GPU")),
     ],
 )
 def test_workers_take_gpus_where_there_can_be_any(workers, device, present, possible, expected):
@@ -25,8 +26,8 @@ def test_workers_take_gpus_where_there_can_be_any(workers, device, present, poss
 @pytest.mark.parametrize(
     ("workers", "device", "possible", "message"),
     [
-        (9, "auto", {"GPU": 8}, "need a GPU each.*at most 8"),
-        (1, "cuda", {}, "has none"),
+        ((9, 12), "auto", {"GPU": 8}, "need a GPU each.*at most 8"),
+        ((1, 1), "cuda", {}, "has none"),
     ],
 )
 def test_what_no_autoscaler_can_meet_is_refused(workers, device, possible, message):

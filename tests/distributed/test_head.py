@@ -1,4 +1,4 @@
-"""Training on the workers of a real Ray head."""
+"""Commands on a real Ray cluster of two nodes, of which only one has the files."""
 
 import json
 import re
@@ -9,24 +9,22 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import recsys
+from recsys.data.synthetic import shop
 from recsys.training.run import Run
+from tests.distributed.watched import training
 from tests.support import NO_DROPOUT, SMALL, history, losses, set_options, train
 
-pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("head")]
-
-
-def training(dataset, out, settings, workers=2):
-    options = ("--data", dataset.path, "--out", out, "--workers", workers, "--json")
-    return ("recsys", "train", "gng-ode", *options, *set_options(SMALL | settings))
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
 
 
 def test_ray_workers_agree_with_one_process(machine, dataset, tmp_path):
     settings = NO_DROPOUT | {"train.max_steps": 20}
     alone = train(dataset, tmp_path / "alone", settings)
-    result = json.loads(machine.run(*training(dataset, tmp_path / "ray", settings)))
+    result = json.loads(machine.run(*training(dataset.path, tmp_path / "ray", settings)))
 
     assert losses(result["run"]) == pytest.approx(losses(alone["run"]), abs=1e-4)
     assert result["test"] == pytest.approx(alone["test"], abs=0.005)
@@ -35,9 +33,9 @@ def test_ray_workers_agree_with_one_process(machine, dataset, tmp_path):
 @pytest.mark.parametrize(
     ("form", "script"), [([], "gngode"), (["--working-dir", "."], "godecf")], ids=str
 )
-def test_the_printed_command_submits_the_job(machine, head, form, script):
+def test_the_printed_command_submits_the_job(machine, cluster, form, script):
     submit, _, job = (
-        re.search(r"Submit: +(.*)", head)[1].replace("gngode", script).partition(" -- ")
+        re.search(r"Submit: +(.*)", cluster.printed)[1].replace("gngode", script).partition(" -- ")
     )
     settings = set_options(SMALL | {"train.max_steps": 5})
     log = machine.run(*shlex.split(submit), *form, "--", *shlex.split(job), *settings)
@@ -50,8 +48,8 @@ def test_the_printed_command_submits_the_job(machine, head, form, script):
     assert len(recsys.load(run).recommend(["coffee-03"])["items"]) == 20
 
 
-def test_the_head_takes_no_request_without_its_token(head):
-    dashboard = re.search(r"Dashboard: +(\S+)", head)[1]
+def test_the_head_takes_no_request_without_its_token(cluster):
+    dashboard = re.search(r"Dashboard: +(\S+)", cluster.printed)[1]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -59,22 +57,23 @@ def test_the_head_takes_no_request_without_its_token(head):
 
 
 def test_more_workers_than_the_cluster_can_hold_are_refused(machine, dataset, tmp_path):
-    errors = machine.run(*training(dataset, tmp_path / "run", {}, workers=3), status=2)
+    errors = machine.run(*training(dataset.path, tmp_path / "run", {}, workers=3), status=2)
 
     assert "3 workers need a CPU each, and the Ray cluster can have at most 2" in errors
     assert not (tmp_path / "run").exists()
 
 
 def test_a_workers_divergence_reaches_the_user_as_a_message(machine, dataset, tmp_path):
-    errors = machine.run(*training(dataset, tmp_path, {"train.lr": 1e30}), status=2)
+    errors = machine.run(*training(dataset.path, tmp_path, {"train.lr": 1e30}), status=2)
 
     assert "Error: Training stopped at step" in errors and "Traceback" not in errors
+    assert "restarted" not in errors
     assert any(tmp_path.glob("diverged-*"))
 
 
 def test_ctrl_c_has_the_workers_save_a_checkpoint(machine, dataset, tmp_path):
     endless = {"train.epochs": 10**6, "eval.every": 10**6, "train.checkpoint_every": 10**6}
-    with machine.start(*training(dataset, tmp_path, endless)) as process:
+    with machine.start(*training(dataset.path, tmp_path, endless)) as process:
         try:
             next(line for line in process.stderr if "2 CPU workers" in line)
             time.sleep(0.5)
@@ -94,3 +93,31 @@ def test_bench_runs_on_workers(machine, dataset):
     figures = json.loads(machine.run("recsys", "bench", "gng-ode", "--workers", 2, *options))
 
     assert figures["workers"] == 2 and figures["examples_per_second"] > 0
+
+
+def test_evaluating_on_workers_is_exact(machine, trained):
+    result = json.loads(machine.run("recsys", "evaluate", trained["run"], "--workers", 2, "--json"))
+
+    assert result == recsys.evaluate(trained["run"], device="cpu")
+
+
+def test_ray_data_writes_the_lists_that_one_process_does(machine, trained, tmp_path):
+    pq.write_table(shop(20_000, seed=1), log := tmp_path / "log.parquet")  # several parts
+    alone = recsys.load(trained["run"]).recommend_all(tmp_path / "alone.parquet", log=log, k=3)
+    options = ("--input", log, "--output", tmp_path / "ray.parquet", "-k", 3, "--workers", 2)
+    result = json.loads(machine.run("recsys", "recommend", trained["run"], *options, "--json"))
+
+    assert result | {"output": ""} == alone | {"output": ""}
+    ours, theirs = (pq.read_table(each["output"]) for each in (result, alone))
+    assert ours.drop_columns("score") == theirs.drop_columns("score")
+    assert ours["score"].to_numpy() == pytest.approx(theirs["score"].to_numpy(), abs=1e-5)
+
+
+def test_a_killed_worker_is_replaced_and_the_run_is_the_same(watched, cluster):
+    with watched.running():
+        watched.wait_for_checkpoint()
+        [worker] = [p for p in cluster.node.family() if "RayTrainWorker" in "".join(p.cmdline())]
+        worker.kill()
+
+    assert "The workers have been restarted (1)" in watched.errors
+    watched.assert_undisturbed()

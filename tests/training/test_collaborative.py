@@ -6,7 +6,19 @@ import pytest
 
 import recsys
 from recsys.models.registry import MODELS
-from tests.support import NO_DROPOUT, SMALL, assert_same_run, begin, in_group, losses, train
+from recsys.training.settings import Settings
+from recsys.training.tasks import task_for
+from tests.support import (
+    NO_DROPOUT,
+    SMALL,
+    assert_same_run,
+    begin,
+    history,
+    in_group,
+    losses,
+    one_after_another,
+    train,
+)
 
 RECIPES = [("gode-cf", None)] + [
     (m.name, preset) for m in MODELS if m.task == "collaborative" for preset in m.load().presets
@@ -17,10 +29,6 @@ TWENTY_STEPS = {"train.batch_size": 128, "train.epochs": 3, "train.max_steps": 2
 def run(dataset, out, name, preset, settings):
     options = {"settings": SMALL | settings, "device": "cpu", "progress": False}
     return recsys.train(name, dataset.path, out=out, preset=preset, **options)
-
-
-def one_after_another(works, group, observer):
-    return [work(group, observer) for work in works]
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +51,34 @@ def test_one_and_two_workers_agree(users_dataset, on_two_workers, tmp_path, name
 
 def test_a_worker_without_examples_changes_nothing(users_dataset, tmp_path):
     settings = TWENTY_STEPS | {"train.batch_size": 2, "model.dropout": 0.2}
-    train(users_dataset, tmp_path / "alone", settings)
-    in_group(begin(users_dataset, tmp_path / "group", settings), workers=3)
+    run(users_dataset, tmp_path / "alone", "layergcn", None, settings)
+    in_group(begin(users_dataset, tmp_path / "group", settings, "layergcn"), workers=3)
 
     assert losses(tmp_path / "group") == pytest.approx(losses(tmp_path / "alone"), abs=1e-4)
+
+
+def test_uneven_columns_are_joined_and_cut_again_for_other_workers(users_dataset, tmp_path):
+    settings = TWENTY_STEPS | {"model.dropout": 0.2, "train.clip": 0.01, "train.accumulate": 2}
+    alone = train(users_dataset, tmp_path / "alone", settings)
+    for workers, steps in ((3, 6), (2, 13)):
+        in_group(
+            begin(users_dataset, tmp_path / "moved", settings | {"train.max_steps": steps}), workers
+        )
+    moved = train(users_dataset, tmp_path / "moved", settings)
+
+    for key in ("loss", "grad_norm"):
+        ours, theirs = ([line[key] for line in history(r["run"])] for r in (moved, alone))
+        assert ours == pytest.approx(theirs, rel=1e-4)
+
+
+def table_shape(dataset, settings, group, _):
+    return tuple(task_for(dataset, settings, group).new_model().table.shape)
+
+
+def test_a_worker_holds_only_its_columns(users_dataset):
+    settings = Settings.parse("collaborative", "gode-cf", {"model.dim": 16})
+    shapes = in_group(partial(table_shape, users_dataset, settings), workers=3)
+    assert [width for _, width in shapes] == [6, 5, 5]
 
 
 @pytest.mark.parametrize(("name", "preset"), RECIPES)

@@ -52,7 +52,7 @@ def test_training_stops_when_patience_ends_and_keeps_the_best(dataset, tmp_path,
 
     checkpoints = Run.open(tmp_path).checkpoints
     assert (result["steps"], result["best_step"]) == (12, 6)
-    assert checkpoints.steps() == [6, 10, 12]
+    assert checkpoints.steps() == [6, 8, 10, 12]
     kept, best = (
         safetensors.torch.load_file(folder / "model.safetensors")
         for folder in (tmp_path, checkpoints.path(6))
@@ -80,7 +80,7 @@ def test_without_validation_the_last_model_is_kept(tmp_path):
 def test_clipping_bounds_the_gradient_of_all_weights_together(dataset, tmp_path, recipe):
     train(dataset, tmp_path, recipe | {"train.clip": 0.01, "train.max_steps": 1})
 
-    state = Run.open(tmp_path).checkpoints.load_optimizer(1)
+    state = Run.open(tmp_path).checkpoints.load(1).optimizer
     means = [one["exp_avg"] for one in state["dense"]["state"].values()]
     means += [table["mean"] for table in state["tables"]]
     assert history(tmp_path)[0]["grad_norm"] > 0.1

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -22,6 +23,7 @@ from tests.support import (
     assert_same_run,
     heed_ctrl_c,
     history,
+    quick_processes,
     set_options,
     train,
 )
@@ -77,9 +79,9 @@ def test_ctrl_c_saves_the_step_that_it_falls_in(dataset, trained, tmp_path):
     assert_same_run(tmp_path, trained["run"])
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_the_command_resumes_after_a_signal(dataset, tmp_path, stop, status):
-    settings, run = {"train.epochs": 6, "train.checkpoint_every": 1}, tmp_path / "stopped"
+    settings, run = {"train.epochs": 6, "eval.every": 1000}, tmp_path / "stopped"
     command = [PROGRAMS / "recsys", "train", "gng-ode", "--data", dataset.path, "--out", run]
     with subprocess.Popen(
         [*command, "--device", "cpu", *set_options(SMALL | settings)],
@@ -87,16 +89,40 @@ def test_the_command_resumes_after_a_signal(dataset, tmp_path, stop, status):
         text=True,
         preexec_fn=heed_ctrl_c,
     ) as process:
-        while process.poll() is None and not any(run.glob("checkpoints/*/progress.json")):
+        while process.poll() is None and not any(run.glob("tensorboard/*")):
             time.sleep(0.005)
         process.send_signal(stop)
         errors = process.communicate()[1]
 
     assert process.returncode == status, errors
     assert "Traceback" not in errors
+    assert Run.open(run).checkpoints.steps() == [len(history(run))]
     train(dataset, run, settings)
     train(dataset, tmp_path / "whole", settings)
     assert_same_run(run, tmp_path / "whole")
+
+
+def test_twenty_kills_at_random_moments_change_nothing(dataset, tmp_path):
+    settings = {"train.epochs": 10, "train.checkpoint_every": 2, "train.patience": 99}
+    run, random, processes = tmp_path / "killed", np.random.default_rng(0), quick_processes()
+    for steps in [0, *np.sort(random.integers(150, size=19))]:
+        process = processes.Process(target=train, args=(dataset, run, settings))
+        process.start()
+        while process.is_alive() and lines_in(run) < steps:
+            time.sleep(0.002)
+        time.sleep(random.uniform(0, 0.03))
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+    train(dataset, run, settings)
+
+    train(dataset, tmp_path / "whole", settings)
+    assert_same_run(run, tmp_path / "whole")
+    assert not list(run.rglob(".partial*"))
+
+
+def lines_in(run):
+    return sum(file.read_bytes().count(b"\n") for file in run.glob("history.jsonl"))
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "optimizer.pt", "progress.json"])

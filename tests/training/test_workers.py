@@ -44,6 +44,22 @@ def test_a_worker_without_examples_changes_nothing(dataset, tmp_path, recipe):
         assert ours["grad_norm"] == pytest.approx(theirs["grad_norm"], rel=1e-3)
 
 
+@RECIPES
+def test_accumulating_changes_nothing(dataset, tmp_path, recipe):
+    settings = TWENTY_STEPS | recipe | {"train.batch_size": 6}  # Workers differ in their passes.
+    train(dataset, tmp_path / "alone", settings)
+    in_group(begin(dataset, tmp_path / "group", settings | {"train.accumulate": 3}), workers=2)
+
+    assert losses(tmp_path / "group") == pytest.approx(losses(tmp_path / "alone"), abs=1e-4)
+
+
+def test_all_workers_stop_early_at_the_same_step(dataset, tmp_path):
+    settings = {"eval.every": 1, "train.patience": 1, "train.epochs": 50}
+    results = in_group(begin(dataset, tmp_path, settings), workers=2)
+
+    assert results[0]["steps"] == results[1]["steps"] == results[0]["best_step"] + 1
+
+
 def test_a_resumed_group_is_the_group_that_never_stopped(dataset, tmp_path):
     in_group(begin(dataset, tmp_path / "whole", {}), workers=2)
     in_group(begin(dataset, tmp_path / "parts", {"train.max_steps": 7}), workers=2)

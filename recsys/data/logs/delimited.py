@@ -52,7 +52,10 @@ class DelimitedFile:
         unquoted = [cls(name, path, each, "") for each in _OFTEN_UNQUOTED]
         best = max([*(cls(name, path, each, '"') for each in _SEPARATORS), *unquoted], key=fit)
         if not best._head():
-            raise InputError(f"{name} is empty, or starts with a field of more than 128 KB.")
+            is_large = path.stat().st_size > csv.field_size_limit()
+            raise InputError(
+                f"{name} {'starts with too long a field' if is_large else 'is empty'}."
+            )
         forms = [replace(best, escape=escape) for escape in best._escapes()]
         return next((each for each in forms if len(forms) == 1 or each._parses(db, finder)), best)
 

@@ -17,9 +17,10 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow import fs
 
 from recsys import files
-from recsys.data.dataset import CONTENT_PREFIX
+from recsys.data.dataset import CONTENT
 from recsys.data.layouts import Layout
 from recsys.errors import InputError
+from recsys.remote import file_system
 
 _TIMES = "_timestamp"
 _NOTES = re.compile(r"(^|/)[._]|manifest(\.json)?$")  # like _SUCCESS and .part-0.crc
@@ -105,9 +106,9 @@ def _array(column: Any) -> pa.Array:
 
 def _files(place: str) -> list[LogFile]:
     if "://" in place:
-        root = _at_address(place)
+        root = LogFile(*file_system(place), place.partition("://")[0] + "://")
     else:
-        root = LogFile(fs.LocalFileSystem(), str(files.local_path(place)))
+        root = LogFile(fs.LocalFileSystem(), str(files.place(place)))
     with files.reading(root):
         base, matches = root.path, [root.system.get_file_info(root.path)]
         if matches[0].is_file:
@@ -128,22 +129,13 @@ def _files(place: str) -> list[LogFile]:
     return [replace(root, path=path) for path in sorted(paths, key=_natural)]
 
 
-def _at_address(address: str) -> LogFile:
-    try:
-        system, path = fs.FileSystem.from_uri(address)
-    except (pa.ArrowException, OSError, ValueError, ImportError) as error:
-        shown = re.sub(r"(?<=://).*@|\?.*", "", address)
-        raise InputError(f"Can't open {shown}: {str(error).replace(address, shown)}") from None
-    return LogFile(system, path, address.partition("://")[0] + "://")
-
-
 def _within(place: LogFile, info: fs.FileInfo) -> Iterator[fs.FileInfo]:
     if info.type != fs.FileType.Directory:
         yield info
         return
     inside = place.system.get_file_info(fs.FileSelector(place.path, recursive=True))
     for each in inside:
-        if re.fullmatch(CONTENT_PREFIX + "[0-9a-f]{16}", each.base_name):
+        if CONTENT.fullmatch(each.base_name):
             raise InputError(
                 f"{place} is read as a log, but it holds a dataset ({each.path}). Name the log's "
                 "own files, with a pattern like 'logs/*.csv'."

@@ -11,7 +11,7 @@ from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
 from recsys.data.vocabulary import Vocabulary
 
-_OWNERS = 65_536
+_OWNERS = 8192
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 """Turn a log into a dataset folder."""
 
 import logging
-import shutil
-from pathlib import Path
 
 import pyarrow as pa
 
 from recsys import files
 from recsys.data.database import Database, database
-from recsys.data.dataset import CONTENT_PREFIX, MANIFEST, Dataset, Manifest
+from recsys.data.dataset import CONTENT, MANIFEST, Dataset, Manifest
 from recsys.data.later import Earlier
 from recsys.data.logs.locations import Log
 from recsys.data.logs.read import Clicks, read_clicks
@@ -17,6 +15,7 @@ from recsys.data.preparation.sessions import split_sessions
 from recsys.data.preparation.shards import write_interactions, write_sessions
 from recsys.data.preparation.users import split_users
 from recsys.errors import InputError
+from recsys.files import Place
 
 _STAGES = {
     "session": (split_sessions, write_sessions),
@@ -26,7 +25,7 @@ _STAGES = {
 _log = logging.getLogger(__name__)
 
 
-def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> Dataset:
+def prepare(log: Log, test: Log | None, out: Place, options: PrepareOptions) -> Dataset:
     """Write the dataset. An earlier one at `out` stays whole until the new manifest is there."""
     _check_is_ours(out)
     with database() as db:
@@ -41,7 +40,7 @@ def prepare(log: Log, test: Log | None, out: Path, options: PrepareOptions) -> D
 
 
 def prepare_test(
-    log: Log, out: Path, options: PrepareOptions, earlier: Earlier, history: pa.Table | None
+    log: Log, out: Place, options: PrepareOptions, earlier: Earlier, history: pa.Table | None
 ) -> Dataset:
     """Write a dataset that tests on all of `log`.
 
@@ -63,50 +62,39 @@ def prepare_test(
     return dataset
 
 
-def _write(db: Database, clicks: Clicks, given: set[str], out: Path) -> Dataset:
+def _write(db: Database, clicks: Clicks, given: set[str], out: Place) -> Dataset:
     options = clicks.options
     split, write = _STAGES[options.task]
     split(db, clicks, given)
     stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
-    with files.writing_to(out):
-        content = files.partial_path(out)
-        try:
-            content.mkdir()
-            manifest = Manifest(
-                task=options.task,
-                options=stored,
-                columns=clicks.columns.names,
-                gap=clicks.gap,
-                rows=clicks.rows,
-                dropped=clicks.dropped,
-                **write(db, content, has_times=clicks.has_times)._asdict(),
-            )
-            _publish(content, out, manifest)
-        finally:
-            shutil.rmtree(content, ignore_errors=True)
+    with files.writing_to(out), files.staging(out) as content:
+        manifest = Manifest(
+            task=options.task,
+            options=stored,
+            columns=clicks.columns.names,
+            gap=clicks.gap,
+            rows=clicks.rows,
+            dropped=clicks.dropped,
+            **write(db, content, has_times=clicks.has_times)._asdict(),
+        )
+        final = out / manifest.content_folder
+        for file in list(content.iterdir()):
+            files.move(file, final / file.name)
+        files.write_json(out / MANIFEST, manifest.model_dump())
+        for path in files.children(out):
+            if path != final and _is_content(path):
+                files.remove(path)
     return Dataset(out, manifest)
 
 
-def _is_content(path: Path) -> bool:
-    return path.is_dir() and (
-        files.is_scratch(path) or path.match(CONTENT_PREFIX + "[0-9a-f]" * 16)
-    )
+def _is_content(path: Place) -> bool:
+    return path.is_dir() and bool(files.is_scratch(path) or CONTENT.fullmatch(path.name))
 
 
-def _check_is_ours(out: Path) -> None:
+def _check_is_ours(out: Place) -> None:
     if (out / MANIFEST).exists():
         Dataset.open(out)
-    elif out.is_file() or not all(files.is_scratch(p) or _is_content(p) for p in out.glob("*")):
+    elif out.is_file() or not all(
+        files.is_scratch(p) or _is_content(p) for p in files.children(out)
+    ):
         raise InputError(f"{out} exists and is not a dataset. Choose another --out.")
-
-
-def _publish(content: Path, out: Path, manifest: Manifest) -> None:
-    final = out / manifest.content_folder
-    final.mkdir(exist_ok=True)
-    for file in list(content.iterdir()):
-        file.replace(final / file.name)
-    files.sync(final)
-    files.write_json(out / MANIFEST, manifest.model_dump())
-    for path in list(out.iterdir()):
-        if path != final and _is_content(path):
-            shutil.rmtree(path)

@@ -1,6 +1,5 @@
 """EASE (Steck, WWW 2019): a ridge regression of each item on all others, in closed form."""
 
-import psutil
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -10,11 +9,11 @@ from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 from recsys.errors import InputError
-from recsys.models.base import Model, tensor
+from recsys.models.base import Footprint, Load, Model, tensor
 from recsys.models.collaborative.neighbours import cooccurrences
 from recsys.models.sparse import Csr
 
-_COPIES = 3  # of the matrix, while it is inverted or saved
+_COPIES = 3  # of the matrix, while it is inverted
 
 
 class EaseConfig(Config):
@@ -27,12 +26,14 @@ class Ease(Model):
 
     def __init__(self, config: EaseConfig, items: int, users: int) -> None:
         super().__init__(config, items)
-        self._check_memory(copies=1)
         self.weights = nn.Buffer(torch.empty(items, items))
+
+    @classmethod
+    def footprint(cls, config: EaseConfig, load: Load) -> Footprint:
+        return Footprint(host=4 * _COPIES * load.items**2, advice="Use item-knn")
 
     def fit(self, data: TrainData) -> None:
         assert data.histories is not None
-        self._check_memory(_COPIES)
         matrix = self.weights
         for first, block in cooccurrences(data.histories, self.items):
             matrix[first : first + block.shape[0]] = tensor(block.toarray())
@@ -49,12 +50,3 @@ class Ease(Model):
 
     def score(self, inputs: Csr) -> Tensor:
         return inputs.times(self.weights)
-
-    def _check_memory(self, copies: int) -> None:
-        one, free = 4 * self.items**2 / 1e9, psutil.virtual_memory().available / 1e9
-        if copies * one > free:
-            raise InputError(
-                f"For {self.items:,} items, ease needs {_COPIES * one:,.1f} GB of memory to fit "
-                f"and {one:,.1f} GB to load, and {free:,.1f} GB are free. Use item-knn, or prepare "
-                "the data with a higher --min-item-count."
-            )

@@ -11,10 +11,12 @@ from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model
+from recsys.models.base import Footprint, Load, Model
 from recsys.models.collaborative.config import DEFAULTS, EmbeddingConfig
 from recsys.models.collaborative.graph import Graph, recency_weights
 from recsys.models.sparse import Csr
+
+_BYTES_PER_INTERACTION = 100
 
 
 class EmbeddingModel(Model):
@@ -34,6 +36,12 @@ class EmbeddingModel(Model):
             nn.init.normal_(self.table, std=config.deviation)
         self._vectors: Tensor | None = None
 
+    @classmethod
+    def footprint(cls, config: EmbeddingConfig, load: Load) -> Footprint:
+        """The table, Adam's moments and the gradient, and on the host the graph's arrays."""
+        tables = 4 * 4 * (load.users + load.items) * config.dim // load.shares
+        return Footprint(tables, _BYTES_PER_INTERACTION * load.examples, "Lower model.dim")
+
     def vectors(self) -> Tensor:
         """`[nodes, any]`, as scoring multiplies them."""
         raise NotImplementedError
@@ -49,14 +57,15 @@ class EmbeddingModel(Model):
     def collate(self, examples: Any, draws: Draws | None = None) -> Any:
         return self._queries(examples) if draws is None else self.targets(examples, draws)
 
+    def before_scoring(self) -> None:
+        self._vectors = self.vectors().detach()
+
     def score(self, inputs: Csr) -> Tensor:
         vectors = self._vectors if self._vectors is not None else self.vectors()
-        if not self.training and not torch.is_grad_enabled():
-            self._vectors = vectors.detach()
         return inputs.times(vectors) @ vectors[self.users :].T
 
     def train(self, mode: bool = True) -> Self:
-        """Also forgets the final vectors: call `eval()` again after changing the weights."""
+        """Also forgets the final vectors."""
         self._vectors = None
         return super().train(mode)
 

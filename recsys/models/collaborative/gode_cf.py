@@ -64,9 +64,14 @@ class GodeCf(RankingModel):
         elif config.weight == "state":
             hidden = max(config.dim // 2, 1)
             self.gate = nn.Sequential(nn.Linear(config.dim, hidden), nn.Linear(hidden, 1))
-        self.uses_last_hop = config.backend == "tuned" and config.weight != "state"
+        self.uses_last_hop = self.free_columns(config) > 0
         self._coefficients = self._solve_for_coefficients() if self.uses_last_hop else []
         self._literal = TorchSparse(self.graph)
+
+    @classmethod
+    def free_columns(cls, config: GodeCfConfig) -> int:
+        """A weight for each state mixes the columns, and so does the literal form's error norm."""
+        return config.dim if config.backend == "tuned" and config.weight != "state" else 0
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         config, initial = self.config, self.table

@@ -21,6 +21,10 @@ class LightGcn(RankingModel):
     presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset()}
     uses_last_hop = True
 
+    @classmethod
+    def free_columns(cls, config: LightGcnConfig) -> int:
+        return config.dim
+
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         powers = range(self.config.layers + 1)
         return graph.polynomial(self.table, dict.fromkeys(powers, 1 / len(powers)))

@@ -49,6 +49,10 @@ class LtOcf(RankingModel):
         # The gradient passes the clamp, so that a time that has met another can part from it.
         return wanted + (ordered.cummax(0).values + margins - wanted).detach()
 
+    @classmethod
+    def free_columns(cls, config: LtOcfConfig) -> int:
+        return config.dim
+
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         """A linear ODE's step is its Taylor polynomial, of the solver's order."""
         order, spans = {"euler": 1, "rk4": 4}[self.config.solver], self.times().diff()

@@ -1,5 +1,6 @@
 """The two losses, for any model that propagates embeddings. A subclass adds `propagate`."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import torch.nn.functional as F
@@ -30,6 +31,8 @@ class RankingModel(EmbeddingModel):
 
     def __init__(self, config: RankingConfig, items: int, users: int) -> None:
         super().__init__(config, items, users, config.recency_decay)
+        self.join_columns: Callable[[Tensor], Tensor] = _whole
+        """Training replaces it where a worker has only some of the `free_columns`."""
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         """The rows that `graph` selects: of the final table, and of the one that is penalised."""
@@ -66,7 +69,13 @@ class RankingModel(EmbeddingModel):
             margins = log_partition(users, negatives, bias, masked) - (users * positives).sum(dim=1)
         terms = {self.config.loss: (weight * F.softplus(margins)).mean()}
         if self.config.penalty:
-            squares = penalised.square().sum(dim=1).index_select(0, places).split(sizes)
+            squares = (
+                self.join_columns(penalised)
+                .square()
+                .sum(dim=1)
+                .index_select(0, places)
+                .split(sizes)
+            )
             own = squares if masked is None else squares[:2]  # Shared negatives are no pair's own.
             terms["penalty"] = self.config.penalty / 2 * sum(part.mean() for part in own)
         return terms
@@ -75,4 +84,9 @@ class RankingModel(EmbeddingModel):
         return self._compared(self.propagate(Propagation(self.graph.matrix(self.table.device)))[0])
 
     def _compared(self, final: Tensor) -> Tensor:
+        final = self.join_columns(final)
         return unit(final) if self.config.loss == "softmax" else final
+
+
+def _whole(table: Tensor) -> Tensor:
+    return table

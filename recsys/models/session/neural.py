@@ -10,13 +10,15 @@ from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model, SavedNumber
+from recsys.models.base import Footprint, Load, Model, SavedNumber
 from recsys.models.ops import log_partition, rows_and_units, unit
 from recsys.models.sampling import NegativeSampler
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
 from recsys.models.session.targets import Targets
+
+_STATES = 20  # vectors that even a session of one click leaves for the backward pass
 
 
 class Inputs(NamedTuple):
@@ -38,7 +40,16 @@ class NeuralSessionModel(Model):
         self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
         self.repeat = RepeatHead(config.dim) if config.repeat_head else None
         self.median_gap = SavedNumber(1.0)
-        self._catalogue: Tensor | None = None
+        self._scales: Tensor | None = None
+
+    @classmethod
+    def footprint(cls, config: NeuralConfig, load: Load) -> Footprint:
+        """The table and Adam's moments. A full softmax adds a unit table and two gradients."""
+        tables = (3 if config.negatives else 6) * load.items * config.dim
+        each = min(config.negatives or load.items, load.items) + _STATES * config.dim
+        advice = "Lower model.dim, raise train.accumulate"
+        advice += "" if config.negatives else ", sample with model.negatives=2048"
+        return Footprint(4 * (tables + load.batch * each), advice=advice)
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
         """Build on the host whatever `encode` needs, such as a graph. May renumber the nodes."""
@@ -83,28 +94,30 @@ class NeuralSessionModel(Model):
     def score(self, inputs: Inputs) -> Tensor:
         nodes, structure, _ = inputs
         states, sessions = self.encode(self.table(nodes.item), nodes, structure)
-        logits = (self.config.scale * unit(sessions)) @ self._unit_table().T
+        logits = (unit(sessions) @ self.table.weight.T).mul_(self._item_scales())
         if self.repeat is None:
             return logits.log_softmax(dim=1)
         repeats, new = self.repeat(states, sessions, nodes)
         logits[nodes.session, nodes.item] = -torch.inf
-        scores = logits.log_softmax(dim=1) + new[:, None]
+        logits = logits.log_softmax(dim=1)
+        scores = logits + new[:, None]
         return scores.index_put_((nodes.session, nodes.item), repeats)
 
     def train(self, mode: bool = True) -> Self:
-        """Also forgets the unit-length table: call `eval()` again after changing the weights."""
-        self._catalogue = None
+        """Also forgets the items' lengths: call `eval()` again after changing the weights."""
+        self._scales = None
         return super().train(mode)
 
     def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
         return log_partition(queries, candidates, targets.bias, targets.masked)
 
-    def _unit_table(self) -> Tensor:
-        if self.training or torch.is_grad_enabled():
-            return unit(self.table.weight)
-        if self._catalogue is None:
-            self._catalogue = unit(self.table.weight)
-        return self._catalogue
+    def _item_scales(self) -> Tensor:
+        """Scaling the products spares a copy of the table at unit length."""
+        if self._scales is not None and not torch.is_grad_enabled():
+            return self._scales
+        scales = self.config.scale / self.table.weight.norm(dim=1).clamp(min=1e-12)
+        self._scales = None if self.training or torch.is_grad_enabled() else scales
+        return scales
 
 
 def _fp32_on_cpu() -> torch.autocast:

@@ -1,10 +1,4 @@
 import gzip
-import os
-import shutil
-import socket
-import subprocess
-import time
-from urllib.request import urlopen
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -85,41 +79,13 @@ def test_a_folder_further_up_is_no_partition(read, tmp_path):
     assert items_of(read(folder)) == {"a": ["x", "y"]}
 
 
-@pytest.fixture
-def s3(tmp_path, monkeypatch):
-    """The query of an address on a MinIO server, and its file system."""
-    if not shutil.which("minio"):
-        pytest.skip("minio is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    for key in ("MINIO_ROOT_USER", "AWS_ACCESS_KEY_ID"):
-        monkeypatch.setenv(key, "testkey")
-    for key in ("MINIO_ROOT_PASSWORD", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(key, "testsecret")
-    quiet = {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "HOME": str(tmp_path)}
-    command = ["minio", "server", "--quiet", "--address", address, tmp_path / "minio"]
-    with subprocess.Popen(command, env=os.environ | quiet) as server:
-        try:
-            for _ in range(300):
-                try:
-                    urlopen(f"http://{address}/minio/health/cluster").close()
-                    break
-                except OSError:
-                    time.sleep(0.1)
-            query = f"?endpoint_override={address}&scheme=http&region=us-east-1"
-            yield query, fs.FileSystem.from_uri(f"s3://logs{query}&allow_bucket_creation=true")[0]
-        finally:
-            server.kill()
-
-
 def test_an_object_store(read, s3):
-    query, store = s3
-    store.create_dir("logs")
-    pq.write_table(TABLE[:2], "logs/shop/date=2023-11-14/0.parquet", filesystem=store)
-    with store.open_output_stream("logs/shop/date=2023-11-15/0.csv.gz") as file:
+    store, root = fs.FileSystem.from_uri(s3("shop"))
+    pq.write_table(TABLE[:2], f"{root}/date=2023-11-14/0.parquet", filesystem=store)
+    with store.open_output_stream(f"{root}/date=2023-11-15/0.csv.gz") as file:
         file.write(b"session,item,ts\na,NA,1700000002\n")
 
     for place in ("shop", "shop/", "shop/date=2023-11-*/*"):
-        assert read([f"s3://logs/{place}{query}"]) == EXPECTED
-    with pytest.raises(InputError, match=r"^s3://logs/gone does not exist"):
-        read([f"s3://logs/gone{query}"])
+        assert read([s3(place)]) == EXPECTED
+    with pytest.raises(InputError, match=r"^s3://\w+/gone does not exist"):
+        read([s3("gone")])

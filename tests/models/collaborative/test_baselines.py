@@ -6,10 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from recsys import InputError
 from recsys.data.draws import Draws
 from recsys.models.collaborative import neighbours
-from recsys.models.collaborative.ease import Ease, EaseConfig
 from tests.models.collaborative.support import (
     ITEMS,
     USERS,
@@ -149,11 +147,6 @@ def test_each_column_of_ease_is_a_ridge_regression_on_the_others():
         ridge = torch.linalg.solve(rest.T @ rest + 2 * torch.eye(ITEMS), rest.T @ R[:, item])
         assert_close(model.weights[:, item], ridge)
     assert_close(scores_of(model), R @ model.weights)
-
-
-def test_ease_refuses_a_catalogue_that_will_not_fit():
-    with pytest.raises(InputError, match=r"1,000,000 items, ease needs 12,000\.0 GB"):
-        Ease(EaseConfig(), items=10**6, users=1)
 
 
 def test_items_with_the_same_users_have_similarity_one():

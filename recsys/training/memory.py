@@ -1,0 +1,50 @@
+"""Refuse a run that can't fit, before anything is allocated or written."""
+
+import math
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from recsys.errors import InputError
+from recsys.models.base import Load
+from recsys.training.tasks import Task
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_memory(task: Task) -> None:
+    group, manifest, settings = task.group, task.dataset.manifest, task.settings
+    shares = group.size if task.splits_columns else 1
+    passes = group.size // shares * settings.train.accumulate
+    examples = manifest.splits["train"].examples
+    at_a_time = math.ceil(min(settings.train.batch_size, examples) / passes)
+    load = Load(manifest.items, manifest.users or 0, examples, at_a_time, shares)
+    footprint = settings.model_type.footprint(settings.model, load)
+
+    needs = {"cpu": footprint.host}
+    needs[str(group.device)] = needs.get(str(group.device), 0) + footprint.device
+    own = [((socket.gethostname(), name), need, free_bytes(name)) for name, need in needs.items()]
+    claims = [claim for each in group.gather(own) for claim in each]
+    for (host, name), _, free in claims:
+        sharing = [need for place, need, _ in claims if place == (host, name)]
+        if sum(sharing) > free:
+            each = f" for {len(sharing)} workers" * (len(sharing) > 1)
+            raise InputError(
+                f"With {manifest.items:,} items, {settings.name} needs at least "
+                f"{sum(sharing) / 1e9:,.1f} GB of memory{each}, and {name} on {host} has "
+                f"{free / 1e9:,.1f} GB free. {footprint.advice}, or prepare the data with a higher "
+                "--min-item-count."
+            )
+
+
+def free_bytes(device: str) -> int:
+    if device != "cpu":
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + reusable
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # There may be no such file, or no limit in it.
+        free = min(free, int(_CONTAINER_LIMIT.read_text()))
+    return free

@@ -1,0 +1,34 @@
+"""Find the latest checkpoint that every worker can load."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from recsys.training.checkpoints import Checkpoint, Checkpoints, DamagedError
+from recsys.training.group import Group
+from recsys.training.observers import Observer
+
+T = TypeVar("T")
+
+
+def latest_sound(checkpoints: Checkpoints, group: Group, observer: Observer) -> Checkpoint | None:
+    def on_all(read: Callable[[], T], otherwise: str) -> T | None:
+        try:
+            value, damage = read(), None
+        except DamagedError as error:
+            value, damage = None, str(error)
+        if damage := next(filter(None, group.gather(damage)), None):
+            observer.on_note(f"Warning: {damage} {otherwise}")
+            return None
+        return value
+
+    for step in reversed(group.gather(checkpoints.steps())[0]):
+        if not (found := on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")):
+            continue
+        best, lost = found.progress.best_step or step, "It was the best, which is now chosen anew."
+        if best == step or on_all(partial(checkpoints.weights, best), lost) is not None:
+            return found
+        anew = replace(found.progress, validated_step=None, best_step=None, best=None, stale=0)
+        return found._replace(progress=anew)
+    return None

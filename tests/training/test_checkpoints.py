@@ -1,0 +1,104 @@
+"""Which checkpoints are saved and kept, and what follows from a damaged one."""
+
+import shutil
+
+import pytest
+
+import recsys
+from recsys import InputError
+from recsys.training.loop import Loop
+from recsys.training.run import Run
+from tests.support import assert_same_run, begin, history, in_group, train
+
+STOPPED = {"train.checkpoint_every": 5, "train.max_steps": 15}
+HARMS = {
+    "truncated": lambda file: file.write_bytes(file.read_bytes()[:-9]),
+    "changed": lambda file: file.write_bytes(file.read_bytes()[:-9] + b"\xff" * 9),
+    "missing": lambda file: file.unlink(),
+}
+
+
+@pytest.fixture(scope="module")
+def stopped(dataset, tmp_path_factory):
+    return train(dataset, tmp_path_factory.mktemp("stopped"), STOPPED)["run"]
+
+
+@pytest.fixture
+def run(stopped, tmp_path):
+    return shutil.copytree(stopped, tmp_path / "run")
+
+
+def resume(dataset, run, capsys):
+    train(dataset, run, STOPPED | {"train.max_steps": None}, progress=True)
+    return capsys.readouterr().err
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.pt", "progress.json"])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(
+    dataset, trained, run, capsys, name, harm
+):
+    HARMS[harm](Run.open(run).checkpoints.path(15) / name)
+    errors = resume(dataset, run, capsys)
+
+    assert "Resuming after step 10" in errors
+    assert f"{name} is damaged" in errors or (name, harm) == ("progress.json", "missing")
+    assert_same_run(run, trained["run"])
+
+
+def test_with_no_sound_checkpoint_the_run_starts_again(dataset, trained, run, capsys):
+    for file in run.glob("checkpoints/*/optimizer.pt"):
+        HARMS["truncated"](file)
+
+    assert resume(dataset, run, capsys).count("is damaged") == 3
+    assert_same_run(run, trained["run"])
+
+
+def test_all_workers_skip_a_damaged_checkpoint(dataset, run):
+    HARMS["truncated"](Run.open(run).checkpoints.path(15) / "optimizer.pt")
+    in_group(begin(dataset, run, STOPPED | {"train.max_steps": 16}), workers=2)
+
+    assert Run.open(run).checkpoints.steps() == [10, 15, 16]
+    assert Run.open(run).checkpoints.load(15).progress.step == 15
+
+
+def test_an_unfinished_run_recommends_from_the_checkpoint_before_a_damaged_one(run, caplog):
+    (run / "result.json").unlink()
+    HARMS["changed"](Run.open(run).checkpoints.path(15) / "model.safetensors")
+
+    assert len(recsys.load(run).recommend(["coffee-03"])["items"]) == 20
+    assert "is damaged" in caplog.text
+
+
+def test_a_damaged_best_is_chosen_anew(dataset, tmp_path, monkeypatch):
+    scores = iter([0.9, 0.1, 0.2, 0.3, 0.1])
+    monkeypatch.setattr(Loop, "_measure", lambda _: {"ndcg@20": next(scores)})
+    train(dataset, tmp_path, {"eval.every": 2, "train.max_steps": 6})
+    HARMS["changed"](Run.open(tmp_path).checkpoints.path(2) / "model.safetensors")
+
+    assert train(dataset, tmp_path, {"eval.every": 2, "train.max_steps": 10})["best_step"] == 8
+
+
+def test_checkpoints_go_by_time_too_and_change_nothing(dataset, trained, tmp_path):
+    train(dataset, tmp_path, {"train.checkpoint_seconds": 1e-9, "train.keep_checkpoints": 99})
+
+    assert Run.open(tmp_path).checkpoints.steps() == [line["step"] for line in history(tmp_path)]
+    assert_same_run(tmp_path, trained["run"])
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        ("gng-ode", {"model.dim": 16_384}, r"at least 0\.\d GB.*Lower model\.dim"),
+        ("gode-cf", {"model.dim": 16_384}, r"at least 0\.\d GB.*Lower model\.dim"),
+        ("ease", {}, "items, ease needs at least .* free. Use item-knn"),
+    ],
+)
+def test_what_cannot_fit_is_refused_and_leaves_the_folder_free(
+    dataset, users_dataset, tmp_path, monkeypatch, model, settings, message
+):
+    data = (dataset if model == "gng-ode" else users_dataset).path
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=message):
+        patch.setattr("recsys.training.memory.free_bytes", lambda _: 10**5)
+        recsys.train(model, data, out=tmp_path, settings=settings, device="cpu")
+    assert recsys.train("popular", data, out=tmp_path)["test"]
