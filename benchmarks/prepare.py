@@ -5,14 +5,12 @@ python benchmarks/prepare.py 5_000_000 50_000_000
 
 import argparse
 import json
-import os
 import resource
-import subprocess
-import sys
-import time
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from commands import measure
 
 ITEMS = 10_000
 MEMORY_CAP = 4 * 10**9
@@ -44,16 +42,6 @@ def write_log(path: Path, clicks: int) -> None:
             writer.write_table(pa.table(columns, schema=writer.schema))
 
 
-def measure(*arguments: object) -> tuple[float, int]:
-    """The seconds and the peak resident megabytes of a whole command."""
-    began = time.monotonic()
-    command = [sys.executable, "-m", "recsys", *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-    if status:
-        sys.exit(f"recsys {arguments[0]} failed.")
-    return time.monotonic() - began, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clicks", type=int, nargs="+")
@@ -65,12 +53,12 @@ def main() -> None:
             log, data, run = (Path(folder, name) for name in ("log.parquet", "data", "run"))
             with get_context("spawn").Pool(1) as pool:  # A child's peak starts at its parent's.
                 pool.apply(write_log, (log, clicks))
-            seconds, peak = measure("prepare", log, "--out", data, *SPLITS)
+            seconds, peak, _ = measure("prepare", log, "--out", data, *SPLITS)
             figures = {"clicks": clicks, "seconds": round(seconds, 1), "peak_rss_mb": peak}
             figures["rows_per_second"] = round(clicks / seconds)
             if not options.no_training:
                 command = ("train", "gng-ode", "--data", data, "--out", run, *TRAINING)
-                figures["training_peak_rss_mb"] = measure(*command)[1]
+                figures["training_peak_rss_mb"] = measure(*command).peak_rss_mb
             print(json.dumps(figures), flush=True)
 
 

@@ -1,10 +1,10 @@
 """Time whole training steps, batch building included."""
 
+import math
 import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
@@ -73,7 +73,10 @@ def measure(
             "threads": torch.get_num_threads(),
         }
         if profiled:
-            figures["profile"] = _profile(lambda: take(_PROFILED_STEPS), group.device)
+            with profile(record_shapes=True) as profiler:
+                take(_PROFILED_STEPS)
+            figures["profile"] = _slowest(profiler, group.device)
+            figures["sent_bytes_per_step"] = _sent_bytes(profiler) // _PROFILED_STEPS
     return figures
 
 
@@ -110,10 +113,14 @@ def _peak_rss_mb() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def _profile(work: Callable[[], object], device: torch.device) -> list[dict[str, Any]]:
+def _sent_bytes(profiler: profile) -> int:
+    """What this worker put into collectives, which is all fp32 but for a few numbers."""
+    calls = (event for event in profiler.events() if event.name.startswith(("gloo:", "nccl:")))
+    return sum(4 * math.prod(shape) for call in calls for shape in call.input_shapes)
+
+
+def _slowest(profiler: profile, device: torch.device) -> list[dict[str, Any]]:
     """The operators that take the most time of their own."""
-    with profile() as profiler:
-        work()
     own_time = "self_cpu_time_total" if device.type == "cpu" else "self_device_time_total"
     events = sorted(profiler.key_averages(), key=lambda event: -getattr(event, own_time))
     return [

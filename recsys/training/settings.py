@@ -1,5 +1,6 @@
 """A run's settings. Files, `--set` and `config.json` name them by the same dotted keys."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -116,7 +117,16 @@ def resolve(
         values |= presets[preset].settings
         if not has_validation:
             values |= presets[preset].without_validation
+    usual, wanted = (Settings.parse(task, name, values | more).train for more in ({}, {**given}))
+    if wanted.batch_size > usual.batch_size:
+        values |= _for_larger_batch(usual, wanted.batch_size / usual.batch_size)
     return Settings.parse(task, name, values | dict(given))
+
+
+def _for_larger_batch(usual: TrainConfig, times: float) -> dict[str, Any]:
+    """Adam's rate grows with the batch's root (Malladi et al., 2022). The warm-up shrinks so."""
+    root = math.sqrt(times)
+    return {"train.lr": usual.lr * root, "train.warmup_steps": math.ceil(usual.warmup_steps / root)}
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

@@ -19,6 +19,14 @@ from tests.support import PROGRAMS, ROOT, free_ports, heed_ctrl_c
 
 SMALL_STORE = "--object-store-memory=200000000"
 
+# One switch both keeps Ray on loopback and has `ray start` refuse a second node. This parts them.
+RAY_ON_LOOPBACK = """
+from types import SimpleNamespace
+from ray.scripts import scripts
+scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
+scripts.main()
+"""
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -72,8 +80,8 @@ class Node:
     process: subprocess.Popen | None = None
 
     def start(self):
-        command = ["ray", "start", f"--address=127.0.0.1:{self.port}", "--num-cpus=1", "--block"]
-        command += ["--node-ip-address=127.0.0.1", "--dashboard-agent-listen-port=0", SMALL_STORE]
+        command = [sys.executable, "-c", RAY_ON_LOOPBACK, "start", "--block", "--num-cpus=1"]
+        command += [f"--address=127.0.0.1:{self.port}", "--dashboard-agent-listen-port=0", SMALL_STORE]
         mounts = [shlex.join(["mount", "-t", "tmpfs", "own", str(each)]) for each in self.hidden]
         apart = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
         for folder in self.hidden:
@@ -81,7 +89,8 @@ class Node:
         if shutil.which("unshare") and not subprocess.run([*apart, mounts[0]]).returncode:
             command = [*apart, "; ".join([*mounts, f"exec {shlex.join(command)}"])]
         self.process = self.machine.start(*command)
-        assert any("Ray runtime started" in line for line in self.process.stdout)
+        started = any("Ray runtime started" in line for line in self.process.stdout)
+        assert started, self.process.stderr.read()
 
     def family(self):
         return [root := psutil.Process(self.process.pid), *root.children(recursive=True)]

@@ -24,6 +24,16 @@ def test_the_paper_preset_has_a_fixed_length_where_it_cannot_stop_early():
     assert resolved({}, "paper", has_validation=False).train.epochs == 2
 
 
+def test_a_larger_batch_scales_the_rate_and_warm_up_that_are_not_given():
+    def rate_and_warm_up(given):
+        return (train := resolved(given).train).lr, train.warmup_steps
+
+    lr, steps = rate_and_warm_up({})
+    assert rate_and_warm_up({"train.batch_size": 64}) == (lr, steps)
+    assert rate_and_warm_up({"train.batch_size": "2048"}) == (2 * lr, steps / 2)
+    assert rate_and_warm_up({"train.batch_size": 2048, "train.lr": 0.1}) == (0.1, steps / 2)
+
+
 def test_settings_survive_their_dotted_form():
     settings = resolved({"train.max_steps": 5}, "paper")
 
