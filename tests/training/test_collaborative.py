@@ -51,8 +51,9 @@ def test_one_and_two_workers_agree(users_dataset, on_two_workers, tmp_path, name
 
 def test_a_worker_without_examples_changes_nothing(users_dataset, tmp_path):
     settings = TWENTY_STEPS | {"train.batch_size": 2, "model.dropout": 0.2}
-    run(users_dataset, tmp_path / "alone", "layergcn", None, settings)
-    in_group(begin(users_dataset, tmp_path / "group", settings, "layergcn"), workers=3)
+    settings["model.weight"] = "state"  # Its workers split the batch, not the columns.
+    train(users_dataset, tmp_path / "alone", settings)
+    in_group(begin(users_dataset, tmp_path / "group", settings), workers=3)
 
     assert losses(tmp_path / "group") == pytest.approx(losses(tmp_path / "alone"), abs=1e-4)
 
