@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -33,7 +34,13 @@ def place(path: PathLike) -> Place:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not a {type(path).__name__}.")
     text = os.fspath(path).removeprefix("file://")
-    return Remote.at(text) if "://" in text else Path(text).expanduser().resolve()
+    if "://" in text:
+        return Remote.at(text)
+    if re.match(r"\w\w+:/", text):
+        raise InputError(
+            f"{text} is an address that has lost a slash. Give it as text, not a Path."
+        )
+    return Path(os.path.expanduser(text)).resolve()  # noqa: PTH111 (Path's raises for ~nobody)
 
 
 def runs_folder() -> Place:

@@ -16,9 +16,7 @@ Kind = Literal["file", "folder"] | None
 OUTAGE_SECONDS = 120
 """How long to wait for a store that has answered before."""
 
-_PASSING = re.compile(
-    r"NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|HTTP status 5"
-)
+_LASTING = re.compile(r"ACCESS|SIGNATURE|NO_SUCH_BUCKET|not found|HTTP status (301|40[0-4])")
 _answered: set["ObjectStore"] = set()
 
 
@@ -121,14 +119,14 @@ class ObjectStore:
     def _call(self, key: str, action: Callable[[Any, str], T]) -> T:
         """`action` gets the file system and the key's path in it, again while the store is down."""
         deadline = time.monotonic() + OUTAGE_SECONDS * (self in _answered)
-        system, base = file_system(self.address("/"))
         while True:
             try:
+                system, base = file_system(self.address("/"))  # It may ask for the region.
                 result = action(system, (base.rstrip("/") + key).rstrip("/"))
-            except OSError as error:
+            except (OSError, InputError) as error:
                 if "AWS Error" not in str(error):
                     raise
-                if not _PASSING.search(str(error)):
+                if _LASTING.search(str(error)):
                     raise InputError(
                         f"Can't use {self.address(key)}: {error} The bucket must exist, and "
                         "every node needs credentials for it."
@@ -137,8 +135,12 @@ class ObjectStore:
                     raise StoreError(f"Can't reach {self.address(key)}: {error}") from error
                 time.sleep(1)
             else:
-                _answered.add(self)
+                self.mark_answered()
                 return result
+
+    def mark_answered(self) -> None:
+        """From now on, silence is an outage and not a wrong address."""
+        _answered.add(self)
 
 
 def has_key(address: str) -> bool:

@@ -32,6 +32,7 @@ from recsys.training.job import claim_run, train_run
 from recsys.training.observers import Observer
 from recsys.training.run import Run
 from recsys.training.settings import resolve
+from recsys.training.step import Stepper
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(sys.executable).parent
@@ -166,6 +167,23 @@ def train(dataset, out, settings=None, **options):
     return recsys.train(
         model_for(dataset), dataset.path, out=out, settings=SMALL | (settings or {}), **options
     )
+
+
+def at_step(monkeypatch, wanted, action):
+    """Call `action` with the model before the step that has this number."""
+    create, take = Stepper.__init__, Stepper.__call__
+
+    def remember(self, model, *rest):
+        self.model = model
+        create(self, model, *rest)
+
+    def step(self, batch, done, lr):
+        if done + 1 == wanted:
+            action(self.model)
+        return take(self, batch, done, lr)
+
+    monkeypatch.setattr(Stepper, "__init__", remember)
+    monkeypatch.setattr(Stepper, "__call__", step)
 
 
 def history(run):

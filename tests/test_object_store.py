@@ -1,6 +1,7 @@
 """Datasets, runs and lists in a real object store."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -11,8 +12,7 @@ from recsys.data.synthetic import shop
 from recsys.errors import StoreError
 from recsys.training.run import Run
 from recsys.training.writer import claim
-from tests.support import SMALL, assert_same_run, history, set_options, train
-from tests.training.test_resume import at_step
+from tests.support import SMALL, assert_same_run, at_step, history, set_options, train
 
 OFTEN = {"train.checkpoint_every": 5}
 
@@ -98,6 +98,7 @@ def test_a_store_that_is_down_is_waited_for_and_damages_nothing(s3, minio, datas
 def test_wrong_places_are_refused_by_name(s3, minio, dataset):
     recsys.prepare(shop(50), s3("data"))
     for out, message in {
+        Path(s3("run")): "lost a slash",
         s3("data"): "exists and is not a run",
         f"s3://gone/run{minio.query}": "The bucket must exist",
         f"s3://key:secret@gone/run{minio.query}": "can't hold a key",

@@ -12,7 +12,7 @@ import ray
 
 from recsys import files
 from recsys.errors import InputError, StoreError
-from recsys.remote import Kind, Remote
+from recsys.remote import Kind, ObjectStore, Remote
 
 T = TypeVar("T")
 
@@ -39,6 +39,9 @@ class Shipped:
 
     def here(self) -> dict[str, Any]:
         """Each at its own path if this node sees that very folder there, else on the driver's."""
+        for each in self.folders.values():
+            if isinstance(store := getattr(each.path, "store", None), ObjectStore):
+                store.mark_answered()  # It has answered the driver.
         return {
             name: each
             if _stamp(each.path) == self.stamps[name]

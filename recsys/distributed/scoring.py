@@ -36,7 +36,7 @@ def map_parts(
     )
     for batch in answers.iter_batches(batch_size=None, batch_format="pyarrow"):
         for answer in _unpacked(batch):
-            if isinstance(answer, InputError):
+            if isinstance(answer, Exception):
                 raise answer
             yield answer
 
@@ -47,12 +47,12 @@ class _Actor:
         self._function: Callable[[Any], pa.Table] | None = None
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
-        """A user's error travels as a value, so that Ray neither retries nor wraps it."""
+        """An error that speaks for itself travels as a value, so that Ray doesn't wrap it."""
         try:
             self._function = self._function or self._make()
             for part in _unpacked(batch):
                 yield _packed(self._function(part))
-        except InputError as error:
+        except (InputError, OSError, MemoryError) as error:
             yield _packed(error)
 
 

@@ -18,7 +18,7 @@ from recsys.errors import DivergedError
 from recsys.training.feed import feed
 from recsys.training.group import Group
 from recsys.training.hardware import choose_device
-from recsys.training.memory import check_memory
+from recsys.training.memory import as_memory_error, check_memory
 from recsys.training.observers import Observer
 from recsys.training.settings import Settings
 from recsys.training.step import Stepper
@@ -29,6 +29,7 @@ _PROFILED_STEPS = 5
 _ROUNDS = 5
 
 
+@as_memory_error()
 def measure(
     group: Group,
     observer: Observer,

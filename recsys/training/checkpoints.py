@@ -99,7 +99,6 @@ class Checkpoints:
     ) -> None:
         """The states are asked for one at a time, because each may be a copy."""
         path, step = self.path(progress.step), progress.step
-        writer.then(lambda: files.remove(path / _MARKER))
         with writer.replacing(path / WEIGHTS) as partial:
             write_weights(weights(), partial)
             digests = {WEIGHTS: _digest(partial)}
@@ -112,15 +111,24 @@ class Checkpoints:
             partial.write_text(dumps(marker, indent=2) + "\n")
         writer.then(lambda: self._prune(step, keep))
 
+    def discard_after(self, writer: Writer, last: int) -> None:
+        """Those are damaged or unfinished."""
+        later = [step for step in self._begun() if step > last]
+        writer.then(lambda: self._remove(later))
+
     def _prune(self, latest: int, keep: int) -> None:
-        """Each that stays has its best. Any after `latest` was damaged."""
+        """Each that stays has its best. A later one can only be a newer writer's."""
         if isinstance(self.folder, Path):
             files.sync(self.folder)
         kept = set([step for step in self.steps() if step <= latest][-keep:])
         for step in list(kept):
             with suppress(DamagedError):
                 kept.add(self.progress(step).best_step or step)
-        for step in set(self._begun()) - kept:
+        if max(begun := self._begun()) == latest:
+            self._remove([step for step in begun if step not in kept])
+
+    def _remove(self, steps: list[int]) -> None:
+        for step in steps:
             files.remove(self.path(step) / _MARKER)
             files.remove(self.path(step))
 

@@ -33,7 +33,7 @@ class Columns:
         model.table = nn.Parameter(columns.cut(model.table.detach()))
 
         def join(_: nn.Module, state: dict[str, Tensor], *__: Any) -> None:
-            state["table"] = columns.join(state["table"], "cpu")
+            state["table"] = columns.to_save(state["table"])
 
         def cut(_: nn.Module, state: dict[str, Tensor], *__: Any) -> None:
             state["table"] = columns.cut(state["table"])
@@ -52,6 +52,10 @@ class Columns:
     def cut(self, whole: Tensor) -> Tensor:
         own = whole.tensor_split(self.group.size, dim=1)[self.group.rank]
         return own.clone(memory_format=torch.contiguous_format)
+
+    def to_save(self, own: Tensor) -> Tensor:
+        """The whole on the leader's host. Other workers get only its shape."""
+        return self.join(own, "cpu" if self.group.leads else "meta")
 
     def join(self, own: Tensor, device: torch.device | str) -> Tensor:
         whole = own.new_empty(len(own), self.width, device=device)

@@ -15,7 +15,7 @@ from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, write_weights
 from recsys.training.group import Group
 from recsys.training.loop import Loop
-from recsys.training.memory import check_memory
+from recsys.training.memory import as_memory_error, check_memory
 from recsys.training.observers import Observer, Observers
 from recsys.training.records import History, TensorBoard
 from recsys.training.run import Run
@@ -35,12 +35,14 @@ def claim_run(run: Run, dataset: Dataset) -> str:
     return claim(run.path)
 
 
+@as_memory_error()
 def train_run(
     group: Group, observer: Observer, run: Run, dataset: Dataset, token: str
 ) -> dict[str, Any]:
     """Begin or resume a run, and carry it to its end. `token` is from `claim_run`."""
     task = task_for(dataset, run.settings, group)
-    check_memory(task)
+    if not group.gather(run.checkpoints.steps())[0]:  # At a restart, lost workers may hold memory.
+        check_memory(task)
     with (
         Writer.of(run.path, token) if group.leads else nullcontext() as writer,
         torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
@@ -66,6 +68,7 @@ def train_run(
         return run.finish(result)
 
 
+@as_memory_error()
 def evaluate_run(
     group: Group, observer: Observer, run: Run, dataset: Dataset, split: SplitName
 ) -> dict[str, Any]:

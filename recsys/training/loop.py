@@ -54,6 +54,8 @@ class Loop:
             self.progress = checkpoint.progress
             model.load_state_dict(checkpoint.weights)
             self._stepper.load_state_dict(checkpoint.optimizer)
+        if writer:
+            run.checkpoints.discard_after(writer, self.progress.step)
         self._saved_at = time.monotonic()
 
     def train(self) -> None:
@@ -128,8 +130,6 @@ class Loop:
             result = self._stepper(batch, done, lr)
         except DivergedError as error:
             raise diverged(self._run, self._group.rank, done + 1, batch, str(error)) from None
-        except torch.OutOfMemoryError as error:
-            raise MemoryError(f"{error} Raise train.accumulate, or lower model.dim.") from None
         self.progress.step += 1
         return _Taken(done + 1, lr, batch, result, began)
 

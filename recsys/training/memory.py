@@ -2,7 +2,8 @@
 
 import math
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -26,18 +27,39 @@ def check_memory(task: Task) -> None:
 
     needs = {"cpu": footprint.host}
     needs[str(group.device)] = needs.get(str(group.device), 0) + footprint.device
-    own = [((socket.gethostname(), name), need, free_bytes(name)) for name, need in needs.items()]
+    own = [(_identify(name), need, free_bytes(name)) for name, need in needs.items()]
     claims = [claim for each in group.gather(own) for claim in each]
-    for (host, name), _, free in claims:
-        sharing = [need for place, need, _ in claims if place == (host, name)]
+    for name, _, free in claims:
+        sharing = [need for place, need, _ in claims if place == name]
         if sum(sharing) > free:
             each = f" for {len(sharing)} workers" * (len(sharing) > 1)
             raise InputError(
                 f"With {manifest.items:,} items, {settings.name} needs at least "
-                f"{sum(sharing) / 1e9:,.1f} GB of memory{each}, and {name} on {host} has "
+                f"{sum(sharing) / 1e9:,.1f} GB of memory{each}, and {name} has "
                 f"{free / 1e9:,.1f} GB free. {footprint.advice}, or prepare the data with a higher "
                 "--min-item-count."
             )
+
+
+@contextmanager
+def as_memory_error() -> Iterator[None]:
+    """torch reports a lack of memory as a `RuntimeError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(
+            error
+        ):
+            raise
+        raise MemoryError(
+            f"Out of memory: raise train.accumulate, or lower eval.batch_size or model.dim. {error}"
+        ) from None
+
+
+def _identify(device: str) -> str:
+    if device == "cpu":
+        return f"the machine {socket.gethostname()}"
+    return f"the GPU {torch.cuda.get_device_properties(device).uuid}"
 
 
 def free_bytes(device: str) -> int:

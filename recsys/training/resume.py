@@ -23,11 +23,14 @@ def latest_sound(checkpoints: Checkpoints, group: Group, observer: Observer) -> 
             return None
         return value
 
+    def is_sound(best: int) -> bool:
+        return not group.leads or bool(checkpoints.weights(best))
+
     for step in reversed(group.gather(checkpoints.steps())[0]):
         if not (found := on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")):
             continue
         best, lost = found.progress.best_step or step, "It was the best, which is now chosen anew."
-        if best == step or on_all(partial(checkpoints.weights, best), lost) is not None:
+        if best == step or on_all(partial(is_sound, best), lost):
             return found
         anew = replace(found.progress, validated_step=None, best_step=None, best=None, stale=0)
         return found._replace(progress=anew)

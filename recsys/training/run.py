@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, Literal
@@ -28,14 +29,14 @@ FORMAT_VERSION = 1
 
 _CONFIG = "config.json"
 _RESULT = "result.json"
-_MAY_CHANGE = ("train.epochs", "train.max_steps")
+_MAY_CHANGE = ("train.epochs", "train.max_steps", "train.accumulate")
 
 _log = logging.getLogger(__name__)
 
 
 def default_path(settings: Settings, dataset: Dataset) -> Place:
     """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
-    values = settings.values() | {"train.max_steps": None}
+    values = settings.values() | {"train.max_steps": None, "train.accumulate": 1}
     identity = json.dumps([values, dataset.manifest.content_hash], sort_keys=True)
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:10]
     return files.runs_folder() / f"{settings.name}-{fingerprint}"
@@ -187,11 +188,14 @@ class Run:
 
     def _best_so_far(self) -> Weights:
         checkpoints = self.checkpoints
-        for step in reversed(checkpoints.steps()):
+        steps = checkpoints.steps()[::-1]
+        with suppress(DamagedError, IndexError):
+            steps.insert(0, checkpoints.progress(steps[0]).best_step or steps[0])
+        for step in dict.fromkeys(steps):
             try:
-                return checkpoints.weights(checkpoints.progress(step).best_step or step)
+                return checkpoints.weights(step)
             except DamagedError as error:
-                _log.warning("Warning: %s The checkpoint before it is used.", error)
+                _log.warning("Warning: %s The latest sound checkpoint is used.", error)
         raise InputError(f"{self.path} has no model yet. Run its `recsys train` command again.")
 
     def _differences(self, stored: "Run") -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
@@ -80,11 +80,11 @@ class Stepper:
         """The same on any number of workers. Every worker must call it."""
         dense = self._optimizer.state_dict()
         if self._columns:
-            dense = _with_first_moments(dense, partial(self._columns.join, device="cpu"))
+            dense = _with_first_moments(dense, self._columns.to_save)
         return {"dense": dense, "tables": [table.state_dict() for table in self._tables]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        dense = state["dense"]
+        dense = deepcopy(state["dense"])  # The optimiser would go on using the file's mapping.
         if self._columns:
             dense = _with_first_moments(dense, self._columns.cut)
         self._optimizer.load_state_dict(dense)

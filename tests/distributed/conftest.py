@@ -23,7 +23,8 @@ SMALL_STORE = "--object-store-memory=200000000"
 RAY_ON_LOOPBACK = """
 from types import SimpleNamespace
 from ray.scripts import scripts
-scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
+scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants))
+scripts.ray_constants.ENABLE_RAY_CLUSTER = True
 scripts.main()
 """
 
@@ -81,7 +82,11 @@ class Node:
 
     def start(self):
         command = [sys.executable, "-c", RAY_ON_LOOPBACK, "start", "--block", "--num-cpus=1"]
-        command += [f"--address=127.0.0.1:{self.port}", "--dashboard-agent-listen-port=0", SMALL_STORE]
+        command += [
+            f"--address=127.0.0.1:{self.port}",
+            "--dashboard-agent-listen-port=0",
+            SMALL_STORE,
+        ]
         mounts = [shlex.join(["mount", "-t", "tmpfs", "own", str(each)]) for each in self.hidden]
         apart = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
         for folder in self.hidden:

@@ -3,12 +3,13 @@
 import shutil
 
 import pytest
+import torch
 
 import recsys
 from recsys import InputError
 from recsys.training.loop import Loop
 from recsys.training.run import Run
-from tests.support import assert_same_run, begin, history, in_group, train
+from tests.support import assert_same_run, at_step, begin, history, in_group, train
 
 STOPPED = {"train.checkpoint_every": 5, "train.max_steps": 15}
 HARMS = {
@@ -75,8 +76,26 @@ def test_a_damaged_best_is_chosen_anew(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(Loop, "_measure", lambda _: {"ndcg@20": next(scores)})
     train(dataset, tmp_path, {"eval.every": 2, "train.max_steps": 6})
     HARMS["changed"](Run.open(tmp_path).checkpoints.path(2) / "model.safetensors")
+    (tmp_path / "result.json").unlink()
 
+    assert recsys.load(tmp_path).recommend(["coffee-03"])["items"]
     assert train(dataset, tmp_path, {"eval.every": 2, "train.max_steps": 10})["best_step"] == 8
+
+
+def test_a_writer_that_stalled_removes_nothing_of_a_newer_ones(run):
+    (checkpoints := Run.open(run).checkpoints)._prune(latest=10, keep=1)
+
+    assert checkpoints.steps() == [5, 10, 15]
+
+
+def test_running_out_of_memory_can_be_mended_in_the_same_run(dataset, run):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(MemoryError, match="accumulate"):
+        at_step(patch, 16, lambda _: torch.empty(2**60))
+        train(dataset, run, STOPPED | {"train.max_steps": 17})
+
+    assert (
+        train(dataset, run, STOPPED | {"train.max_steps": 17, "train.accumulate": 2})["steps"] == 17
+    )
 
 
 def test_checkpoints_go_by_time_too_and_change_nothing(dataset, trained, tmp_path):

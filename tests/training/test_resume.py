@@ -15,12 +15,12 @@ import recsys
 from recsys.training import job
 from recsys.training.records import History
 from recsys.training.run import Run
-from recsys.training.step import Stepper
 from tests.support import (
     FULL_SOFTMAX,
     PROGRAMS,
     SMALL,
     assert_same_run,
+    at_step,
     heed_ctrl_c,
     history,
     quick_processes,
@@ -29,23 +29,6 @@ from tests.support import (
 )
 
 OFTEN = {"train.checkpoint_every": 5}
-
-
-def at_step(monkeypatch, wanted, action):
-    """Call `action` with the model before the step that has this number."""
-    create, take = Stepper.__init__, Stepper.__call__
-
-    def remember(self, model, *rest):
-        self.model = model
-        create(self, model, *rest)
-
-    def step(self, batch, done, lr):
-        if done + 1 == wanted:
-            action(self.model)
-        return take(self, batch, done, lr)
-
-    monkeypatch.setattr(Stepper, "__init__", remember)
-    monkeypatch.setattr(Stepper, "__call__", step)
 
 
 def test_a_run_resumes_bit_for_bit_from_every_step(dataset, trained, tmp_path):

@@ -38,8 +38,9 @@ class EmbeddingModel(Model):
 
     @classmethod
     def footprint(cls, config: EmbeddingConfig, load: Load) -> Footprint:
-        """The table, Adam's moments and the gradient, and on the host the graph's arrays."""
-        tables = 4 * 4 * (load.users + load.items) * config.dim // load.shares
+        """A share of the table, Adam's moments and the gradient, and the final table whole."""
+        table = 4 * (load.users + load.items) * config.dim
+        tables = 4 * table // load.shares + table
         return Footprint(tables, _BYTES_PER_INTERACTION * load.examples, "Lower model.dim")
 
     def vectors(self) -> Tensor:
