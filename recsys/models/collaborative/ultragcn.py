@@ -18,7 +18,7 @@ from recsys.models.ops import Dropout
 
 
 class UltraGcnConfig(EmbeddingConfig):
-    deviation: float | None = Field(1e-4, gt=0)
+    deviation: float | None = Field(0.01, gt=0)
     """Of the normal initial embeddings. null is Xavier's uniform."""
     penalty: float = Field(1e-4, ge=0)
     """The weight of the whole table's squared length, once in each batch."""
@@ -32,7 +32,7 @@ class UltraGcnConfig(EmbeddingConfig):
     """See `model.w3`."""
     negatives: int = Field(75, ge=1, le=10_000)
     """Uniform draws for each pair."""
-    negative_weight: float = Field(75.0, ge=0)
+    negative_weight: float = Field(10.0, ge=0)
     """Of a pair's negatives together."""
     neighbours: int = Field(10, ge=1, le=1000)
     """How many items that share users with the positive count as positives too."""
