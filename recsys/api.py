@@ -70,7 +70,7 @@ def train(
         device: "auto", "cpu" or "cuda".
         progress: Show progress on stderr.
     """
-    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
+    dataset, resolved = _resolve(model, data, log_options, preset, _given(config, settings))
 
     from recsys.training.job import claim_run, train_run
     from recsys.training.run import Run, default_path
@@ -87,6 +87,71 @@ def train(
         token = claim_run(run, dataset)
         _log.info("Run folder: %s", path)
         return launch(partial(train_run, token=token), run=run, dataset=dataset)
+
+
+def tune(
+    model: str,
+    data: Any = None,
+    *,
+    log_options: Mapping[str, Any] | None = None,
+    out: PathLike | None = None,
+    space: PathLike | Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    search: str = "optuna",
+    scheduler: str = "asha",
+    trials: int | None = None,
+    time: str | None = None,
+    seeds: int = 1,
+    workers: int | None = None,
+    device: str = "auto",
+    per_gpu: int = 4,
+    concurrency: int | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Search for settings on Ray, and test the best. The same call again resumes.
+
+    Arguments that `train` has too mean the same. The first trial has the settings of `train`.
+
+    Args:
+        out: The search's folder. By default it is named after the space, settings and data.
+        space: A YAML file or a mapping, like `{"model.dim": [64, 128]}`. By default, the model's.
+        search: "optuna", "grid" or "random".
+        scheduler: "asha" stops trials that fall behind, and "none" doesn't.
+        trials: How many. By default 20, or without limit for a grid or with a `time`.
+        time: A duration like "2h", after which trials are cut short.
+        seeds: Train the winner with this many seeds in all, for a mean and a spread.
+        workers: The Ray workers of each trial. By default a trial is one process.
+        per_gpu: How many trials of one process share a GPU.
+        concurrency: How many trials run at a time. By default, as many as the cluster holds.
+    """
+    from recsys.search.folder import Search
+    from recsys.search.options import SearchOptions
+    from recsys.search.space import split_space, usual_space
+    from recsys.search.tune import make_plan, run_search
+
+    choices = {"search": search, "scheduler": scheduler, "trials": trials, "time": time}
+    choices |= {"seeds": seeds, "workers": workers, "device": device, "per_gpu": per_gpu}
+    options = SearchOptions.of(choices | {"concurrency": concurrency})
+    varied, fixed = split_space(_given(space))
+    given = _given(config, fixed, settings)
+    dataset, first = _resolve(model, data, log_options, preset, given)
+
+    def resolve(values: Mapping[str, Any]) -> "Settings":
+        return _settings(model, dataset, preset, {**given, **values})
+
+    varied = usual_space(first, preset, given) if space is None else varied
+    plan = make_plan(dataset, resolve, varied, options)
+    path = plan.default_path() if out is None else files.place(out)
+    Search.at(path, plan)  # Refuses before the folder is touched.
+
+    from recsys.distributed.cluster import check_lasting
+    from recsys.distributed.tune import Tuning
+
+    check_lasting(path)
+    with files.writing_to(path), Tuning(found := Search.at(path, plan), dataset, options) as runner:
+        return run_search(found, dataset, resolve, runner, options, progress=progress)
 
 
 def evaluate(
@@ -149,7 +214,7 @@ def bench(
     profile: bool,
 ) -> dict[str, Any]:
     """`recsys bench`. It is not part of the Python API."""
-    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
+    dataset, resolved = _resolve(model, data, log_options, preset, _given(config, settings))
 
     from recsys.training.bench import measure, measure_reference
 
@@ -171,19 +236,35 @@ def _resolve(
     data: Any,
     log_options: Mapping[str, Any] | None,
     preset: str | None,
-    config: PathLike | None,
-    settings: Mapping[str, Any] | None,
+    given: Mapping[str, Any],
 ) -> "tuple[Dataset, Settings]":
     tasks = registry.tasks_of(model)
 
     from recsys.data.sources import find_dataset
-    from recsys.training.settings import flatten, read_settings, resolve
 
-    given = {} if config is None else read_settings(files.place(config))
-    given |= flatten(settings or {})
     dataset = find_dataset(data, log_options, tasks)
-    task, has_validation = dataset.manifest.task, dataset.has("valid")
-    return dataset, resolve(task, model, preset, given, has_validation=has_validation)
+    return dataset, _settings(model, dataset, preset, given)
+
+
+def _settings(
+    model: str, dataset: "Dataset", preset: str | None, given: Mapping[str, Any]
+) -> "Settings":
+    from recsys.training.settings import resolve
+
+    return resolve(dataset.manifest.task, model, preset, given, has_validation=dataset.has("valid"))
+
+
+def _given(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
+    """The values of files and mappings by their dotted keys, each laid over those before."""
+    from recsys.training.settings import flatten, read_settings
+
+    given: dict[str, Any] = {}
+    for each in sources:
+        if each is not None:
+            given |= (
+                flatten(each) if isinstance(each, Mapping) else read_settings(files.place(each))
+            )
+    return given
 
 
 @contextmanager

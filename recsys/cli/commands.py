@@ -1,6 +1,8 @@
 """Each command calls one function of the API and shows its result."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -58,7 +60,7 @@ def train(
     **log_options: Any,
 ) -> None:
     """Train a model and score it. The same command again resumes."""
-    try:
+    with _resumable():
         result = api.train(
             model,
             data,
@@ -70,10 +72,69 @@ def train(
             workers=workers,
             device=device,
         )
-    except KeyboardInterrupt:
-        _log.info("Interrupted. Run the same command again to resume.")
-        raise
     show.result(result, show.training, as_json=json)
+
+
+@app.command()
+@options.of_logs(PrepareOptions)
+def tune(
+    model: options.ModelName,
+    data: options.Data = None,
+    out: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="The folder to write. By default, one under $RECSYS_RUNS."),
+    ] = None,
+    space: Annotated[
+        str | None, Option(metavar="FILE", help="What to search. By default, the model's space.")
+    ] = None,
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    settings: options.Set = None,
+    search: Annotated[
+        str, Option(metavar="optuna|grid|random", help="How trials are chosen.")
+    ] = "optuna",
+    scheduler: Annotated[
+        str, Option(metavar="asha|none", help="`asha` stops trials that fall behind.")
+    ] = "asha",
+    trials: Annotated[
+        int | None,
+        Option(metavar="N", help="By default 20; all of a grid, or all that --time allows."),
+    ] = None,
+    time: Annotated[str | None, Option(metavar="2h", help="Cut the trials short then.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Train the winner with this many seeds.")] = 1,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Ray workers in each trial. By default, one process.")
+    ] = None,
+    device: options.Device = "auto",
+    per_gpu: Annotated[int, Option(metavar="N", help="Trials that share a GPU.")] = 4,
+    concurrency: Annotated[
+        int | None, Option(metavar="N", help="Trials at a time. By default, all that fit.")
+    ] = None,
+    json: options.Json = False,
+    **log_options: Any,
+) -> None:
+    """Search for a model's settings on Ray, and test the best. The same command again resumes."""
+    with _resumable():
+        result = api.tune(
+            model,
+            data,
+            log_options=log_options,
+            out=out,
+            space=space,
+            preset=preset,
+            config=config,
+            settings=options.parse_settings(settings),
+            search=search,
+            scheduler=scheduler,
+            trials=trials,
+            time=time,
+            seeds=seeds,
+            workers=workers,
+            device=device,
+            per_gpu=per_gpu,
+            concurrency=concurrency,
+        )
+    show.result(result, show.search, as_json=json)
 
 
 @app.command()
@@ -190,3 +251,12 @@ def models(json: options.Json = False) -> None:
     """List the models."""
     listed = [{"name": m.name, "task": m.task, "summary": m.summary} for m in registry.MODELS]
     show.result({"models": listed}, show.models, as_json=json)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _log.info("Interrupted. Run the same command again to resume.")
+        raise

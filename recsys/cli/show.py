@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from recsys.search.table import trial_table
+
 Result = Mapping[str, Any]
 Lines = Iterator[str | Table]
 
@@ -52,6 +54,35 @@ def training(value: Result) -> Lines:
             f"and kept the model of step {value['best_step']:,}."
         )
     yield f"Model: {value['run']}"
+
+
+def search(value: Result) -> Lines:
+    metric, best, trials = value["metric"], value["best"], value["trials"]
+    yield trial_table(trials, metric)
+    if shares := value["importance"]:
+        yield _table(["Setting", "Importance"], ([k, f"{v:.0%}"] for k, v in shares.items()))
+    if stopped := sum(trial["status"] == "stopped" for trial in trials):
+        saved = f"saved up to {value['steps_saved']:.0%} of the steps"
+        yield f"ASHA stopped {stopped} of {len(trials)} trials, and {saved}."
+    scores = {trial["trial"]: trial["score"] for trial in trials}
+    won = f"validation {metric} {scores[best['trial']]:.2%}"
+    if best["trial"] == 0:
+        yield f"No trial beat the default settings' {won}."
+    else:
+        usual = "no score" if scores[0] is None else f"{scores[0]:.2%}"
+        yield f"Trial {best['trial']} is the best, with {won}. The default settings had {usual}."
+    yield from training(best)
+    if seeds := value["seeds"]:
+        spreads = {split: seeds[split] for split in ("valid", "test") if seeds[split]}
+        yield _metrics(
+            {
+                f"{len(seeds['runs'])} seeds\n{split} {kind}": each[kind]
+                for split, each in spreads.items()
+                for kind in each
+            }
+        )
+    yield f"Settings: {best['config']}"
+    yield f"Trials: {value['csv']}"
 
 
 def evaluation(value: Result) -> Lines:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import ray
 from ray._private.state import state
+from ray._private.worker import get_dashboard_url
 
 from recsys.errors import InputError
 from recsys.files import Place
@@ -16,6 +17,14 @@ from recsys.workers import Wanted
 _log = logging.getLogger(__name__)
 
 _MAX_AUTO_CPU_WORKERS = 4
+
+
+class Resources(NamedTuple):
+    present: dict[str, float]
+    possible: dict[str, int]  # with the nodes that an autoscaler may add
+
+    def most(self, kind: str) -> int:
+        return int(max(self.present.get(kind, 0), self.possible.get(kind, 0)))
 
 
 class Placement(NamedTuple):
@@ -47,29 +56,37 @@ def connected() -> Iterator[None]:
         ray.shutdown()
 
 
+def resources() -> Resources:
+    # Ray has no public call for what an autoscaler may add. Ray Train uses this one too.
+    return Resources(ray.cluster_resources(), state.get_max_resources_from_cluster_config() or {})
+
+
+def dashboard() -> str | None:
+    return f"http://{address}" if (address := get_dashboard_url()) else None
+
+
+def wait_note(kind: str, needed: float) -> str:
+    free = ray.available_resources().get(kind, 0)
+    return f" They wait: {free:g} {kind}s are free." if free < needed else ""
+
+
 def place(workers: Wanted, device: str) -> Placement:
-    """Refuse a request that can never be met: Ray Train would wait for it without end."""
-    present = ray.cluster_resources()
-    # What an autoscaler may add. Ray has no public call for it; Ray Train uses this one too.
-    possible = state.get_max_resources_from_cluster_config() or {}
-    return fit(workers, device, present, possible)
+    return fit(workers, device, resources())
 
 
-def fit(
-    workers: Wanted, device: str, present: dict[str, float], possible: dict[str, int]
-) -> Placement:
-    most = {kind: int(max(present.get(kind, 0), possible.get(kind, 0))) for kind in ("CPU", "GPU")}
-    if device == "cuda" and not most["GPU"]:
+def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
+    """Refuse a request that can never be met: Ray would wait for it without end."""
+    if device == "cuda" and not cluster.most("GPU"):
         raise InputError("--device cuda needs a GPU, and the Ray cluster has none.")
-    kind = "GPU" if device != "cpu" and most["GPU"] else "CPU"
+    kind = "GPU" if device != "cpu" and cluster.most("GPU") else "CPU"
     if workers == "auto":
-        count = max(1, int(present.get(kind, 0)))
+        count = max(1, int(cluster.present.get(kind, 0)))
         count = count if kind == "GPU" else min(count, _MAX_AUTO_CPU_WORKERS)
         workers = count, count
-    if workers[0] > most[kind]:
+    if workers[0] > cluster.most(kind):
         raise InputError(
             f"{workers[0]} workers need a {kind} each, and the Ray cluster can have at most "
-            f"{most[kind]}. Lower --workers, or add nodes."
+            f"{cluster.most(kind)}. Lower --workers, or add nodes."
         )
     return Placement(*workers, kind)
 

@@ -7,11 +7,10 @@ from contextlib import closing
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
 from ray.train.torch import TorchTrainer, get_device
 
-from recsys.distributed.cluster import Placement
+from recsys.distributed.cluster import Placement, wait_note
 from recsys.distributed.drain import DrainNotice
 from recsys.distributed.driver_disk import Shipped
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
@@ -25,9 +24,8 @@ MAX_FAILURES = 10
 
 def launch(work: Work, observer: Observer, placement: Placement, **folders: Any) -> dict[str, Any]:
     """Returns the leading worker's result. Ray picks NCCL for GPUs and gloo for CPUs."""
-    free = ray.available_resources().get(placement.resource, 0)
-    wait_note = f" They wait: {free:g} {placement.resource}s are free." * (free < placement.least)
-    observer.on_note(f"Starting {placement} Ray worker(s).{wait_note}")
+    waits = wait_note(placement.resource, placement.least)
+    observer.on_note(f"Starting {placement} Ray worker(s).{waits}")
 
     with closing(Relay()) as relay, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         outcome: Future[dict[str, Any]] = Future()
@@ -88,7 +86,8 @@ def _fit(
         )
         result = trainer.fit().return_value
     except WorkerGroupError as error:
-        outcome.set_exception(OSError(f"The workers failed {MAX_FAILURES + 1} times. {error}"))
+        failed = f"The workers failed {MAX_FAILURES + 1} times. {error}"
+        outcome.set_exception(ChildProcessError(failed))
     except Exception as error:
         outcome.set_exception(error)
     else:

@@ -19,6 +19,7 @@ class Preset:
 
     settings: Mapping[str, Any]
     without_validation: Mapping[str, Any] = field(default_factory=dict)
+    space: Mapping[str, Any] = field(default_factory=dict)  # in place of the model's
 
 
 class Load(NamedTuple):
@@ -49,6 +50,8 @@ class Model(nn.Module):
     config_type: ClassVar[type[Config]] = Config
     defaults: ClassVar[Mapping[str, Any]] = {}
     """The `train.` and `eval.` settings that this model would have otherwise."""
+    space: ClassVar[Mapping[str, Any]] = {}
+    """What `recsys tune` searches by default, as a file for `--space` would have it."""
     presets: ClassVar[Mapping[str, Preset]] = {}
     reference: ClassVar[Mapping[str, Any]] = {}
     """The settings that select the form that `recsys bench --reference` compares with."""

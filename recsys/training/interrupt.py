@@ -3,7 +3,7 @@
 import logging
 import signal
 import threading
-from typing import Any
+from typing import Any, Self
 
 from recsys.training.observers import Observer, Start
 
@@ -11,23 +11,30 @@ _log = logging.getLogger(__name__)
 
 
 class Interrupt(Observer):
-    """While the loop runs, the first signal asks it to stop, and a second acts as usual."""
+    """While the loop or its block runs, the first signal asks to stop. A second acts as usual."""
 
     def __init__(self) -> None:
         self._received: int | None = None
         self._usual: dict[int, Any] = {}
 
-    def on_start(self, start: Start) -> None:
+    def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._usual[number] = signal.signal(number, self._request)
+        return self
 
-    def on_end(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._restore()
         if self._received == signal.SIGTERM:
             self._received = None
             raise SystemExit(128 + signal.SIGTERM)
+
+    def on_start(self, start: Start) -> None:
+        self.__enter__()
+
+    def on_end(self) -> None:
+        self.__exit__()
 
     def on_note(self, text: str) -> None:
         if self._received and not self._usual:  # It came after the loop had last asked.

@@ -17,7 +17,7 @@ from recsys.training.group import Group
 from recsys.training.loop import Loop
 from recsys.training.memory import as_memory_error, check_memory
 from recsys.training.observers import Observer, Observers
-from recsys.training.records import History, TensorBoard
+from recsys.training.records import TENSORBOARD, History, TensorBoard
 from recsys.training.run import Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import Task, task_for
@@ -37,9 +37,12 @@ def claim_run(run: Run, dataset: Dataset) -> str:
 
 @as_memory_error()
 def train_run(
-    group: Group, observer: Observer, run: Run, dataset: Dataset, token: str
+    group: Group, observer: Observer, run: Run, dataset: Dataset, token: str, tests: bool = True
 ) -> dict[str, Any]:
-    """Begin or resume a run, and carry it to its end. `token` is from `claim_run`."""
+    """Begin or resume a run, and carry it to its end. `token` is from `claim_run`.
+
+    Unless it `tests`, the run is left unfinished once it is trained and validated.
+    """
     task = task_for(dataset, run.settings, group)
     if not group.gather(run.checkpoints.steps())[0]:  # At a restart, lost workers may hold memory.
         check_memory(task)
@@ -58,6 +61,8 @@ def train_run(
             best_step, valid = loop.select()
             taken, seconds = loop.progress.step, loop.progress.seconds
             del loop  # with the optimiser's state
+        if not tests:
+            return {"steps": taken, "valid": valid or task.metrics(task.rank(model, "valid"))}
         _save_model(model, run, writer)
         result = {"model": run.settings.name, "steps": taken, "best_step": best_step}
         result |= {"seconds": seconds, **_score(run, task, model, valid, observer)}
@@ -93,7 +98,7 @@ def evaluate_run(
 def _recorders(writer: Writer | None) -> list[Observer]:
     if writer is None:
         return []
-    return [History(writer.working / HISTORY), TensorBoard(writer.working / "tensorboard"), writer]
+    return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]
 
 
 def _save_model(model: Model, run: Run, writer: Writer | None) -> None:

@@ -10,6 +10,13 @@ from tensorboardX import SummaryWriter
 
 from recsys.training.observers import Observer, Record, Start
 
+TENSORBOARD = "tensorboard"
+
+
+def tag(group: str, name: str) -> str:
+    """TensorBoard's can't hold "@"."""
+    return f"{group}/{name.replace('@', '_at_')}"
+
 
 class History(Observer):
     """A JSON line for each step, once. It has no times, so equal runs have equal histories."""
@@ -52,8 +59,7 @@ class TensorBoard(Observer):
         train["examples_per_second"] = record.examples / record.seconds
         for group, values in (("train", train), ("loss", record.terms), ("valid", record.valid)):
             for name, value in (values or {}).items():
-                # A tag can't hold "@".
-                self._writer.add_scalar(f"{group}/{name.replace('@', '_at_')}", value, record.step)
+                self._writer.add_scalar(tag(group, name), value, record.step)
 
     def before_checkpoint(self) -> None:
         self._writer.flush()

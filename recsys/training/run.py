@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import yaml
 from pydantic import BaseModel
 
 from recsys import files
@@ -26,6 +27,8 @@ from recsys.training.checkpoints import WEIGHTS, Checkpoints, DamagedError, Weig
 from recsys.training.settings import Settings
 
 FORMAT_VERSION = 1
+
+SETTINGS = "settings.yaml"
 
 _CONFIG = "config.json"
 _RESULT = "result.json"
@@ -120,6 +123,8 @@ class Run:
             "data": self.data.model_dump(mode="json"),
         }
         files.write_json(self.path / _CONFIG, config)
+        with files.replacing(self.path / SETTINGS) as partial:
+            partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
         self._write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
         if users := dataset.vocabularies.users:
             known = dataset.vocabulary.translate(dataset.all_items)

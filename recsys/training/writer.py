@@ -25,14 +25,14 @@ def claim(folder: Place, within: str | None = None) -> str:
     A lock would not stop workers that have outlived their command, and a store has none.
     """
     if within:
-        _check(folder, within)
+        check_claim(folder, within)
     token = (within or "") + uuid.uuid4().hex
     with files.replacing(folder / files.WRITER) as partial:
         partial.write_text(token)
     return token
 
 
-def _check(folder: Place, token: str) -> None:
+def check_claim(folder: Place, token: str) -> None:
     if not files.read_bytes(folder / files.WRITER).startswith(token.encode()):
         raise InputError(f"Another process has begun to write to {folder}, so this one stops.")
 
@@ -61,7 +61,7 @@ class Writer(Observer):
                 writer.wait()
 
     def check(self) -> None:
-        _check(self._folder, self._token)
+        check_claim(self._folder, self._token)
         self._checked = time.monotonic()
 
     def wait(self) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from recsys import InputError
-from recsys.distributed.cluster import Placement, check_lasting, fit
+from recsys.distributed.cluster import Placement, Resources, check_lasting, fit
 from tests.support import SMALL, set_options
 
 
@@ -20,7 +20,7 @@ from tests.support import SMALL, set_options
     ],
 )
 def test_workers_take_gpus_where_there_can_be_any(workers, device, present, possible, expected):
-    assert fit(workers, device, present, possible) == Placement(*expected)
+    assert fit(workers, device, Resources(present, possible)) == Placement(*expected)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_workers_take_gpus_where_there_can_be_any(workers, device, present, poss
 )
 def test_what_no_autoscaler_can_meet_is_refused(workers, device, possible, message):
     with pytest.raises(InputError, match=message):
-        fit(workers, device, {"CPU": 16}, possible)
+        fit(workers, device, Resources({"CPU": 16}, possible))
 
 
 def test_a_run_inside_a_jobs_temporary_folder_is_refused():

@@ -1,5 +1,6 @@
 """Settings that collaborative models share."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field
@@ -51,8 +52,21 @@ CLASSIC_TRAINING = {
 }
 
 
-def bpr_preset(**model: Any) -> Preset:
-    """How the GODE-CF paper trains every model, with these `model.` settings laid over it."""
+RANKING_SPACE = {
+    "train.lr": {"low": 0.005, "high": 0.1, "log": True},
+    "model.dim": [64, 128, 256],
+    "model.temperature": {"low": 0.1, "high": 0.4, "log": True},
+    "model.recency_decay": {"low": 0, "high": 2},
+}
+
+LAYERS = {"layers": [1, 2, 3, 4, 5]}
+DROPOUTS = {"dropout": [0.1, 0.3, 0.5]}
+PENALTIES = {"penalty": [1e-4, 1e-3, 1e-2]}
+
+
+def bpr_preset(grid: Mapping[str, list[Any]], **model: Any) -> Preset:
+    """How the GODE-CF paper trains every model, with its `grid` and these `model.` settings."""
     shared = {"loss": "bpr", "penalty": 1e-4, "pairs": "by-user", "recency_decay": 0}
     settings = {f"model.{key}": value for key, value in (shared | model).items()}
-    return Preset(CLASSIC_TRAINING | settings, without_validation={"train.epochs": 250})
+    space = {f"model.{key}": values for key, values in grid.items()}
+    return Preset(CLASSIC_TRAINING | settings, {"train.epochs": 250}, space)

@@ -1,5 +1,7 @@
 """EASE (Steck, WWW 2019): a ridge regression of each item on all others, in closed form."""
 
+from typing import Any, ClassVar
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -23,6 +25,7 @@ class EaseConfig(Config):
 
 class Ease(Model):
     config_type = EaseConfig
+    space: ClassVar[dict[str, Any]] = {"model.penalty": [10, 25, 50, 100, 250, 500, 1000]}
 
     def __init__(self, config: EaseConfig, items: int, users: int) -> None:
         super().__init__(config, items)

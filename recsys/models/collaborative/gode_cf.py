@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torchdiffeq import odeint
 
 from recsys.models.base import Preset
-from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr_preset
 from recsys.models.collaborative.literal import TorchSparse
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
@@ -42,6 +42,12 @@ class GodeCfConfig(RankingConfig):
     """`torch` is the literal form of the paper, on `torch.sparse`, with the same weights."""
 
 
+_GRID: dict[str, list[Any]] = {
+    "layers": [1, 2, 3],
+    "end_time": [0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1],
+}
+
+
 class GodeCf(RankingModel):
     """With one weight for all nodes the ODE is linear, so E(t) is a polynomial in w Â^n times E(0).
 
@@ -50,9 +56,10 @@ class GodeCf(RankingModel):
     """
 
     config_type = GodeCfConfig
+    space: ClassVar[dict[str, Any]] = RANKING_SPACE | {"model.end_time": {"low": 0.25, "high": 1}}
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(),
-        "cde-cf": bpr_preset(weight="state", end_time=0.85),
+        "paper": bpr_preset(_GRID),
+        "cde-cf": bpr_preset(_GRID, weight="state", end_time=0.85),
     }
     reference: ClassVar[dict[str, Any]] = {"model.backend": "torch", "train.fused": False}
     config: GodeCfConfig

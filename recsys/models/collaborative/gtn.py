@@ -29,7 +29,11 @@ class GtnConfig(RankingConfig):
 
 class Gtn(RankingModel):
     config_type = GtnConfig
-    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset(dropout=0.1)}
+    presets: ClassVar[dict[str, Preset]] = {
+        "paper": bpr_preset(
+            {key: [0.001, 0.005, 0.01, 0.05, 0.1] for key in ("beta", "gamma")}, dropout=0.1
+        )
+    }
 
     def __init__(self, config: GtnConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)

@@ -1,5 +1,7 @@
 """Item-based nearest neighbours (Deshpande and Karypis, 2004)."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -24,6 +26,10 @@ class ItemKnnConfig(Config):
 
 class ItemKnn(Model):
     config_type = ItemKnnConfig
+    space: ClassVar[dict[str, Any]] = {
+        "model.neighbours": [20, 50, 100, 200, 500],
+        "model.shrinkage": [0, 10, 100],
+    }
 
     def __init__(self, config: ItemKnnConfig, items: int, users: int) -> None:
         super().__init__(config, items)

@@ -10,7 +10,7 @@ from torch import Tensor
 from recsys.data.arrays import Floats
 from recsys.data.draws import Draws
 from recsys.models.base import Preset
-from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.config import LAYERS, RankingConfig, bpr_preset
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import unit
@@ -24,7 +24,7 @@ class LayerGcnConfig(RankingConfig):
 class LayerGcn(RankingModel):
     config_type = LayerGcnConfig
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(deviation=None, penalty=1e-3, dropout=0.1)
+        "paper": bpr_preset(LAYERS, deviation=None, penalty=1e-3, dropout=0.1)
     }
     _pruned: tuple[int, Floats] | None = None  # of the latest epoch
 

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 from recsys.models.base import Preset
-from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.config import DROPOUTS, LAYERS, RankingConfig, bpr_preset
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 
@@ -18,7 +18,7 @@ class LightGcnConfig(RankingConfig):
 
 class LightGcn(RankingModel):
     config_type = LightGcnConfig
-    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset()}
+    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset(LAYERS | DROPOUTS)}
     uses_last_hop = True
 
     @classmethod

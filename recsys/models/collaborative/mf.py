@@ -6,14 +6,14 @@ from torch import Tensor
 
 from recsys.data.draws import Draws
 from recsys.models.base import Preset
-from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.config import PENALTIES, RankingConfig, bpr_preset
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Dropout
 
 
 class Mf(RankingModel):
-    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset()}
+    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset(PENALTIES)}
 
     def __init__(self, config: RankingConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from recsys.models.base import Preset
-from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.config import DROPOUTS, LAYERS, RankingConfig, bpr_preset
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Dropout, unit
@@ -22,7 +22,7 @@ class NgcfConfig(RankingConfig):
 class Ngcf(RankingModel):
     config_type = NgcfConfig
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(deviation=None, penalty=1e-5, dropout=0.1)
+        "paper": bpr_preset(LAYERS | DROPOUTS, deviation=None, penalty=1e-5, dropout=0.1)
     }
 
     def __init__(self, config: NgcfConfig, items: int, users: int) -> None:

@@ -1,7 +1,7 @@
 """The two losses, for any model that propagates embeddings. A subclass adds `propagate`."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,7 +10,7 @@ from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
 from recsys.models.base import tensor
-from recsys.models.collaborative.config import RankingConfig
+from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.models.collaborative.pairs import Pairs, PairSampler
 from recsys.models.collaborative.propagation import Propagation
@@ -26,6 +26,7 @@ class Inputs(NamedTuple):
 
 class RankingModel(EmbeddingModel):
     config_type: ClassVar[type[RankingConfig]] = RankingConfig
+    space: ClassVar[dict[str, Any]] = RANKING_SPACE
     uses_last_hop = False
     """Whether `propagate` calls `Propagation.polynomial` with a power of Â."""
 

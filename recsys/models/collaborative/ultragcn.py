@@ -55,6 +55,10 @@ class UltraGcn(EmbeddingModel):
         "train.batch_size": 1024,
         "train.warmup_steps": 0,
     }
+    space: ClassVar[dict[str, Any]] = {
+        **{f"model.w{n}": [1, 1e-3, 1e-5, 1e-7] for n in (1, 2, 3, 4)},
+        "model.negative_weight": [10, 50, 100],
+    }
     presets: ClassVar[dict[str, Preset]] = {"paper": Preset({})}
     config: UltraGcnConfig
 

@@ -1,5 +1,7 @@
 """The baseline that knows only the session."""
 
+from typing import Any, ClassVar
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ class Recent(Model):
     """The session's own items score 1 / (1 + the clicks since), and no other is recommended."""
 
     config_type = SessionConfig
+    space: ClassVar[dict[str, Any]] = {"model.max_length": [5, 20, 200]}
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
         batch = SessionBatch.pack(examples, self.config.max_length)

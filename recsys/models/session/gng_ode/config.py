@@ -62,4 +62,13 @@ PAPER = Preset(
         "train.patience": 2,
     },
     without_validation={"train.epochs": 2},
+    space={"model.dim": [64, 128, 256, 512]},
 )
+
+SPACE = {
+    "train.lr": {"low": 1e-3, "high": 2e-2, "log": True},
+    "model.dim": [64, 128, 256],
+    "model.dropout": {"low": 0, "high": 0.5},
+    "model.scale": {"low": 8, "high": 20},
+    "model.later_share": {"low": 0, "high": 0.8},
+}

@@ -1,0 +1,49 @@
+"""What a trial takes from the cluster, and how many trials fit at once."""
+
+import math
+from typing import NamedTuple
+
+from recsys.distributed.cluster import Placement, Resources, fit
+from recsys.search.options import SearchOptions
+
+_RAY_UNITS = 10_000  # in a whole resource
+_MOST_TO_GROW_FOR = 8  # Trials that start together can't learn from each other.
+
+
+class Slots(NamedTuple):
+    count: int
+    resources: dict[str, float]  # of a trial's own process
+    workers: Placement | None  # that it starts
+
+    def __str__(self) -> str:
+        if self.workers:
+            each = f"{self.workers} {self.workers.resource} worker(s)"
+        elif share := self.resources.get("GPU"):
+            each = f"{share:.0%} of a GPU"
+        else:
+            each = "one CPU"
+        return f"{self.count} at a time, each on {each}"
+
+
+def slots_for(cluster: Resources, options: SearchOptions) -> Slots:
+    """As many as the nodes hold, or a few more if an autoscaler may add nodes.
+
+    A trial with workers holds no CPU itself, and Ray Train takes its workers all at once. So
+    trials that wait for workers hold nothing that another needs.
+    """
+    workers = options.workers
+    placement = fit((workers or 1, workers or 1), options.device, cluster)
+    needs: dict[str, float]
+    if workers:
+        needs = {placement.resource: workers}
+    elif placement.resource == "GPU":
+        needs = {"CPU": 1, "GPU": _RAY_UNITS // options.per_gpu / _RAY_UNITS}
+    else:
+        needs = {"CPU": 1}
+    now, most = (
+        min(math.floor(have(kind) / amount) for kind, amount in needs.items())
+        for have in (lambda kind: cluster.present.get(kind, 0), cluster.most)
+    )
+    count = max(1, min(most, options.concurrency or max(now, _MOST_TO_GROW_FOR)))
+    # Tune refuses a trial that asks for nothing.
+    return Slots(count, {"memory": 1}, placement) if workers else Slots(count, needs, None)

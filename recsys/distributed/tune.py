@@ -1,0 +1,199 @@
+"""Work through a search's agenda with Ray Tune.
+
+Tune places the trials, reuses their processes and restarts lost ones. The search folder is the only
+record, so Tune's own is thrown away.
+"""
+
+import logging
+import os
+import threading
+import uuid
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from functools import cached_property, partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from recsys.data.dataset import Dataset
+from recsys.distributed import cluster, train
+from recsys.distributed.driver_disk import Shipped, on_this_node
+from recsys.distributed.slots import Slots, slots_for
+from recsys.search.agenda import Agenda
+from recsys.search.attempt import Attempt, Attempting, Launch, Report
+from recsys.search.folder import Search
+from recsys.search.options import SearchOptions
+from recsys.training.group import Group, Work
+from recsys.training.hardware import choose_device
+from recsys.training.interrupt import Interrupt
+from recsys.training.observers import Observer
+
+_log = logging.getLogger(__name__)
+
+_RESTARTS = 3  # of a trial whose process is lost
+
+
+class Tuning(ExitStack):
+    """A `Runner`. It connects to Ray once there is work, until its block ends."""
+
+    def __init__(self, search: Search, dataset: Dataset, options: SearchOptions) -> None:
+        super().__init__()
+        self._folders, self._options = {"search": search, "dataset": dataset}, options
+
+    def __call__(self, agenda: Agenda) -> None:
+        if not agenda.has_more():
+            return
+        slots, outcome = self._slots, Future[None]()
+        with Interrupt() as interrupt, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            desk = _Desk(agenda, interrupt)
+            tuner = _tuner(desk, Shipped.of(self._folders), slots, scratch)
+            # In the main thread `fit` would take over Ctrl-C, and keep it.
+            threading.Thread(target=_fit, args=(tuner, outcome), daemon=True).start()
+            while not wait([outcome], timeout=0.25).done:
+                pass
+        outcome.result()
+        if desk.error:
+            raise desk.error
+        if interrupt.wants_stop():
+            raise KeyboardInterrupt
+
+    @cached_property
+    def _slots(self) -> Slots:
+        self.enter_context(cluster.connected())
+        slots = slots_for(cluster.resources(), self._options)
+        if address := cluster.dashboard():
+            _log.info("Ray dashboard: %s (`ray get-auth-token` prints its token)", address)
+        needs = {w.resource: w.least} if (w := slots.workers) else slots.resources
+        waits = "".join(cluster.wait_note(kind, amount) for kind, amount in needs.items())
+        _log.info("Running trials %s.%s", slots, waits)
+        return slots
+
+
+class _Trial(tune.Trainable):
+    """Unlike a function, a class is given the time to end its workers when it is stopped."""
+
+    def setup(self, config: dict[str, Any], folders: Shipped, launch: Launch) -> None:  # type: ignore[override]
+        self._folders, self._launch = folders.here(), launch
+        self._begin(config["attempt"])
+
+    def step(self) -> dict[str, Any]:
+        return {"report": self._attempting.report()}
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        self._begin(new_config["attempt"])
+        return True
+
+    def cleanup(self) -> None:
+        self._attempting.stop()
+
+    def _begin(self, attempt: Attempt) -> None:
+        within, dataset = self._folders["search"].path, self._folders["dataset"]
+        self._attempting = Attempting(attempt, within, dataset, self._launch)
+
+
+def _launch_here(work: Work, observer: Observer, device: str, **folders: Any) -> dict[str, Any]:
+    return work(Group(choose_device(device)), observer, **folders)
+
+
+class _Desk(tune.Stopper):
+    """Stands between Tune and the agenda, whose errors Tune would bury in its own."""
+
+    def __init__(self, agenda: Agenda, interrupt: Interrupt) -> None:
+        self._agenda, self._interrupt = agenda, interrupt
+        self.error: Exception | None = None
+
+    def take(self) -> Attempt | None:
+        try:
+            return self._agenda.take() if not self.stop_all() and self._agenda.has_more() else None
+        except Exception as error:
+            self.error = error
+            return None
+
+    def hear(self, attempt: Attempt, report: Report | OSError) -> bool:
+        try:
+            if isinstance(report, OSError):
+                raise report
+            return self._agenda.hear(attempt, report)
+        except Exception as error:
+            self.error = error
+            return False
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.error is not None or self._interrupt.wants_stop()
+
+
+class _Proposer(Searcher):
+    def __init__(self, desk: _Desk) -> None:
+        super().__init__()
+        self._desk = desk
+
+    def suggest(self, trial_id: str) -> Any:
+        return {"attempt": attempt} if (attempt := self._desk.take()) else Searcher.FINISHED
+
+    def on_trial_complete(self, *_: Any, **__: Any) -> None: ...
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, desk: _Desk) -> None:
+        super().__init__()
+        self._desk = desk
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        goes_on = self._desk.hear(trial.config["attempt"], result["report"])
+        return self.CONTINUE if goes_on else self.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        cause = str(trial.get_error() or "").strip().rpartition("\n")[2]
+        lost = f"Its process was lost {trial.num_failures} times. {cause}"
+        self._desk.hear(trial.config["attempt"], Report(0, None, "failed", lost))
+
+
+def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
+    # They would pickle every report into a folder that nobody reads.
+    os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    launch: Launch
+    if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
+        launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]
+    else:
+        launch = partial(_launch_here, device="cuda" if "GPU" in slots.resources else "cpu")
+        labels = None
+    trial = tune.with_resources(
+        tune.with_parameters(_Trial, folders=folders, launch=launch),
+        tune.PlacementGroupFactory([slots.resources], bundle_label_selector=labels),
+    )
+    return tune.Tuner(
+        trial,
+        tune_config=tune.TuneConfig(
+            search_alg=_Proposer(desk),
+            scheduler=_Scheduler(desk),
+            num_samples=-1,
+            max_concurrent_trials=slots.count,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name=uuid.uuid4().hex,
+            storage_path=scratch,
+            stop=desk,
+            verbose=0,
+            failure_config=tune.FailureConfig(max_failures=_RESTARTS),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    )
+
+
+def _fit(tuner: tune.Tuner, outcome: Future[None]) -> None:
+    try:
+        tuner.fit()
+    except Exception as error:
+        outcome.set_exception(error)
+    else:
+        outcome.set_result(None)

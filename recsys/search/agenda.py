@@ -1,0 +1,139 @@
+"""What a search runs next, and what it makes of each report."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+
+import torch
+
+from recsys.data.dataset import Dataset
+from recsys.search import report as reports
+from recsys.search.attempt import Attempt, Report
+from recsys.search.folder import Search, Trial
+from recsys.search.halving import falls_behind, rungs_for
+from recsys.search.proposals import propose
+from recsys.search.space import Resolve
+from recsys.search.table import describe
+from recsys.training.group import Group
+from recsys.training.tasks import Task, task_for
+from recsys.training.writer import check_claim, claim
+
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_SAVES = 10
+
+
+class Agenda(ABC):
+    @abstractmethod
+    def has_more(self) -> bool: ...
+
+    @abstractmethod
+    def take(self) -> Attempt:
+        """The next run, which is then under way. Call it only if `has_more`."""
+
+    @abstractmethod
+    def hear(self, attempt: Attempt, report: Report) -> bool:
+        """Returns whether that run goes on."""
+
+
+class Trials(Agenda):
+    """The trials that an earlier start left unfinished, and then new ones."""
+
+    def __init__(
+        self, search: Search, dataset: Dataset, resolve: Resolve, budget: tuple[float, float]
+    ) -> None:
+        self._search, self._dataset, self._resolve = search, dataset, resolve
+        self._most_trials, self._most_seconds = budget
+        self._record = search.record
+        self._waiting = [trial for trial in self._record.trials if trial.status == "unfinished"]
+        self.running: dict[str, Trial] = {}
+        self._steps_per_epoch: dict[str, int] = {}
+        usual = self._task({})
+        halves = self._record.plan.scheduler == "asha"
+        self._rungs = rungs_for(usual.last_step / usual.steps_per_epoch) if halves else []
+        self._token: str | None = None
+        self._clock = self._saved = 0.0
+
+    def has_more(self) -> bool:
+        if self._is_late():
+            return not self._record.trials or any(trial.number == 0 for trial in self._waiting)
+        has_room = len(self._record.trials) < self._most_trials
+        return bool(self._waiting) or (has_room and propose(self._record) is not None)
+
+    def take(self) -> Attempt:
+        if self._token is None:
+            self._token, self._clock = claim(self._search.path), time.monotonic()
+        trial = self._waiting.pop(0) if self._waiting else self._new_trial()
+        task = self._task(trial.settings)
+        self.running[trial.name], self._steps_per_epoch[trial.name] = trial, task.steps_per_epoch
+        self._save()
+        return Attempt(trial.name, task.settings)
+
+    def hear(self, attempt: Attempt, report: Report) -> bool:
+        trial, now = self.running[attempt.name], time.monotonic()
+        self._record.seconds, self._clock = self._record.seconds + now - self._clock, now
+        trial.steps = report.steps or trial.steps  # A resumed run starts at 0 until it has loaded.
+        if report.status != "unfinished":
+            trial.status, trial.score, trial.error = report.status, report.score, report.error
+        elif report.score is not None:
+            self._note_validation(trial, report.score)
+
+        goes_on = trial.status == "unfinished" and not (trial.number and self._is_late())
+        if not goes_on:
+            del self.running[trial.name]
+            reports.write_hparams(self._search, trial)
+        if not goes_on or report.score is not None or now - self._saved > _SECONDS_BETWEEN_SAVES:
+            self._save()
+        if not goes_on:
+            _log.info("%s", describe(reports.row(self._search, trial), self._record.plan.metric))
+        return goes_on
+
+    def _note_validation(self, trial: Trial, score: float) -> None:
+        epochs = trial.steps / self._steps_per_epoch[trial.name]
+        earlier = {at: value for at, value in trial.validations.items() if at < epochs}
+        trial.validations = earlier | {epochs: score}
+        trial.score = max(trial.validations.values())
+        # The default settings run to their end, so that a search never ends worse than none.
+        may_stop = trial.number and trial.steps < trial.last_step
+        if may_stop and falls_behind(trial, self._record.trials, self._rungs):
+            trial.status = "stopped"
+
+    def _new_trial(self) -> Trial:
+        values, trials = propose(self._record), self._record.trials
+        assert values is not None
+        last_step = self._task(values).last_step
+        trials.append(Trial(number=len(trials), settings=values, last_step=last_step))
+        return trials[-1]
+
+    def _task(self, values: dict[str, object]) -> Task:
+        return task_for(self._dataset, self._resolve(values), Group(torch.device("cpu")))
+
+    def _is_late(self) -> bool:
+        return self._record.seconds >= self._most_seconds
+
+    def _save(self) -> None:
+        assert self._token is not None
+        check_claim(self._search.path, self._token)
+        self._search.save()
+        self._saved = time.monotonic()
+
+
+class Finals(Agenda):
+    """A list of runs, each to its end."""
+
+    def __init__(self, attempts: list[Attempt]) -> None:
+        self._waiting = list(attempts)
+        self.errors: dict[str, str] = {}
+
+    def has_more(self) -> bool:
+        return bool(self._waiting)
+
+    def take(self) -> Attempt:
+        attempt = self._waiting.pop(0)
+        _log.info("Finishing and testing %s.", attempt.name)
+        return attempt
+
+    def hear(self, attempt: Attempt, report: Report) -> bool:
+        if report.error:
+            self.errors[attempt.name] = report.error
+        return report.status == "unfinished"

@@ -1,0 +1,99 @@
+"""One of a search's runs, which trains in a thread and can be stopped at any validation."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from recsys import files
+from recsys.data.dataset import Dataset
+from recsys.errors import DivergedError, InputError
+from recsys.files import Place
+from recsys.search.folder import Status
+from recsys.training.job import claim_run, train_run
+from recsys.training.observers import Observer, Record, Start
+from recsys.training.run import Run
+from recsys.training.settings import Settings
+
+Launch = Callable[..., dict[str, Any]]
+"""Takes a `Work`, an `observer`, and by name the run and the dataset."""
+
+_SECONDS_BETWEEN_REPORTS = 1
+
+
+@dataclass(frozen=True)
+class Attempt:
+    name: str  # of its folder, within the search's
+    settings: Settings
+    tests: bool = False  # Only then is the test split read.
+
+
+@dataclass(frozen=True)
+class Report:
+    steps: int
+    score: float | None = None  # of a validation or, at the end, of the best
+    status: Status = "unfinished"
+    error: str | None = None
+
+
+class Attempting(Observer):
+    """After each validation the loop waits for the next call of `report`, or for `stop`."""
+
+    def __init__(self, attempt: Attempt, within: Place, dataset: Dataset, launch: Launch) -> None:
+        self._metric = attempt.settings.eval.metric
+        self._reports: SimpleQueue[Report | OSError] = SimpleQueue()
+        self._heard = threading.Semaphore(0)
+        self._steps, self._awaited, self._stops = 0, False, False
+        run = Run.of(within / attempt.name, attempt.settings, dataset)
+        arguments = (run, dataset, launch, attempt.tests)
+        self._thread = threading.Thread(target=self._train, args=arguments, daemon=True)
+        self._thread.start()
+
+    def report(self) -> Report | OSError:
+        """The next news, or soon the step. An `OSError` would fail any other trial too."""
+        if self._awaited:
+            self._heard.release()
+        try:
+            report, self._awaited = self._reports.get(timeout=_SECONDS_BETWEEN_REPORTS), True
+        except Empty:
+            report, self._awaited = Report(self._steps), False
+        return report
+
+    def stop(self) -> None:
+        """Returns once the run has saved a checkpoint and its workers have ended."""
+        self._stops = True
+        self._heard.release()
+        self._thread.join()
+
+    def on_start(self, start: Start) -> None:
+        self._steps = start.step
+
+    def on_step(self, record: Record) -> None:
+        self._steps = record.step
+        if record.valid is not None and not self._stops:
+            self._reports.put(Report(record.step, record.valid[self._metric]))
+            self._heard.acquire()
+
+    def wants_stop(self) -> bool:
+        return self._stops
+
+    def _train(self, run: Run, dataset: Dataset, launch: Launch, tests: bool) -> None:
+        try:
+            with files.writing_to(run.path):
+                run.finished_result()  # Refuses another run's folder.
+                work = partial(train_run, token=claim_run(run, dataset), tests=tests)
+                result = launch(work, observer=self, run=run, dataset=dataset)
+            self._reports.put(Report(result["steps"], result["valid"][self._metric], "finished"))
+        except KeyboardInterrupt:  # how a loop answers `stop`
+            pass
+        except DivergedError as error:
+            self._reports.put(Report(self._steps, None, "diverged", str(error)))
+        except (InputError, MemoryError, ChildProcessError) as error:
+            self._reports.put(Report(self._steps, None, "failed", str(error) or "Out of memory."))
+        except OSError as error:
+            self._reports.put(error)
+        except Exception:
+            self._reports.put(Report(self._steps, None, "failed", traceback.format_exc()))

@@ -1,0 +1,101 @@
+"""The search folder: the only record of a search. `docs/tuning.md` describes the format."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from recsys import files
+from recsys.errors import InputError
+from recsys.files import Place
+from recsys.search.space import Space
+
+FORMAT_VERSION = 1
+
+_RECORD = "search.json"
+
+Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
+
+
+class Plan(BaseModel):
+    """What makes a search the same search. Its budgets and its hardware may change."""
+
+    model: str
+    data_hash: str
+    settings: dict[str, Any]  # of the first trial
+    space: Space
+    search: str
+    scheduler: str
+
+    @property
+    def metric(self) -> str:
+        return self.settings["eval.metric"]
+
+    def default_path(self) -> Place:
+        identity = json.dumps(self.model_dump(), sort_keys=True).encode()
+        fingerprint = hashlib.sha256(identity).hexdigest()[:10]
+        return files.runs_folder() / f"{self.model}-search-{fingerprint}"
+
+    def facts(self) -> dict[str, Any]:
+        values = self.model_dump()
+        space = {f"space for {key}": each for key, each in values.pop("space").items()}
+        return values.pop("settings") | space | values
+
+
+class Trial(BaseModel):
+    number: int  # 0 has the default settings
+    settings: dict[str, Any]  # those that are searched
+    last_step: int  # unless it ends early
+    status: Status = "unfinished"
+    steps: int = 0
+    validations: dict[float, float] = {}  # the metric, by the epochs trained
+    score: float | None = None  # the best of the metric
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        """Of its run's folder, within the search's."""
+        return f"trials/{self.number:03}"
+
+
+class Record(BaseModel):
+    plan: Plan
+    trials: list[Trial] = []
+    seconds: float = 0  # that the search has run, over all of its starts
+
+
+@dataclass(frozen=True)
+class Search:
+    path: Place
+    record: Record
+
+    @classmethod
+    def at(cls, path: Place, plan: Plan) -> "Search":
+        """This very search as far as it has come, or a new one. Refuses any other content."""
+        if not (path / _RECORD).exists():
+            if path.is_file() or not all(map(files.is_scratch, files.children(path))):
+                raise InputError(f"{path} exists and is not a search. Choose another --out.")
+            return cls(path, Record(plan=plan))
+        with files.reading(path / _RECORD):
+            record = Record(**files.read_json(path / _RECORD, FORMAT_VERSION))
+        theirs, ours = record.plan.facts(), plan.facts()
+        keys = ["model"] if record.plan.model != plan.model else list(theirs | ours)
+        if differences := [
+            f"its {key} is {theirs.get(key)}, not {ours.get(key)}"
+            for key in keys
+            if theirs.get(key) != ours.get(key)
+        ]:
+            raise InputError(
+                f"{path} holds another search: {'; '.join(differences)}. Choose another --out."
+            )
+        return cls(path, record)
+
+    def save(self) -> None:
+        document = {"format_version": FORMAT_VERSION, **self.record.model_dump(mode="json")}
+        files.write_json(self.path / _RECORD, document)
+
+    def ranked(self) -> list[Trial]:
+        """The best first. A tie goes to the earlier trial, and so to the default settings."""
+        return sorted(self.record.trials, key=lambda t: 1 if t.score is None else -t.score)

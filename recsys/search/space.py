@@ -1,0 +1,100 @@
+"""The values that a search may give to settings."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from recsys.config import Config
+from recsys.errors import InputError
+from recsys.training.settings import Settings
+
+_UNSEARCHABLE = {
+    "train.seed": "Repeat the winner with --seeds.",
+    "eval.metric": "Trials need one measure.",
+    "eval.max_examples": "Trials need one measure.",
+}
+
+
+class Range(BaseModel):
+    """Both ends belong to it. Its numbers are whole if the setting's are."""
+
+    low: int | float
+    high: int | float
+    log: bool
+
+
+class _WrittenRange(Config):
+    low: float
+    high: float
+    log: bool = False
+
+
+Space = dict[str, list[Any] | Range]
+Resolve = Callable[[Mapping[str, Any]], Settings]
+"""Lays values over the settings that all trials share."""
+
+
+def split_space(flat: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Part a user's flattened space into its lists and ranges, and its single values."""
+    varied: dict[str, Any] = {}
+    fixed = {}
+    for dotted, value in flat.items():
+        key, _, part = dotted.rpartition(".")
+        if "." in key or (key and part in _WrittenRange.model_fields):
+            if not isinstance(varied.setdefault(key, {}), dict):
+                raise InputError(f"The space has {key} twice.")
+            varied[key][part] = value
+        elif isinstance(value, list | tuple):
+            varied[dotted] = value
+        else:
+            fixed[dotted] = value
+    return varied, fixed
+
+
+def usual_space(first: Settings, preset: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The preset's or the model's, less the settings that the user has given."""
+    model = first.model_type
+    space = (model.presets[preset].space if preset else None) or model.space
+    return {key: values for key, values in space.items() if key not in given}
+
+
+def check_space(varied: Mapping[str, Any], resolve: Resolve) -> Space:
+    """Try each choice and both ends of each range, and give them their settings' types."""
+    space: Space = {}
+    for key, written in varied.items():
+        if key in _UNSEARCHABLE:
+            raise InputError(f"{key} can't be searched. {_UNSEARCHABLE[key]}")
+        if isinstance(written, Mapping):
+            space[key] = _range(key, written, resolve)
+        elif written:
+            space[key] = list(dict.fromkeys(resolve({key: each}).values()[key] for each in written))
+        else:
+            raise InputError(f"The space gives {key} an empty list.")
+    return space
+
+
+def holds(space: Space, values: Mapping[str, Any]) -> bool:
+    return all(
+        values[key] is not None and each.low <= values[key] <= each.high
+        if isinstance(each, Range)
+        else values[key] in each
+        for key, each in space.items()
+    )
+
+
+def _range(key: str, written: Mapping[str, Any], resolve: Resolve) -> Range:
+    if not {"low", "high"} <= set(written) <= set(_WrittenRange.model_fields):
+        raise InputError(
+            f"The range of {key} has {', '.join(written)}. It takes low, high and maybe log, as "
+            "in {low: 1e-4, high: 1e-2, log: true}."
+        )
+    low, high = (resolve({key: written[end]}).values()[key] for end in ("low", "high"))
+    if not {type(low), type(high)} <= {int, float}:
+        raise InputError(f"{key} is not a number, so it can't have a range. List its choices.")
+    log = _WrittenRange.parse(written, f"{key}.").log
+    if low >= high:
+        raise InputError(f"The range of {key} needs a low below its high, not {low} and {high}.")
+    if log and low <= 0:
+        raise InputError(f"The range of {key} is logarithmic, so its low must be above 0.")
+    return Range(low=low, high=high, log=log)

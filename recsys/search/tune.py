@@ -1,0 +1,140 @@
+"""A search from its start to its result: the trials, and then the winner's test and repeats."""
+
+import logging
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from recsys.data.dataset import Dataset
+from recsys.errors import InputError
+from recsys.search import report
+from recsys.search.agenda import Agenda, Finals, Trials
+from recsys.search.attempt import Attempt
+from recsys.search.folder import Plan, Search, Trial
+from recsys.search.options import SearchOptions
+from recsys.search.proposals import importance
+from recsys.search.space import Range, Resolve, check_space
+from recsys.search.table import trial_table
+from recsys.training.run import SETTINGS, Run
+
+_log = logging.getLogger(__name__)
+
+_LINES_AROUND_TABLE = 8
+
+Runner = Callable[[Agenda], None]
+"""Works through an agenda, and returns once all of its runs have ended."""
+
+
+def make_plan(
+    dataset: Dataset, resolve: Resolve, varied: Mapping[str, Any], options: SearchOptions
+) -> Plan:
+    if not dataset.has("valid"):
+        raise InputError(
+            f"A search chooses on the validation split, and that of {dataset.path} is empty. "
+            "Prepare the log with a --valid-fraction above 0."
+        )
+    settings, space = resolve({}), check_space(varied, resolve)
+    if not space:
+        raise InputError(
+            f"No setting of {settings.name} is left to search. Give --space a file with a list or "
+            "a range, such as `train.lr: [0.001, 0.01]`."
+        )
+    if options.search == "grid" and (
+        ranges := [k for k, v in space.items() if isinstance(v, Range)]
+    ):
+        raise InputError(
+            f"A grid needs a list for {', '.join(ranges)}, not a range. Give one with --space."
+        )
+    return Plan(
+        model=settings.name,
+        data_hash=dataset.manifest.content_hash,
+        settings=settings.values(),
+        space=space,
+        search=options.search,
+        scheduler=options.scheduler,
+    )
+
+
+def run_search(
+    search: Search,
+    dataset: Dataset,
+    resolve: Resolve,
+    runner: Runner,
+    options: SearchOptions,
+    *,
+    progress: bool,
+) -> dict[str, Any]:
+    _log.info("Search folder: %s", search.path)
+    _log.info("TensorBoard: tensorboard --logdir %s", shlex.quote(str(search.path)))
+    trials = Trials(search, dataset, resolve, options.budget())
+    with _live_table(search, trials, shown=progress):
+        runner(trials)
+    ranked, table = search.ranked(), report.write_csv(search)
+    if (winner := ranked[0]).score is None:
+        raise InputError(f"No trial has a score; {table} lists them. The first: {winner.error}")
+
+    best, *repeats = _test(search, dataset, resolve, runner, winner, options.seeds)
+    config = str(search.path / winner.name / SETTINGS)
+    return {
+        "search": str(search.path),
+        "model": search.record.plan.model,
+        "metric": search.record.plan.metric,
+        "seconds": search.record.seconds,
+        "best": {"trial": winner.number, "settings": winner.settings, "config": config, **best},
+        "seeds": report.over_seeds([best, *repeats]) if repeats else None,
+        "trials": [report.row(search, trial) for trial in ranked],
+        "csv": str(table),
+        "importance": importance(search.record),
+        "steps_saved": report.steps_saved(ranked),
+    }
+
+
+def _test(
+    search: Search, dataset: Dataset, resolve: Resolve, runner: Runner, winner: Trial, seeds: int
+) -> list[dict[str, Any]]:
+    """The results of `train` for the winner, and for those of its repeats that end well."""
+    settings = resolve(winner.settings)
+    if winner.status != "finished":  # It won as far as it came.
+        saved = Run.of(search.path / winner.name, settings, dataset).checkpoints.steps()
+        settings = settings.updated({"train.max_steps": max([winner.steps, *saved])})
+    attempts = [Attempt(winner.name, settings, tests=True)]
+    for seed in range(settings.train.seed + 1, settings.train.seed + seeds):
+        name = f"repeats/{winner.number:03}-seed-{seed}"
+        attempts.append(Attempt(name, settings.updated({"train.seed": seed}), tests=True))
+
+    def result(attempt: Attempt) -> dict[str, Any] | None:
+        return Run.of(search.path / attempt.name, attempt.settings, dataset).finished_result()
+
+    runner(finals := Finals([attempt for attempt in attempts if not result(attempt)]))
+    if winner.name in finals.errors:
+        raise InputError(f"The best trial could not be tested. {finals.errors[winner.name]}")
+    for name, error in finals.errors.items():
+        _log.warning("Warning: %s is left out of the mean. %s", name, error)
+    return [found for attempt in attempts if (found := result(attempt))]
+
+
+@contextmanager
+def _live_table(search: Search, trials: Trials, *, shown: bool) -> Iterator[None]:
+    """On a terminal, the running trials above the best of the others."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    if not (shown and console.is_terminal):
+        yield
+        return
+
+    def table() -> Table:
+        rows = [
+            report.row(search, trial) | ({"status": "running"} if runs else {})
+            for runs in (True, False)
+            for trial in search.ranked()
+            if (trial.name in trials.running) == runs
+        ]
+        height = max(1, console.height - _LINES_AROUND_TABLE)
+        return trial_table(rows[:height], search.record.plan.metric)
+
+    with Live(console=console, get_renderable=table, transient=True, redirect_stdout=False):
+        yield
