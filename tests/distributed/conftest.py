@@ -124,7 +124,7 @@ def machine():
         yield Machine(Path(home))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def cluster(machine, tmp_path_factory):
     """A head as `make cluster` starts it, and a second node. Each has one CPU."""
     port, dashboard = free_ports(2)

@@ -5,6 +5,8 @@ import pytest
 
 from recsys import InputError
 from recsys.distributed.cluster import Placement, Resources, check_lasting, fit
+from recsys.distributed.slots import slots_for
+from recsys.search.options import SearchOptions
 from tests.support import SMALL, set_options
 
 
@@ -33,6 +35,26 @@ def test_workers_take_gpus_where_there_can_be_any(workers, device, present, poss
 def test_what_no_autoscaler_can_meet_is_refused(workers, device, possible, message):
     with pytest.raises(InputError, match=message):
         fit(workers, device, Resources({"CPU": 16}, possible))
+
+
+@pytest.mark.parametrize(
+    ("present", "possible", "options", "expected"),
+    [
+        ({"CPU": 16}, {}, {}, "16 at a time, each on one CPU"),
+        ({"CPU": 16}, {}, {"concurrency": 3}, "3 at a time"),
+        ({"CPU": 2}, {}, {"concurrency": 3}, "2 at a time"),
+        ({"CPU": 16, "GPU": 2}, {}, {"per_gpu": 3}, "6 at a time, each on 33% of a GPU"),
+        ({"CPU": 5, "GPU": 2}, {}, {}, "5 at a time"),
+        ({"CPU": 64, "GPU": 7}, {}, {"workers": 2}, "3 at a time, each on 2 GPU worker"),
+        ({"CPU": 2}, {}, {"workers": 2}, "1 at a time, each on 2 CPU worker"),
+        ({}, {"CPU": 999, "GPU": 99}, {}, "8 at a time"),
+    ],
+)
+def test_no_more_trials_start_than_fit(present, possible, options, expected):
+    usual = {"workers": None, "device": "auto", "per_gpu": 4, "concurrency": None}
+    chosen = SearchOptions.model_construct(**usual | options)
+
+    assert str(slots_for(Resources(present, possible), chosen)).startswith(expected)
 
 
 def test_a_run_inside_a_jobs_temporary_folder_is_refused():
