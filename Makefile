@@ -18,8 +18,9 @@ demo: install
 	$(BIN)/recsys train gng-ode --out $(DEMO)
 	$(BIN)/recsys recommend $(DEMO) --items coffee-03,coffee-04,coffee-06 -k 5
 
+# One process runs the tests that share a Ray cluster, while the other runs the rest.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 chaos: install
 	@command -v minio >/dev/null || { echo "make chaos needs minio on the path."; exit 1; }

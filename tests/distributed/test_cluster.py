@@ -42,7 +42,7 @@ def test_a_run_inside_a_jobs_temporary_folder_is_refused():
 
 @pytest.mark.ray
 def test_without_a_cluster_workers_start_their_own(machine, dataset):
-    options = ("--data", dataset.path, *set_options(SMALL | {"train.max_steps": 3}), "--json")
-    result = json.loads(machine.run("recsys", "train", "gng-ode", "--workers", 1, *options))
+    options = ("--data", dataset.path, *set_options(SMALL), "--seconds", 0, "--json")
+    figures = json.loads(machine.run("recsys", "bench", "gng-ode", "--workers", 1, *options))
 
-    assert result["steps"] == 3
+    assert figures["workers"] == 1 and figures["examples_per_second"] > 0

@@ -21,24 +21,17 @@ from tests.support import NO_DROPOUT, SMALL, history, losses, set_options, train
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
 
 
-def test_ray_workers_agree_with_one_process(machine, dataset, tmp_path):
-    settings = NO_DROPOUT | {"train.max_steps": 20}
-    alone = train(dataset, tmp_path / "alone", settings)
-    result = json.loads(machine.run(*training(dataset.path, tmp_path / "ray", settings)))
-
-    assert losses(result["run"]) == pytest.approx(losses(alone["run"]), abs=1e-4)
-    assert result["test"] == pytest.approx(alone["test"], abs=0.005)
-
-
 @pytest.mark.parametrize(
-    ("form", "script"), [([], "gngode"), (["--working-dir", "."], "godecf")], ids=str
+    ("form", "model"), [([], "gng-ode"), (["--working-dir", "."], "gode-cf")], ids=str
 )
-def test_the_printed_command_submits_the_job(machine, cluster, form, script):
+def test_the_printed_command_submits_a_job_that_agrees_with_one_process(
+    machine, cluster, form, model, tmp_path
+):
+    script, settings = model.replace("-", ""), SMALL | NO_DROPOUT | {"train.max_steps": 20}
     submit, _, job = (
         re.search(r"Submit: +(.*)", cluster.printed)[1].replace("gngode", script).partition(" -- ")
     )
-    settings = set_options(SMALL | {"train.max_steps": 5})
-    log = machine.run(*shlex.split(submit), *form, "--", *shlex.split(job), *settings)
+    log = machine.run(*shlex.split(submit), *form, "--", *shlex.split(job), *set_options(settings))
 
     # Lines after the job's own are Ray's verdict.
     ending = re.search(r"2 CPU workers(?s:.*)ndcg@20(?s:.*)\nModel: (.*)\n(.*SUCC.*\n)+\s*$", log)
@@ -46,6 +39,11 @@ def test_the_printed_command_submits_the_job(machine, cluster, form, script):
     run = Path(ending[1])
     assert run.parent == machine.home / "runs"
     assert len(recsys.load(run).recommend(["coffee-03"])["items"]) == 20
+    alone = recsys.train(model, out=tmp_path, settings=settings, device="cpu", progress=False)
+    assert losses(run) == pytest.approx(losses(tmp_path), abs=1e-4)
+    assert json.loads((run / "result.json").read_text())["test"] == pytest.approx(
+        alone["test"], abs=0.005
+    )
 
 
 def test_the_head_takes_no_request_without_its_token(cluster):
@@ -86,13 +84,6 @@ def test_ctrl_c_has_the_workers_save_a_checkpoint(machine, dataset, tmp_path):
     [step] = Run.open(tmp_path).checkpoints.steps()
     train(dataset, tmp_path, endless | {"train.max_steps": step + 2})
     assert [line["step"] for line in history(tmp_path)] == list(range(1, step + 3))
-
-
-def test_bench_runs_on_workers(machine, dataset):
-    options = ("--data", dataset.path, *set_options(SMALL), "--seconds", 0, "--json")
-    figures = json.loads(machine.run("recsys", "bench", "gng-ode", "--workers", 2, *options))
-
-    assert figures["workers"] == 2 and figures["examples_per_second"] > 0
 
 
 def test_evaluating_on_workers_is_exact(machine, trained):
