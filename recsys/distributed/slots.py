@@ -11,7 +11,7 @@ _MOST_TO_GROW_FOR = 8  # Trials that start together can't learn from each other.
 
 
 class Slots(NamedTuple):
-    count: int
+    trials: int
     resources: dict[str, float]  # of a trial's own process
     workers: Placement | None  # that it starts
 
@@ -22,7 +22,7 @@ class Slots(NamedTuple):
             each = f"{share:.0%} of a GPU"
         else:
             each = "one CPU"
-        return f"{self.count} at a time, each on {each}"
+        return f"{self.trials} at a time, each on {each}"
 
 
 def slots_for(cluster: Resources, options: SearchOptions) -> Slots:

@@ -8,8 +8,9 @@ import logging
 import os
 import threading
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -156,9 +157,6 @@ class _Scheduler(FIFOScheduler):
 
 
 def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
-    # They would pickle every report into a folder that nobody reads.
-    os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     launch: Launch
     if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]
@@ -175,7 +173,7 @@ def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tu
             search_alg=_Proposer(desk),
             scheduler=_Scheduler(desk),
             num_samples=-1,
-            max_concurrent_trials=slots.count,
+            max_concurrent_trials=slots.trials,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -192,8 +190,23 @@ def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tu
 
 def _fit(tuner: tune.Tuner, outcome: Future[None]) -> None:
     try:
-        tuner.fit()
+        with _quiet():
+            tuner.fit()
     except Exception as error:
         outcome.set_exception(error)
     else:
         outcome.set_result(None)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Tune would print on stdout, and point to its own files and its own way to resume."""
+    quiet = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
+    with ExitStack() as undo:
+        for name in quiet.keys() - os.environ.keys():
+            os.environ[name] = quiet[name]
+            undo.callback(os.environ.pop, name)
+        log = logging.getLogger("ray.tune")
+        undo.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        yield

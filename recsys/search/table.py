@@ -11,7 +11,8 @@ Row = Mapping[str, Any]
 
 def trial_table(rows: Sequence[Row], metric: str) -> Table:
     keys = list(rows[0]["settings"]) if rows else []
-    headers = ["Trial", "Status", "Steps", f"{metric}\n(%)", *(k.replace(".", ".\n") for k in keys)]
+    names = (key.replace(".", ".\n").replace("_", "_\n") for key in keys)
+    headers = ["Trial", "Status", "Steps", f"{metric}\n(%)", *names]
     columns = (Column(header, justify="right", overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in rows:
