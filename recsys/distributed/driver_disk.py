@@ -101,7 +101,7 @@ class DriverDisk:
         return outcome
 
 
-@ray.remote(num_cpus=0)
+@ray.remote(num_cpus=0, scheduling_strategy="DEFAULT")  # not in the placement group of its caller
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)

@@ -7,7 +7,7 @@ from recsys.distributed.cluster import Placement, Resources, fit
 from recsys.search.options import SearchOptions
 
 _RAY_UNITS = 10_000  # in a whole resource
-_MOST_TO_GROW_FOR = 8  # Trials that start together can't learn from each other.
+_FEW = 8  # Trials that start together can't learn from each other.
 
 
 class Slots(NamedTuple):
@@ -44,6 +44,8 @@ def slots_for(cluster: Resources, options: SearchOptions) -> Slots:
         min(math.floor(have(kind) / amount) for kind, amount in needs.items())
         for have in (lambda kind: cluster.present.get(kind, 0), cluster.most)
     )
-    count = max(1, min(most, options.concurrency or max(now, _MOST_TO_GROW_FOR)))
+    # A trial with workers also has three processes on the driver's node.
+    usual = _FEW if workers else max(now, _FEW)
+    count = max(1, min(most, options.concurrency or usual))
     # Tune refuses a trial that asks for nothing.
     return Slots(count, {"memory": 1}, placement) if workers else Slots(count, needs, None)

@@ -34,7 +34,7 @@ from recsys.training.observers import Observer
 
 _log = logging.getLogger(__name__)
 
-_RESTARTS = 3  # of a trial whose process is lost
+_RESTARTS = 3  # of a trial that crashes, or whose process is lost
 
 
 class Tuning(ExitStack):
@@ -74,13 +74,14 @@ class Tuning(ExitStack):
 
 
 class _Trial(tune.Trainable):
-    """Unlike a function, a class is given the time to end its workers when it is stopped."""
+    """Unlike a function, a class is waited for while it ends its workers: 10 s, at the end."""
 
     def setup(self, config: dict[str, Any], folders: Shipped, launch: Launch) -> None:  # type: ignore[override]
         self._folders, self._launch = folders.here(), launch
         self._begin(config["attempt"])
 
     def step(self) -> dict[str, Any]:
+        """Raises a crash, which may have broken the process: Tune then starts another."""
         return {"report": self._attempting.report()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -151,8 +152,10 @@ class _Scheduler(FIFOScheduler):
         return self.CONTINUE if goes_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if trial.should_recover():
+            return
         cause = str(trial.get_error() or "").strip().rpartition("\n")[2]
-        lost = f"Its process was lost {trial.num_failures} times. {cause}"
+        lost = f"It crashed or lost its process {trial.num_failures} times. {cause}"
         self._desk.hear(trial.config["attempt"], Report(0, None, "failed", lost))
 
 

@@ -37,7 +37,7 @@ class Agenda(ABC):
 
 
 class Trials(Agenda):
-    """The trials that an earlier start left unfinished, and then new ones."""
+    """The trials that an earlier start left unfinished or that failed, and then new ones."""
 
     def __init__(
         self, search: Search, dataset: Dataset, resolve: Resolve, budget: tuple[float, float]
@@ -45,7 +45,7 @@ class Trials(Agenda):
         self._search, self._dataset, self._resolve = search, dataset, resolve
         self._most_trials, self._most_seconds = budget
         self._record = search.record
-        self._waiting = [trial for trial in self._record.trials if trial.status == "unfinished"]
+        self._waiting = [t for t in self._record.trials if t.status in ("unfinished", "failed")]
         self.running: dict[str, Trial] = {}
         self._steps_per_epoch: dict[str, int] = {}
         usual = self._task({})
@@ -64,6 +64,7 @@ class Trials(Agenda):
         if self._token is None:
             self._token, self._clock = claim(self._search.path), time.monotonic()
         trial = self._waiting.pop(0) if self._waiting else self._new_trial()
+        trial.status, trial.error = "unfinished", None
         task = self._task(trial.settings)
         self.running[trial.name], self._steps_per_epoch[trial.name] = trial, task.steps_per_epoch
         self._save()

@@ -1,7 +1,6 @@
 """One of a search's runs, which trains in a thread and can be stopped at any validation."""
 
 import threading
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -44,7 +43,7 @@ class Attempting(Observer):
 
     def __init__(self, attempt: Attempt, within: Place, dataset: Dataset, launch: Launch) -> None:
         self._metric = attempt.settings.eval.metric
-        self._reports: SimpleQueue[Report | OSError] = SimpleQueue()
+        self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._heard = threading.Semaphore(0)
         self._steps, self._awaited, self._stops = 0, False, False
         run = Run.of(within / attempt.name, attempt.settings, dataset)
@@ -53,13 +52,15 @@ class Attempting(Observer):
         self._thread.start()
 
     def report(self) -> Report | OSError:
-        """The next news, or soon the step. An `OSError` would fail any other trial too."""
+        """The next news, or soon the step. Raises a crash. An `OSError` would fail any trial."""
         if self._awaited:
             self._heard.release()
         try:
             report, self._awaited = self._reports.get(timeout=_SECONDS_BETWEEN_REPORTS), True
         except Empty:
             report, self._awaited = Report(self._steps), False
+        if not isinstance(report, Report | OSError):
+            raise report
         return report
 
     def stop(self) -> None:
@@ -93,7 +94,5 @@ class Attempting(Observer):
             self._reports.put(Report(self._steps, None, "diverged", str(error)))
         except (InputError, MemoryError, ChildProcessError) as error:
             self._reports.put(Report(self._steps, None, "failed", str(error) or "Out of memory."))
-        except OSError as error:
+        except Exception as error:
             self._reports.put(error)
-        except Exception:
-            self._reports.put(Report(self._steps, None, "failed", traceback.format_exc()))

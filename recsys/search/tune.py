@@ -111,8 +111,9 @@ def _test(
         return Run.of(search.path / attempt.name, attempt.settings, dataset).finished_result()
 
     runner(finals := Finals([attempt for attempt in attempts if not result(attempt)]))
-    if winner.name in finals.errors:
-        raise InputError(f"The best trial could not be tested. {finals.errors[winner.name]}")
+    if not result(attempts[0]):
+        cause = finals.errors.get(winner.name, "Its process was lost.")
+        raise InputError(f"The best trial could not be tested. {cause}")
     for name, error in finals.errors.items():
         _log.warning("Warning: %s is left out of the mean. %s", name, error)
     return [found for attempt in attempts if (found := result(attempt))]

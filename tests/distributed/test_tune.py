@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 
 import pytest
 
@@ -25,34 +26,46 @@ def statuses(result):
     return [trial["status"] for trial in sorted(result["trials"], key=lambda t: t["trial"])]
 
 
-def test_a_killed_and_then_interrupted_search_repeats_no_ended_trial(machine, dataset, tmp_path):
-    settings = {"train.epochs": 6, "train.patience": 99}
-    command = (
-        *searching(dataset, tmp_path, [1e30, 0.01, 0.02, 0.03], settings),
-        "--scheduler=none",
+def test_a_search_survives_kills_and_repeats_no_ended_trial(machine, cluster, dataset, tmp_path):
+    rates, settings = (
+        [1e30, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06],
+        {"train.epochs": 6, "train.patience": 99},
     )
-    errors = ""
-    for ending, how, status in (("finished", signal.SIGKILL, -9), ("", signal.SIGINT, 130)):
+    command = (*searching(dataset, tmp_path, rates, settings), "--scheduler=none")
+
+    def start(disturb, status):
+        """Disturbs the search once a trial has ended."""
         with machine.start(*command) as process:
             try:
-                for line in process.stderr:
-                    errors += line
-                    if line.startswith("Trial ") and ending in line:
-                        break
-                process.send_signal(how)
-                errors += process.communicate(timeout=120)[1]
+                lines = [process.stderr.readline()]
+                while lines[-1] and not lines[-1].startswith("Trial "):
+                    lines.append(process.stderr.readline())
+                disturb(process)
+                out, errors = process.stdout.read(), "".join(lines) + process.stderr.read()
+                assert process.wait() == status, errors
             finally:
                 process.kill()
-        assert process.returncode == status, errors
-    with machine.start(*command) as process:
-        out, last = process.communicate(timeout=300)
+        return out, errors
+
+    def kill_a_trial(_):
+        while not (
+            found := [p for p in cluster.node.family() if "ray::_Trial" in "".join(p.cmdline())]
+        ):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        found[0].kill()
+
+    deadline = time.monotonic() + 300
+    errors = start(lambda process: process.kill(), -signal.SIGKILL)[1]
+    errors += start(lambda process: process.send_signal(signal.SIGINT), 130)[1]
+    out, last = start(kill_a_trial, 0)
     result, errors = json.loads(out), errors + last
 
     assert "2 at a time, each on one CPU" in errors and "Ray dashboard: http://127.0.0.1" in errors
     assert "Traceback" not in errors
-    assert statuses(result) == ["finished", "diverged", "finished", "finished", "finished"]
-    assert [errors.count(f"Trial {number} ") for number in range(5)] == [1] * 5
-    for trial in result["trials"][:4]:
+    assert statuses(result) == ["finished", "diverged", *["finished"] * 6]
+    assert [errors.count(f"Trial {number} ") for number in range(8)] == [1] * 8
+    for trial in result["trials"][:-1]:
         assert [line["step"] for line in history(trial["run"])] == [*range(1, trial["steps"] + 1)]
     assert recsys.evaluate(result["best"]["run"])["metrics"] == result["best"]["test"]
 

@@ -3,6 +3,7 @@
 import csv
 import errno
 import statistics
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -131,12 +132,19 @@ def test_the_winner_is_repeated_with_other_seeds(tune):
     assert seeds["test"]["std"]["mrr@20"] == pytest.approx(statistics.stdev(scores))
 
 
-def test_a_bug_fails_its_trial_alone(tune, monkeypatch):
-    at_step(monkeypatch, 2, lambda model: 1 / (model.config.dim - 8))
-    result = tune({"model.dim": [8, 12]}, search="grid", scheduler="none")
+def test_a_lack_of_memory_fails_its_trial_alone_until_the_next_start(tune, monkeypatch):
+    def run_out(model):
+        if model.config.dim == 8:
+            raise MemoryError
+
+    search = partial(tune, {"model.dim": [8, 12]}, search="grid", scheduler="none")
+    with monkeypatch.context() as patch:
+        at_step(patch, 2, run_out)
+        result = search()
 
     assert statuses(result) == ["finished", "failed", "finished"]
-    assert "ZeroDivisionError" in by_number(result)[1]["error"]
+    assert "memory" in by_number(result)[1]["error"]
+    assert statuses(search()) == ["finished"] * 3
 
 
 def test_a_full_disk_ends_the_search_and_loses_no_trial(tune, monkeypatch):
