@@ -22,6 +22,8 @@ from recsys.training.observers import Observer, Observers
 MAX_FAILURES = 10
 """Restarts after a lost worker. Ray doesn't count those of a node that gave notice."""
 
+_SECONDS_TO_END = 30
+
 
 def launch(work: Work, observer: Observer, placement: Placement, **folders: Any) -> dict[str, Any]:
     """Returns the leading worker's result. Ray picks NCCL for GPUs and gloo for CPUs."""
@@ -38,6 +40,9 @@ def launch(work: Work, observer: Observer, placement: Placement, **folders: Any)
             while not wait([outcome], timeout=INTERVAL_SECONDS).done:
                 relay.deliver(observer)
             relay.deliver(observer)
+        except SystemExit:  # The workers have ended. Ray aborts a process that leaves during `fit`.
+            wait([outcome], timeout=_SECONDS_TO_END)
+            raise
         finally:
             observer.on_end()
     return outcome.result()

@@ -1,5 +1,6 @@
 """A run's settings. Files, `--set` and `config.json` name them by the same dotted keys."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -140,10 +141,26 @@ def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that occurs twice, of which YAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value) for key, _ in node.value]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise ValueError(f"it has {twice} twice.")
+        return super().construct_mapping(node, deep)
+
+
 def read_settings(path: files.Place) -> dict[str, Any]:
     with files.reading(path):
-        values = yaml.safe_load(files.read_bytes(path)) or {}
+        # Keys and values are ASCII, so only a comment can hold a byte that fails to decode.
+        data = files.read_bytes(path)
+        text = data.decode(json.detect_encoding(data), errors="replace")
+        values = yaml.load(text.expandtabs(), _Loader) or {}
         if not isinstance(values, dict):
-            raise InputError(f"{path} must map settings to values, such as `train.lr: 0.001`.")
+            raise InputError(
+                f"{path} must map settings to values, "
+                "such as `train.lr: 0.001`, with a space after the colon."
+            )
         # A group whose lines are all commented out is null.
         return flatten({k: v for k, v in values.items() if v is not None or "." in str(k)})

@@ -64,6 +64,8 @@ def test_a_bad_setting_is_named(given, message):
         b"\xef\xbb\xbfmodel.dim: 8\r\ntrain.lr: 0.01\r\n",
         "model.dim: 8\ntrain.lr: 0.01".encode("utf-16"),
         b'{"model": {"dim": 8}, "train.lr": 0.01}',
+        b'{\n\t"model.dim": 8,\n\t"train.lr": 0.01\n}',
+        "# café\nmodel.dim: 8\ntrain.lr: 0.01".encode("cp1252"),
     ],
 )
 def test_files_in_any_usual_form_mean_the_same(tmp_path, content):
@@ -73,7 +75,7 @@ def test_files_in_any_usual_form_mean_the_same(tmp_path, content):
     assert resolved(read_settings(tmp_path / "settings")) == expected
 
 
-@pytest.mark.parametrize("content", ["train.lr=0.1", "model: [", "- 1"])
+@pytest.mark.parametrize("content", ["train.lr=0.1", "model: [", "- 1", "train.lr: 1\ntrain.lr: 2"])
 def test_a_file_that_is_not_settings_is_named(tmp_path, content):
     (tmp_path / "bad.yaml").write_text(content)
 
