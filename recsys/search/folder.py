@@ -11,10 +11,9 @@ from recsys import files
 from recsys.errors import InputError
 from recsys.files import Place
 from recsys.search.space import Space
+from recsys.training.run import SEARCH
 
 FORMAT_VERSION = 1
-
-_RECORD = "search.json"
 
 Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
 
@@ -40,8 +39,7 @@ class Plan(BaseModel):
 
     def facts(self) -> dict[str, Any]:
         values = self.model_dump()
-        space = {f"space for {key}": each for key, each in values.pop("space").items()}
-        return values.pop("settings") | space | values
+        return values.pop("settings") | values
 
 
 class Trial(BaseModel):
@@ -74,18 +72,20 @@ class Search:
     @classmethod
     def at(cls, path: Place, plan: Plan) -> "Search":
         """This very search as far as it has come, or a new one. Refuses any other content."""
-        if not (path / _RECORD).exists():
+        if not (path / SEARCH).exists():
             if path.is_file() or not all(map(files.is_scratch, files.children(path))):
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
             return cls(path, Record(plan=plan))
-        with files.reading(path / _RECORD):
-            record = Record(**files.read_json(path / _RECORD, FORMAT_VERSION))
+        with files.reading(path / SEARCH):
+            record = Record(**files.read_json(path / SEARCH, FORMAT_VERSION))
         theirs, ours = record.plan.facts(), plan.facts()
-        keys = ["model"] if record.plan.model != plan.model else list(theirs | ours)
+        keys = ["model"] if record.plan.model != plan.model else list(ours)
         if differences := [
-            f"its {key} is {theirs.get(key)}, not {ours.get(key)}"
+            f"its space is another (see {SEARCH})"
+            if key == "space"
+            else f"its {key} is {theirs.get(key)}, not {ours[key]}"
             for key in keys
-            if theirs.get(key) != ours.get(key)
+            if theirs.get(key) != ours[key]
         ]:
             raise InputError(
                 f"{path} holds another search: {'; '.join(differences)}. Choose another --out."
@@ -94,7 +94,7 @@ class Search:
 
     def save(self) -> None:
         document = {"format_version": FORMAT_VERSION, **self.record.model_dump(mode="json")}
-        files.write_json(self.path / _RECORD, document)
+        files.write_json(self.path / SEARCH, document)
 
     def ranked(self) -> list[Trial]:
         """The best first. A tie goes to the earlier trial, and so to the default settings."""

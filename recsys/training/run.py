@@ -29,6 +29,7 @@ from recsys.training.settings import Settings
 FORMAT_VERSION = 1
 
 SETTINGS = "settings.yaml"
+SEARCH = "search.json"  # marks a folder of runs
 
 _CONFIG = "config.json"
 _RESULT = "result.json"
@@ -81,6 +82,11 @@ class Run:
     @classmethod
     def open(cls, path: Place) -> "Run":
         if not (path / _CONFIG).is_file():
+            if (path / SEARCH).is_file():
+                raise InputError(
+                    f"{path} is a search. Name one of its runs, like {path / 'trials/000'}: "
+                    "trials.csv has the best one's number first."
+                )
             problem = f"is not a run: it has no {_CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
         with files.reading(path / _CONFIG):

@@ -174,7 +174,7 @@ def test_a_search_in_a_store_of_a_model_without_steps(tune, users_dataset, s3):
 def test_another_folder_is_refused_and_left_alone(tune, trained):
     tune(RATES, trials=1)
 
-    with pytest.raises(InputError, match=r"another search: its space for train\.lr is \[0.02"):
+    with pytest.raises(InputError, match="another search: its space"):
         tune({"train.lr": [0.5]})
     with pytest.raises(InputError, match="is not a search"):
         tune(RATES, out=trained["run"])
