@@ -1,8 +1,9 @@
 """Find or start a Ray cluster, and work out which workers it can hold."""
 
 import logging
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ def connected() -> Iterator[None]:
     except ConnectionError as error:
         raise InputError(f"Can't reach the Ray cluster: {error}") from None
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # Ray prints there that a process was lost.
+            yield
     finally:
         ray.shutdown()
 

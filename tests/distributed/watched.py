@@ -1,5 +1,6 @@
 """A run on the cluster, in an object store, that a test disturbs."""
 
+import json
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,11 +49,12 @@ class Watched:
         with self.machine.start(*training(self.data, self.run, settings, workers)) as self.driver:
             try:
                 yield
-                self.errors = self.driver.communicate(timeout=600)[1]
+                out, self.errors = self.driver.communicate(timeout=600)
             finally:
                 self.driver.kill()
         assert self.driver.returncode == status, self.errors
         assert "Traceback" not in self.errors
+        assert status or json.loads(out)["run"] == self.run
 
     def wait_for_checkpoint(self, count=1):
         while len(self.checkpoints.steps()) < count:
