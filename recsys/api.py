@@ -143,6 +143,8 @@ def tune(
 
     varied = usual_space(first, preset, given) if space is None else varied
     plan = make_plan(dataset, resolve, varied, options)
+    if both := [key for key in varied if key in given]:
+        _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))
     path = plan.default_path() if out is None else files.place(out)
     Search.at(path, plan)  # Refuses before the folder is touched.
 

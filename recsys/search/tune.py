@@ -17,7 +17,7 @@ from recsys.search.agenda import Agenda, Finals, Trials
 from recsys.search.attempt import Attempt
 from recsys.search.folder import Plan, Search, Trial
 from recsys.search.options import SearchOptions
-from recsys.search.proposals import importance
+from recsys.search.proposals import importance, propose
 from recsys.search.space import Range, Resolve, check_space
 from recsys.search.table import trial_table
 from recsys.training.run import SETTINGS, Run
@@ -71,9 +71,13 @@ def run_search(
 ) -> dict[str, Any]:
     _log.info("Search folder: %s", search.path)
     _log.info("TensorBoard: tensorboard --logdir %s", shlex.quote(str(search.path)))
+    if begun := len(search.record.trials):
+        _log.info("Resuming, with %d trials begun.", begun)
     trials = Trials(search, dataset, resolve, options.budget())
     with _live_table(search, trials, shown=progress):
         runner(trials)
+    if options.search != "grid" and propose(search.record) is None:
+        _log.info("Every point of the space has been tried.")
     ranked, table = search.ranked(), report.write_csv(search)
     if (winner := ranked[0]).score is None:
         raise InputError(f"No trial has a score; {table} lists them. The first: {winner.error}")

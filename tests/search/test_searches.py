@@ -172,8 +172,10 @@ def test_a_search_in_a_store_of_a_model_without_steps(tune, users_dataset, s3):
 
 
 def test_another_folder_is_refused_and_left_alone(tune, trained):
-    tune(RATES, trials=1)
+    search = tune(RATES, trials=1)["search"]
 
+    with pytest.raises(InputError, match="is a search"):
+        recsys.load(search)
     with pytest.raises(InputError, match="another search: its space"):
         tune({"train.lr": [0.5]})
     with pytest.raises(InputError, match="is not a search"):
