@@ -71,7 +71,7 @@ def catalogue(folder: Path) -> Rows:
 
 
 def workers(folder: Path) -> Rows:
-    for count in (None, 1, 2):
+    for count in (None, 1, 2) * 3:  # in turns, so that a machine's moods touch all
         yield bench("gng-ode", sessions(folder, 40_000), count, 512 * (count or 1))
 
 

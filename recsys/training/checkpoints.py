@@ -86,7 +86,7 @@ class Checkpoints:
 
     def load(self, step: int) -> Checkpoint:
         with self._checked(step, _OPTIMIZER) as file:
-            optimizer = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+            optimizer = torch.load(file, map_location="cpu", weights_only=True)
         return Checkpoint(self.progress(step), self.weights(step), optimizer)
 
     def save(

@@ -1,5 +1,6 @@
 """AdamW for a table, at the cost of the rows that a step touches."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,9 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from recsys.training.group import Group
+
+_FREE_TO_ASK = ("cpu",)
+"""Elsewhere the number of distinct ids would cost a host sync, so duplicates stay."""
 
 
 class RowGradient(NamedTuple):
@@ -22,32 +26,43 @@ class RowOptimizer:
 
     def __init__(self, table: Tensor, weight_decay: float) -> None:
         self._table, self._weight_decay = table, weight_decay
-        self._mean, self._square = torch.zeros_like(table), torch.zeros_like(table)
-        self._step = torch.zeros((), device=table.device)
-        self._first = torch.zeros(len(table), dtype=torch.int64, device=table.device)
+
+    @cached_property
+    def _state(self) -> dict[str, Tensor]:
+        """Made at first use, so that a resumed run never holds it twice."""
+        moments = {name: torch.zeros_like(self._table) for name in ("mean", "square")}
+        return moments | {"step": torch.zeros((), device=self._table.device)}
+
+    @cached_property
+    def _first(self) -> Tensor:
+        return torch.zeros(len(self._table), dtype=torch.int64, device=self._table.device)
 
     def collect(self, group: Group, *, contributes: bool) -> RowGradient:
-        """Take the table's sparse gradient, and average it over the workers as DDP would.
-
-        Duplicates are summed without `unique`, whose result's size would need a host sync.
-        """
+        """Take the table's sparse gradient, and average it over the workers as DDP would."""
         grad, self._table.grad = self._table.grad, None
         assert grad is not None, "a table must be read in every step"
         own = slice(None) if contributes else slice(0)
-        ids, rows = group.join_rows(grad._indices()[0, own], grad._values()[own])
+        ids, rows = grad._indices()[0, own], grad._values()[own]
+        if ids.device.type not in _FREE_TO_ASK:
+            ids, rows = group.join_rows(ids, rows)
+            return self._with_duplicates(ids, rows / group.size)
+        ids, rows = _distinct(ids, rows)
+        if group.size > 1:
+            ids, rows = _distinct(*group.join_rows(ids, rows.div_(group.size)))
+        return RowGradient(ids, rows, torch.linalg.vector_norm(rows))
+
+    def _with_duplicates(self, ids: Tensor, rows: Tensor) -> RowGradient:
         places = torch.arange(len(ids), device=ids.device)
         first = self._first.scatter_reduce_(0, ids, places, "amin", include_self=False)[ids]
         sums = torch.zeros_like(rows).index_add_(0, first, rows)
-        if group.size > 1:
-            sums /= group.size
         return RowGradient(ids, sums.index_select(0, first), torch.linalg.vector_norm(sums))
 
     @torch.no_grad()
     def step(self, ids: Tensor, gradient: Tensor, lr: float) -> None:
-        wholes = (self._table, self._mean, self._square)
+        wholes = (self._table, self._state["mean"], self._state["square"])
         weight, mean, square = parts = [whole.index_select(0, ids) for whole in wholes]
         adamw(
-            *([weight], [gradient], [mean], [square], [], [self._step]),
+            *([weight], [gradient], [mean], [square], [], [self._state["step"]]),
             fused=True,
             amsgrad=False,
             maximize=False,
@@ -61,8 +76,13 @@ class RowOptimizer:
             whole.index_copy_(0, ids, part)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {"mean": self._mean, "square": self._square, "step": self._step}
+        return self._state
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for name, value in self.state_dict().items():
-            value.copy_(state[name])
+        """Takes the tensors over."""
+        self._state = {name: value.to(self._table.device) for name, value in state.items()}
+
+
+def _distinct(ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    ids, places = ids.unique(return_inverse=True)
+    return ids, rows.new_zeros(len(ids), rows.shape[1]).index_add_(0, places, rows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
@@ -84,7 +83,7 @@ class Stepper:
         return {"dense": dense, "tables": [table.state_dict() for table in self._tables]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        dense = deepcopy(state["dense"])  # The optimiser would go on using the file's mapping.
+        dense = state["dense"]
         if self._columns:
             dense = _with_first_moments(dense, self._columns.cut)
         self._optimizer.load_state_dict(dense)

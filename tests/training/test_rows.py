@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 import torch
 from hypothesis import given
@@ -20,8 +22,9 @@ def backward(table, ids):
     (table(torch.tensor(ids)) + 3).square().sum().backward()
 
 
+@pytest.mark.parametrize("free_to_ask", [("cpu",), ()], ids=["as on a CPU", "as on a GPU"])
 @given(st.lists(st.lists(st.integers(0, ROWS - 1), min_size=1, max_size=9), max_size=5))
-def test_steps_equal_sparse_adam(steps):
+def test_steps_equal_sparse_adam(free_to_ask, steps):
     ours, theirs = tables()
     optimizer = RowOptimizer(ours.weight, weight_decay=0)
     reference = torch.optim.SparseAdam(theirs.parameters(), lr=0.1)
@@ -29,7 +32,8 @@ def test_steps_equal_sparse_adam(steps):
         reference.zero_grad()
         backward(ours, ids)
         backward(theirs, ids)
-        gradient = optimizer.collect(ALONE, contributes=True)
+        with patch("recsys.training.rows._FREE_TO_ASK", free_to_ask):
+            gradient = optimizer.collect(ALONE, contributes=True)
         assert gradient.norm.item() == pytest.approx(theirs.weight.grad.to_dense().norm().item())
         optimizer.step(gradient.ids, gradient.rows, lr=0.1)
         reference.step()
