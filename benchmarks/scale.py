@@ -2,7 +2,7 @@
 
 The data is synthetic. Every process has one thread, and trains in fp32.
 
-python benchmarks/scale.py catalogue workers graph
+python benchmarks/scale.py catalogue memory workers graph
 """
 
 import argparse
@@ -62,6 +62,9 @@ def catalogue(folder: Path) -> Rows:
         for items in (40_000, 1_000_000):
             figures = bench("gng-ode", sessions(folder, items), workers, 512 * (workers or 1))
             yield {"items": items, **figures}
+
+
+def memory(folder: Path) -> Rows:
     data, run = sessions(folder, 1_000_000), folder / "run"
     for steps in (10, 20):  # The second resumes. Both validate, save and test.
         length = ("--set", f"train.max_steps={steps}", "--set", "eval.every=10")
@@ -83,7 +86,7 @@ def graph(folder: Path) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (catalogue, workers, graph)}
+    parts = {part.__name__: part for part in (catalogue, memory, workers, graph)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     names = parser.parse_args().parts

@@ -60,7 +60,6 @@ def train_run(
             loop.train()
             best_step, valid = loop.select()
             taken, seconds = loop.progress.step, loop.progress.seconds
-            del loop  # with the optimiser's state
         if not tests:
             return {"steps": taken, "valid": valid or task.metrics(task.rank(model, "valid"))}
         _save_model(model, run, writer)

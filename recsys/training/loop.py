@@ -15,6 +15,7 @@ from recsys.models.base import Model
 from recsys.training.checkpoints import Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
+from recsys.training.hardware import release_freed_memory
 from recsys.training.observers import Observer, Record, Start
 from recsys.training.resume import latest_sound
 from recsys.training.run import Run
@@ -110,6 +111,8 @@ class Loop:
         Weights that fall between two validations compete too, but leave `progress` alone: the run
         may yet be resumed, and must then go on as if it had never stopped.
         """
+        del self._stepper  # The best weights need the room of the optimiser's state.
+        release_freed_memory()
         progress = self.progress
         if not self._validates:
             return progress.step, None
