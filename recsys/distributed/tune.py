@@ -170,6 +170,7 @@ def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tu
         tune.with_parameters(_Trial, folders=folders, launch=launch),
         tune.PlacementGroupFactory([slots.resources], bundle_label_selector=labels),
     )
+    trial.__qualname__ = "Trial"  # on the dashboard
     return tune.Tuner(
         trial,
         tune_config=tune.TuneConfig(

@@ -65,7 +65,7 @@ def write_hparams(search: Search, trial: Trial) -> None:
     name, folder = tag("best", plan.metric), search.path / trial.name / TENSORBOARD
     with files.staging(search.path) as staged:
         writer = FileWriter(str(staged), filename_suffix=".hparams")
-        for summary in hparams(values | {"status": trial.status}, {name: None}):
+        for summary in hparams(values, {name: None}):
             writer.add_summary(summary)
         if trial.score is not None:
             writer.add_summary(scalar(name, trial.score), trial.steps)
