@@ -99,7 +99,11 @@ def by_owner(clicks):
     return owned
 
 
-@pytest.mark.parametrize(("path", "options", "reader", "gap"), SESSIONS, ids=lambda v: str(v)[:50])
+def _name(value):
+    return getattr(value, "__name__", str(value)[:50])
+
+
+@pytest.mark.parametrize(("path", "options", "reader", "gap"), SESSIONS, ids=_name)
 def test_sessions(tmp_path, path, options, reader, gap):
     clicks, sessions = list(reader(BENCHMARKS / path)), []
     for own in by_owner(clicks).values():
@@ -120,7 +124,7 @@ def test_sessions(tmp_path, path, options, reader, gap):
     assert sum(dataset.manifest.dropped.values()) == len(sessions) - len(expected)
 
 
-@pytest.mark.parametrize(("path", "options", "reader"), USERS, ids=lambda v: str(v)[:50])
+@pytest.mark.parametrize(("path", "options", "reader"), USERS, ids=_name)
 def test_users(tmp_path, path, options, reader):
     clicks = list(reader(BENCHMARKS / path))
     expected = {user: list(dict(own)) for user, own in by_owner(clicks).items()}
