@@ -22,15 +22,19 @@ class Relay(Observer):
         class Mailbox:
             def __init__(self) -> None:
                 self.letters: list[bytes] = []
-                self.stop = False
+                self.stop = self.given_up = False
                 self.starts = 0
 
-            def count_start(self, count: int) -> int:
-                self.starts += count
-                return self.starts - count
+            def count_start(self) -> int:
+                self.starts += 1
+                return self.starts - 1
 
-            def post(self, letter: bytes) -> bool:
+            def is_awaited(self) -> bool:
+                return not self.given_up
+
+            def post(self, letter: bytes, gives_up: bool) -> bool:
                 self.letters.append(letter)
+                self.given_up |= gives_up
                 return self.stop
 
             def collect(self, stop: bool) -> list[bytes]:
@@ -57,16 +61,15 @@ class Relay(Observer):
         ray.kill(self._mailbox)
 
     def is_awaited(self) -> bool:
-        """Ray restarts workers after any error, also once the driver has given up."""
+        """Whether neither a worker nor the driver has given up."""
         try:
-            ray.get(self._mailbox.count_start.remote(0))
+            return ray.get(self._mailbox.is_awaited.remote())
         except ray.exceptions.RayActorError:
             return False
-        return True
 
     def count_start(self) -> int:
         """Returns the number of earlier starts."""
-        return ray.get(self._mailbox.count_start.remote(1))
+        return ray.get(self._mailbox.count_start.remote())
 
     def give_up(self, error: Exception) -> None:
         """Have the driver raise an error that a restart would only repeat."""
@@ -92,5 +95,5 @@ class Relay(Observer):
 
     def _send(self, method: str, *arguments: Any) -> None:
         letter = pickle.dumps([*self._unsent, (method, arguments)])
-        self._stop = ray.get(self._mailbox.post.remote(letter))
+        self._stop = ray.get(self._mailbox.post.remote(letter, method == "give_up"))
         self._unsent, self._sent_at = [], time.time()

@@ -7,7 +7,7 @@ from contextlib import closing
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
+from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback, WorkerGroupError
 from ray.train.torch import TorchTrainer, get_device
 
 from recsys.distributed.cluster import Placement, wait_note
@@ -38,8 +38,9 @@ def launch(work: Work, observer: Observer, placement: Placement, **folders: Any)
             while not wait([outcome], timeout=INTERVAL_SECONDS).done:
                 relay.deliver(observer)
             relay.deliver(observer)
-        except SystemExit:  # The workers have ended. Ray aborts a process that leaves during `fit`.
-            wait([outcome], timeout=_SECONDS_TO_END)
+        except (Exception, SystemExit):
+            relay.close()
+            wait([outcome], timeout=_SECONDS_TO_END)  # Ray aborts a process that leaves in `fit`.
             raise
         finally:
             observer.on_end()
@@ -47,8 +48,6 @@ def launch(work: Work, observer: Observer, placement: Placement, **folders: Any)
 
 
 def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | None:
-    if not relay.is_awaited():
-        return None
     group = Group.join(get_device())
     observer = relay if group.leads else Observer()
     if group.leads and (restarts := relay.count_start()):
@@ -64,6 +63,17 @@ def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | N
         else:
             relay.on_note(f"Worker {group.rank} stopped: {error!r:.200}")
         raise  # so that Ray ends the peers, who may be waiting in a collective
+
+
+class _NoRestartInVain(UserCallback):
+    """Ray restarts workers after any error, but ends the run after a callback's."""
+
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+
+    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+        if not self._relay.is_awaited():
+            raise ChildProcessError("The run has been given up.")
 
 
 def _fit(
@@ -87,6 +97,7 @@ def _fit(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=MAX_FAILURES),
+                callbacks=[_NoRestartInVain(relay)],
             ),
         )
         result = trainer.fit().return_value
