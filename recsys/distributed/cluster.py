@@ -1,6 +1,7 @@
 """Find or start a Ray cluster, and work out which workers it can hold."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import ray
-from ray._private.state import state
 from ray._private.worker import get_dashboard_url
 
 from recsys.errors import InputError
@@ -59,8 +59,15 @@ def connected() -> Iterator[None]:
 
 
 def resources() -> Resources:
-    # Ray has no public call for what an autoscaler may add. Ray Train uses this one too.
-    return Resources(ray.cluster_resources(), state.get_max_resources_from_cluster_config() or {})
+    return Resources(ray.cluster_resources(), {kind: _limit(kind) for kind in ("CPU", "GPU")})
+
+
+def _limit(kind: str) -> int:
+    """Ray's autoscalers don't tell a driver what they may add, so the cluster's owner does."""
+    name = f"RECSYS_MAX_{kind}S"
+    if not (text := os.environ.get(name) or "0").isdecimal():
+        raise InputError(f"{name} must be a whole number, not {text!r}.")
+    return int(text)
 
 
 def dashboard() -> str | None:
@@ -79,7 +86,10 @@ def place(workers: Wanted, device: str) -> Placement:
 def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
     """Refuse a request that can never be met: Ray would wait for it without end."""
     if device == "cuda" and not cluster.most("GPU"):
-        raise InputError("--device cuda needs a GPU, and the Ray cluster has none.")
+        raise InputError(
+            "--device cuda needs a GPU, and the Ray cluster has none. If it autoscales, set "
+            "RECSYS_MAX_GPUS."
+        )
     kind = "GPU" if device != "cpu" and cluster.most("GPU") else "CPU"
     if workers == "auto":
         count = max(1, int(cluster.present.get(kind, 0)))
@@ -88,7 +98,8 @@ def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
     if workers[0] > cluster.most(kind):
         raise InputError(
             f"{workers[0]} workers need a {kind} each, and the Ray cluster can have at most "
-            f"{cluster.most(kind)}. Lower --workers, or add nodes."
+            f"{cluster.most(kind)}. Lower --workers, add nodes or, if it autoscales, set "
+            f"RECSYS_MAX_{kind}S."
         )
     return Placement(*workers, kind)
 
