@@ -70,7 +70,7 @@ def train(
         device: "auto", "cpu" or "cuda".
         progress: Show progress on stderr.
     """
-    dataset, resolved = _resolve(model, data, log_options, preset, _given(config, settings))
+    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
 
     from recsys.training.job import claim_run, train_run
     from recsys.training.run import Run, default_path
@@ -216,7 +216,7 @@ def bench(
     profile: bool,
 ) -> dict[str, Any]:
     """`recsys bench`. It is not part of the Python API."""
-    dataset, resolved = _resolve(model, data, log_options, preset, _given(config, settings))
+    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
 
     from recsys.training.bench import measure, measure_reference
 
@@ -238,9 +238,9 @@ def _resolve(
     data: Any,
     log_options: Mapping[str, Any] | None,
     preset: str | None,
-    given: Mapping[str, Any],
+    *sources: PathLike | Mapping[str, Any] | None,
 ) -> "tuple[Dataset, Settings]":
-    tasks = registry.tasks_of(model)
+    tasks, given = registry.tasks_of(model), _given(*sources)
 
     from recsys.data.sources import find_dataset
 

@@ -1,5 +1,6 @@
 """Writes that are whole or absent, and reads that name a damaged file, here or in a store."""
 
+import hashlib
 import json
 import os
 import re
@@ -47,6 +48,12 @@ def runs_folder() -> Place:
     return place(os.environ.get("RECSYS_RUNS") or _RUNS)
 
 
+def default_folder(name: str, identity: object) -> Place:
+    """Under the runs folder, and the same for the same `identity`, which JSON must take."""
+    fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+    return runs_folder() / f"{name}-{fingerprint[:10]}"
+
+
 def local_runs_folder() -> Path:
     return folder if isinstance(folder := runs_folder(), Path) else Path(_RUNS).expanduser()
 
@@ -63,6 +70,11 @@ def is_partial(path: Place) -> bool:
 
 def is_scratch(path: Place) -> bool:
     return path.name in (LOCK, WRITER) or is_partial(path)
+
+
+def is_vacant(path: Place) -> bool:
+    """Whether nothing would be lost if `path` became a new folder."""
+    return not path.is_file() and all(map(is_scratch, children(path)))
 
 
 def children(folder: Place) -> list[Place]:

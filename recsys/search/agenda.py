@@ -79,15 +79,18 @@ class Trials(Agenda):
         elif report.score is not None:
             self._note_validation(trial, report.score)
 
-        goes_on = trial.status == "unfinished" and not (trial.number and self._is_late())
-        if not goes_on:
-            del self.running[trial.name]
-            reports.write_hparams(self._search, trial)
-        if not goes_on or report.score is not None or now - self._saved > _SECONDS_BETWEEN_SAVES:
+        if trial.status != "unfinished" or (trial.number and self._is_late()):
+            self._end(trial)
+            return False
+        if report.score is not None or now - self._saved > _SECONDS_BETWEEN_SAVES:
             self._save()
-        if not goes_on:
-            _log.info("%s", describe(reports.row(self._search, trial), self._record.plan.metric))
-        return goes_on
+        return True
+
+    def _end(self, trial: Trial) -> None:
+        del self.running[trial.name]
+        reports.write_hparams(self._search, trial)
+        self._save()
+        _log.info("%s", describe(reports.row(self._search, trial), self._record.plan.metric))
 
     def _note_validation(self, trial: Trial, score: float) -> None:
         epochs = trial.steps / self._steps_per_epoch[trial.name]

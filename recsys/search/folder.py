@@ -1,7 +1,5 @@
 """The search folder: the only record of a search. `docs/tuning.md` describes the format."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -33,9 +31,7 @@ class Plan(BaseModel):
         return self.settings["eval.metric"]
 
     def default_path(self) -> Place:
-        identity = json.dumps(self.model_dump(), sort_keys=True).encode()
-        fingerprint = hashlib.sha256(identity).hexdigest()[:10]
-        return files.runs_folder() / f"{self.model}-search-{fingerprint}"
+        return files.default_folder(f"{self.model}-search", self.model_dump())
 
     def facts(self) -> dict[str, Any]:
         values = self.model_dump()
@@ -73,7 +69,7 @@ class Search:
     def at(cls, path: Place, plan: Plan) -> "Search":
         """This very search as far as it has come, or a new one. Refuses any other content."""
         if not (path / SEARCH).exists():
-            if path.is_file() or not all(map(files.is_scratch, files.children(path))):
+            if not files.is_vacant(path):
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
             return cls(path, Record(plan=plan))
         with files.reading(path / SEARCH):

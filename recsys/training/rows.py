@@ -45,7 +45,7 @@ class RowOptimizer:
         ids, rows = grad._indices()[0, own], grad._values()[own]
         if ids.device.type not in _FREE_TO_ASK:
             ids, rows = group.join_rows(ids, rows)
-            return self._with_duplicates(ids, rows / group.size)
+            return self._with_duplicates(ids, rows / group.size if group.size > 1 else rows)
         ids, rows = _distinct(ids, rows)
         if group.size > 1:
             ids, rows = _distinct(*group.join_rows(ids, rows.div_(group.size)))

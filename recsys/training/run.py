@@ -1,7 +1,5 @@
 """The run folder: the only record of a run. `docs/training.md` describes the format."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
@@ -41,9 +39,7 @@ _log = logging.getLogger(__name__)
 def default_path(settings: Settings, dataset: Dataset) -> Place:
     """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
     values = settings.values() | {"train.max_steps": None, "train.accumulate": 1}
-    identity = json.dumps([values, dataset.manifest.content_hash], sort_keys=True)
-    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:10]
-    return files.runs_folder() / f"{settings.name}-{fingerprint}"
+    return files.default_folder(settings.name, [values, dataset.manifest.content_hash])
 
 
 class DataFacts(BaseModel):
@@ -101,7 +97,7 @@ class Run:
     def finished_result(self) -> dict[str, Any] | None:
         """The result, if the folder holds this very run, finished. Refuses any other content."""
         if not (self.path / _CONFIG).exists():
-            if self.path.is_file() or not all(map(files.is_scratch, files.children(self.path))):
+            if not files.is_vacant(self.path):
                 raise InputError(f"{self.path} exists and is not a run. Choose another --out.")
             return None
         stored = Run.open(self.path)
