@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO := runs/demo
 
-.PHONY: install demo test chaos lint format cluster cluster-stop
+.PHONY: install demo test slow chaos lint format alerts cluster cluster-stop
 
 install: $(INSTALLED)
 
@@ -22,6 +22,9 @@ demo: install
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
+slow: install
+	$(BIN)/pytest -m slow
+
 chaos: install
 	@command -v minio >/dev/null || { echo "make chaos needs minio on the path."; exit 1; }
 	$(BIN)/pytest -m chaos
@@ -35,6 +38,12 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# A PrometheusRule can't include a rule file, so it holds a copy.
+alerts:
+	{ printf '%s\n' '# `make alerts` writes this from cluster/monitoring/alerts.yml.' \
+		'apiVersion: monitoring.coreos.com/v1' 'kind: PrometheusRule' 'metadata:' '  name: recsys' 'spec:'; \
+		sed '/^ *#/d; s/^./  &/' cluster/monitoring/alerts.yml; } > k8s/components/monitoring/alerts.yaml
 
 cluster: install
 	@$(BIN)/python cluster/local.py start

@@ -53,6 +53,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     workers: Workers = None,
     device: str = "auto",
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
     progress: bool = True,
 ) -> dict[str, Any]:
     """Train a model and score it. The same call again resumes, or returns the finished result.
@@ -68,10 +70,13 @@ def train(
         workers: Train on this many Ray workers, on as many as there are within a range like "2:8",
             or with "auto" on one for each of the cluster's GPUs. By default, in this process.
         device: "auto", "cpu" or "cuda".
+        metrics_port: Serve Prometheus metrics on this port, those of all workers included.
+        metrics_host: The address that they are served on.
         progress: Show progress on stderr.
     """
     dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
 
+    from recsys.monitoring.exporter import Exporter
     from recsys.training.job import claim_run, train_run
     from recsys.training.run import Run, default_path
 
@@ -80,8 +85,12 @@ def train(
     if result := run.finished_result():
         _log.info("This run has already finished.")
         return result
-    observer = _observer(resolved, progress=progress)
-    with _launcher(workers, device, observer, lasting=path) as launch, files.writing_to(path):
+    with (
+        (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
+        exporter.watching() as vitals,
+        _launcher(workers, device, _observer(resolved, vitals, progress=progress), path) as launch,
+        files.writing_to(path),
+    ):
         if result := run.finished_result():  # Another process may have written it meanwhile.
             return result
         token = claim_run(run, dataset)
@@ -108,6 +117,8 @@ def tune(
     device: str = "auto",
     per_gpu: int = 4,
     concurrency: int | None = None,
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
     progress: bool = True,
 ) -> dict[str, Any]:
     """Search for settings on Ray, and test the best. The same call again resumes.
@@ -126,7 +137,9 @@ def tune(
         per_gpu: How many trials of one process share a GPU.
         concurrency: How many trials run at a time. By default, as many as the cluster holds.
     """
+    from recsys.monitoring.exporter import Exporter
     from recsys.search.folder import Search
+    from recsys.search.monitored import monitored
     from recsys.search.options import SearchOptions
     from recsys.search.space import split_space, usual_space
     from recsys.search.tune import make_plan, run_search
@@ -152,7 +165,12 @@ def tune(
     from recsys.distributed.tune import Tuning
 
     check_lasting(path)
-    with files.writing_to(path), Tuning(found := Search.at(path, plan), dataset, options) as runner:
+    with (
+        (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
+        files.writing_to(path),
+        Tuning(found := Search.at(path, plan), dataset, options) as tuning,
+    ):
+        runner = monitored(tuning, exporter)
         return run_search(found, dataset, resolve, runner, options, progress=progress)
 
 
@@ -292,9 +310,9 @@ def _launcher(
         yield partial(train.launch, observer=observer, placement=cluster.place(wanted, device))
 
 
-def _observer(settings: "Settings", *, progress: bool) -> "Observer":
+def _observer(settings: "Settings", *others: "Observer", progress: bool) -> "Observer":
     from recsys.training.interrupt import Interrupt
     from recsys.training.observers import Observers
     from recsys.training.progress_bar import ProgressBar
 
-    return Observers(Interrupt(), *[ProgressBar(settings.eval.metric)] if progress else [])
+    return Observers(Interrupt(), *others, *[ProgressBar(settings.eval.metric)] if progress else [])

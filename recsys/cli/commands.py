@@ -56,6 +56,8 @@ def train(
     settings: options.Set = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
+    metrics_port: options.MetricsPort = None,
+    metrics_host: options.MetricsHost = "127.0.0.1",
     json: options.Json = False,
     **log_options: Any,
 ) -> None:
@@ -71,6 +73,8 @@ def train(
             settings=options.parse_settings(settings),
             workers=workers,
             device=device,
+            metrics_port=metrics_port,
+            metrics_host=metrics_host,
         )
     show.result(result, show.training, as_json=json)
 
@@ -110,6 +114,8 @@ def tune(
     concurrency: Annotated[
         int | None, Option(metavar="N", help="Trials at a time. By default, all that fit.")
     ] = None,
+    metrics_port: options.MetricsPort = None,
+    metrics_host: options.MetricsHost = "127.0.0.1",
     json: options.Json = False,
     **log_options: Any,
 ) -> None:
@@ -133,6 +139,8 @@ def tune(
             device=device,
             per_gpu=per_gpu,
             concurrency=concurrency,
+            metrics_port=metrics_port,
+            metrics_host=metrics_host,
         )
     show.result(result, show.search, as_json=json)
 

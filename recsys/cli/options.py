@@ -30,6 +30,12 @@ Workers = Annotated[
     ),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="`auto` takes a GPU if there is one.")]
+MetricsPort = Annotated[
+    int | None, Option(metavar="PORT", help="Serve Prometheus metrics, those of all workers too.")
+]
+MetricsHost = Annotated[
+    str, Option(metavar="ADDRESS", help="Where to serve them. 0.0.0.0 is every interface.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 
 Command = Callable[..., None]

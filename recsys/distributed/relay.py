@@ -8,6 +8,7 @@ import ray
 
 from recsys.distributed.driver_disk import on_this_node
 from recsys.training.observers import Observer, Record, Start
+from recsys.training.usage import Usage
 
 Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments
 
@@ -43,6 +44,7 @@ class Relay(Observer):
 
         self._mailbox: Any = ray.remote(num_cpus=0, label_selector=on_this_node())(Mailbox).remote()
         self._unsent: list[Event] = []
+        self._usage: list[Event] = []
         self._sent_at = 0.0
         self._stop = False
 
@@ -78,11 +80,20 @@ class Relay(Observer):
     def on_start(self, start: Start) -> None:
         self._send("on_start", start)
 
+    def on_restart(self) -> None:
+        self._send("on_restart")
+
     def on_step(self, record: Record) -> None:
         if time.time() - self._sent_at < INTERVAL_SECONDS:
             self._unsent.append(("on_step", (record,)))
         else:
             self._send("on_step", record)
+
+    def on_usage(self, workers: list[Usage]) -> None:
+        self._usage = [("on_usage", (workers,))]  # Only the latest is sent.
+
+    def on_checkpoint(self) -> None:
+        self._unsent.append(("on_checkpoint", ()))
 
     def on_end(self) -> None:
         self._send("on_end")
@@ -94,6 +105,6 @@ class Relay(Observer):
         return self._stop
 
     def _send(self, method: str, *arguments: Any) -> None:
-        letter = pickle.dumps([*self._unsent, (method, arguments)])
+        letter = pickle.dumps([*self._unsent, *self._usage, (method, arguments)])
         self._stop = ray.get(self._mailbox.post.remote(letter, method == "give_up"))
-        self._unsent, self._sent_at = [], time.time()
+        self._unsent, self._usage, self._sent_at = [], [], time.time()

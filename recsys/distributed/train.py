@@ -50,8 +50,8 @@ def launch(work: Work, observer: Observer, placement: Placement, **folders: Any)
 def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | None:
     group = Group.join(get_device())
     observer = relay if group.leads else Observer()
-    if group.leads and (restarts := relay.count_start()):
-        observer.on_note(f"The workers have been restarted ({restarts}).")
+    if group.leads and relay.count_start():
+        observer.on_restart()
     try:
         return work(group, Observers(observer, DrainNotice(observer)), **folders.here())
     except KeyboardInterrupt:
@@ -97,7 +97,7 @@ def _fit(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=MAX_FAILURES),
-                callbacks=[_NoRestartInVain(relay)],
+                callbacks=[_NoRestartInVain(relay)],  # type: ignore[list-item]
             ),
         )
         result = trainer.fit().return_value

@@ -94,6 +94,10 @@ class Model(nn.Module):
         """Named terms that add up to the loss, each a mean over the examples."""
         raise NotImplementedError
 
+    def solver_evaluations(self) -> int:
+        """How often the model has evaluated its ODE's function so far, if it has one."""
+        return 0
+
     def before_scoring(self) -> None:
         """Work out what all batches share. Every worker calls this, even one with no batch."""
 

@@ -68,7 +68,7 @@ class Trials(Agenda):
         task = self._task(trial.settings)
         self.running[trial.name], self._steps_per_epoch[trial.name] = trial, task.steps_per_epoch
         self._save()
-        return Attempt(trial.name, task.settings)
+        return Attempt(trial.name, trial.number, task.settings)
 
     def hear(self, attempt: Attempt, report: Report) -> bool:
         trial, now = self.running[attempt.name], time.monotonic()

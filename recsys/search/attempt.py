@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -11,9 +11,10 @@ from recsys import files
 from recsys.data.dataset import Dataset
 from recsys.errors import DivergedError, InputError
 from recsys.files import Place
+from recsys.monitoring.vitals import Vitals
 from recsys.search.folder import Status
 from recsys.training.job import claim_run, train_run
-from recsys.training.observers import Observer, Record, Start
+from recsys.training.observers import Observer, Observers, Record
 from recsys.training.run import Run
 from recsys.training.settings import Settings
 
@@ -26,6 +27,7 @@ _SECONDS_BETWEEN_REPORTS = 1
 @dataclass(frozen=True)
 class Attempt:
     name: str  # of its folder, within the search's
+    trial: int
     settings: Settings
     tests: bool = False  # Only then is the test split read.
 
@@ -36,6 +38,7 @@ class Report:
     score: float | None = None  # of a validation or, at the end, of the best
     status: Status = "unfinished"
     error: str | None = None
+    vitals: Vitals | None = None
 
 
 class Attempting(Observer):
@@ -45,7 +48,7 @@ class Attempting(Observer):
         self._metric = attempt.settings.eval.metric
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._heard = threading.Semaphore(0)
-        self._steps, self._awaited, self._stops = 0, False, False
+        self._vitals, self._awaited, self._stops = Vitals(), False, False
         run = Run.of(within / attempt.name, attempt.settings, dataset)
         arguments = (run, dataset, launch, attempt.tests)
         self._thread = threading.Thread(target=self._train, args=arguments, daemon=True)
@@ -61,7 +64,8 @@ class Attempting(Observer):
             report, self._awaited = Report(self._steps), False
         if not isinstance(report, Report | OSError):
             raise report
-        return report
+        vitals = replace(self._vitals)
+        return replace(report, vitals=vitals) if isinstance(report, Report) else report
 
     def stop(self) -> None:
         """Returns once the run has saved a checkpoint and its workers have ended."""
@@ -69,11 +73,7 @@ class Attempting(Observer):
         self._heard.release()
         self._thread.join()
 
-    def on_start(self, start: Start) -> None:
-        self._steps = start.step
-
     def on_step(self, record: Record) -> None:
-        self._steps = record.step
         if record.valid is not None and not self._stops:
             self._reports.put(Report(record.step, record.valid[self._metric]))
             self._heard.acquire()
@@ -81,12 +81,17 @@ class Attempting(Observer):
     def wants_stop(self) -> bool:
         return self._stops
 
+    @property
+    def _steps(self) -> int:
+        return self._vitals.step or 0
+
     def _train(self, run: Run, dataset: Dataset, launch: Launch, tests: bool) -> None:
+        observer = Observers(self._vitals, self)
         try:
             with files.writing_to(run.path):
                 run.finished_result()  # Refuses another run's folder.
                 work = partial(train_run, token=claim_run(run, dataset), tests=tests)
-                result = launch(work, observer=self, run=run, dataset=dataset)
+                result = launch(work, observer=observer, run=run, dataset=dataset)
             self._reports.put(Report(result["steps"], result["valid"][self._metric], "finished"))
         except KeyboardInterrupt:  # how a loop answers `stop`
             pass

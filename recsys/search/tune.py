@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -106,10 +107,12 @@ def _test(
     if winner.status != "finished":  # It won as far as it came.
         saved = Run.of(search.path / winner.name, settings, dataset).checkpoints.steps()
         settings = settings.updated({"train.max_steps": max([winner.steps, *saved])})
-    attempts = [Attempt(winner.name, settings, tests=True)]
+    attempts = [Attempt(winner.name, winner.number, settings, tests=True)]
     for seed in range(settings.train.seed + 1, settings.train.seed + seeds):
         name = f"repeats/{winner.number:03}-seed-{seed}"
-        attempts.append(Attempt(name, settings.updated({"train.seed": seed}), tests=True))
+        attempts.append(
+            replace(attempts[0], name=name, settings=settings.updated({"train.seed": seed}))
+        )
 
     def result(attempt: Attempt) -> dict[str, Any] | None:
         return Run.of(search.path / attempt.name, attempt.settings, dataset).finished_result()

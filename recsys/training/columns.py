@@ -63,7 +63,8 @@ class Columns:
         for rows, target in zip(own.split(_ROWS), whole.split(_ROWS), strict=True):
             padded = F.pad(rows, (0, widest - rows.shape[1])).contiguous()
             received = [torch.empty_like(padded) for _ in range(self.group.size)]
-            dist.all_gather(received, padded)
+            with self.group.watch.exchanging():
+                dist.all_gather(received, padded)
             for part, place in zip(received, target.tensor_split(len(received), 1), strict=True):
                 place.copy_(part[:, : place.shape[1]])
         return whole
@@ -71,7 +72,9 @@ class Columns:
     def sum_gradients(self, table: Tensor, others: list[Tensor]) -> Tensor:
         """Add up the workers' parts of `others` in place. Returns the whole gradient's norm."""
         square = torch.linalg.vector_norm(table).square().view(1)
-        dist.all_reduce(sums := torch.cat([square, *(each.flatten() for each in others)]))
+        sums = torch.cat([square, *(each.flatten() for each in others)])
+        with self.group.watch.exchanging():
+            dist.all_reduce(sums)
         for each, total in zip(others, sums[1:].split([e.numel() for e in others]), strict=True):
             each.copy_(total.view_as(each))
         return (sums[0] + sums[1:].square().sum()).sqrt()

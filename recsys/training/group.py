@@ -1,12 +1,15 @@
 """The workers of a run. One process alone is a group of one that never communicates."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from recsys.training.stopwatch import Stopwatch
 
 T = TypeVar("T")
 
@@ -17,6 +20,7 @@ class Group:
     rank: int = 0
     size: int = 1
     host: dist.ProcessGroup | None = None  # gloo, so that values on the host never wait for a GPU
+    watch: Stopwatch = field(default_factory=Stopwatch)
 
     @classmethod
     def join(cls, device: torch.device) -> "Group":
@@ -48,8 +52,17 @@ class Group:
     def total(self, values: Tensor) -> Tensor:
         """Sum a tensor on the host over the workers, in place."""
         if self.distributed:
-            dist.all_reduce(values, group=self.host)
+            with self.watch.exchanging():
+                dist.all_reduce(values, group=self.host)
         return values
+
+    def total_rows(self, *tables: Sequence[Sequence[float]]) -> list[Sequence[Sequence[float]]]:
+        """Sum tables of numbers over the workers, all in one call."""
+        if not self.distributed:
+            return list(tables)
+        own = [value for table in tables for row in table for value in row]
+        sums = iter(self.total(torch.tensor(own, dtype=torch.float64)).tolist())
+        return [[list(islice(sums, len(row))) for row in table] for table in tables]
 
     def join_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Every worker's `ids`, `[n]`, and fp32 `rows`, `[n, dim]`. One call carries both."""
@@ -62,7 +75,8 @@ class Group:
         packed[: len(ids), 0] = ids.int().view(torch.float32)
         packed[: len(ids), 1:] = rows
         received = [torch.empty_like(packed) for _ in sizes]
-        dist.all_gather(received, packed)
+        with self.watch.exchanging():
+            dist.all_gather(received, packed)
         joined = torch.cat([part[:size] for part, size in zip(received, sizes, strict=True)])
         return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
 

@@ -22,6 +22,7 @@ from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
 from recsys.training.step import Stepper, StepResult
 from recsys.training.tasks import Batch, Task
+from recsys.training.usage import Meter, Usage
 from recsys.training.writer import Writer
 
 # Reading a loss makes the host wait for a GPU, so there the losses are read in groups.
@@ -47,6 +48,7 @@ class Loop:
         self._run, self._task, self._model, self._observer = run, task, model, observer
         self._group, self._train, self._eval = task.group, run.settings.train, run.settings.eval
         self._stepper = Stepper(model, self._train, task.group)
+        self._watch, self._meter = task.group.watch, Meter(task.group)
         self._validates = task.dataset.has("valid")
         self._last_step = task.last_step
 
@@ -57,17 +59,19 @@ class Loop:
             self._stepper.load_state_dict(checkpoint.optimizer)
         if writer:
             run.checkpoints.discard_after(writer, self.progress.step)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._is_saving = time.monotonic(), False
 
     def train(self) -> None:
         """Train from the latest checkpoint to the end."""
         step, where = self.progress.step, self._group.describe()
         try:
             self._observer.on_start(Start(step, self._last_step, where, self._stepper.precision))
-            with closing(feed(self._task, self._model.train(), step)) as batches:
+            batches = feed(self._task, self._model.train(), step)
+            with closing(batches), self._watch.running(self._group.device):
                 stopped = self._take_steps(batches)
             if self._writer:
                 self._writer.wait()
+                self._report_checkpoint()
             if self._group.gather(stopped)[0]:  # Nobody goes on before the last upload has ended.
                 raise KeyboardInterrupt
         finally:
@@ -101,6 +105,7 @@ class Loop:
             if saves:
                 progress.seconds = time.monotonic() - began
                 self._save()
+            self._report_checkpoint()
             if stops:
                 return True
         return False
@@ -127,7 +132,9 @@ class Loop:
         return self.progress.step >= self._last_step or self.progress.stale >= self._train.patience
 
     def _step(self, batches: Iterator[Batch]) -> _Taken:
+        self._watch.begin("data")
         began, batch, done = time.perf_counter(), next(batches), self.progress.step
+        self._watch.begin("compute")
         lr = learning_rate(self._train, done, self._task.steps_per_epoch)
         try:
             result = self._stepper(batch, done, lr)
@@ -146,10 +153,12 @@ class Loop:
         )
         late = time.monotonic() - self._saved_at >= self._train.checkpoint_seconds
         wishes = [late or self._observer.wants_checkpoint(), self._observer.wants_stop()]
-        own = torch.cat([figures.cpu().double(), torch.tensor([wishes] * len(unread))], dim=1)
-        totals = self._group.total(own).tolist()
+        totals, [(saves, stops)], usage = self._group.total_rows(
+            figures.tolist(), [wishes], self._meter.rows(self._stepper.solver_evaluations)
+        )
+        self._observer.on_usage([Usage.of(row) for row in usage])
         records, seconds = [], (time.perf_counter() - unread[0].began) / len(unread)
-        for (step, lr, batch, result, _), (*terms, norms, _, _) in zip(unread, totals, strict=True):
+        for (step, lr, batch, result, _), (*terms, norms) in zip(unread, totals, strict=True):
             loss, norm = sum(terms), norms / self._group.size
             if not math.isfinite(loss + norm):
                 cause = f"The loss is {loss:g} and its gradient's norm {norm:g}: not finite."
@@ -157,7 +166,7 @@ class Loop:
             epoch = 1 + (step - 1) // self._task.steps_per_epoch
             named = dict(zip(result.terms, terms, strict=True))
             records.append(Record(step, epoch, batch.global_size, loss, named, lr, norm, seconds))
-        return records, totals[0][-2] > 0, totals[0][-1] > 0
+        return records, saves > 0, stops > 0
 
     def _check_weights(self, last: _Taken) -> None:
         """A finite gradient can still overflow the weights, and those must never be saved."""
@@ -167,6 +176,7 @@ class Loop:
             raise diverged(self._run, self._group.rank, last.step, last.batch, cause)
 
     def _validate(self) -> Metrics:
+        self._watch.begin("validation")
         progress, metrics = self.progress, self._measure()
         progress.validated_step = progress.step
         if self._is_best(metrics):
@@ -185,7 +195,9 @@ class Loop:
         return best is None or metrics[name] > best[name]
 
     def _save(self) -> None:
+        self._watch.begin("checkpoint")
         self._observer.before_checkpoint()
+        self._report_checkpoint()
         states = self._model.state_dict, self._stepper.state_dict
         if self._writer:
             keep = self._train.keep_checkpoints
@@ -193,4 +205,10 @@ class Loop:
         else:
             for state in states:  # The leader may need this worker's columns.
                 state()
-        self._saved_at = time.monotonic()
+        self._saved_at, self._is_saving = time.monotonic(), True
+
+    def _report_checkpoint(self) -> None:
+        """To a store, it uploads while later steps are taken."""
+        if self._is_saving and self._writer and self._writer.has_written():
+            self._is_saving = False
+            self._observer.on_checkpoint()

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from recsys.evaluation.metrics import Metrics
+from recsys.training.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,18 @@ class Record:
 class Observer:
     def on_start(self, start: Start) -> None: ...
 
+    def on_restart(self) -> None:
+        """Lost workers have been replaced. `on_start` follows, once they have loaded."""
+
     def on_step(self, record: Record) -> None: ...
+
+    def on_usage(self, workers: list[Usage]) -> None: ...
 
     def before_checkpoint(self) -> None:
         """Make durable all that has been observed: a resumed run won't report it again."""
+
+    def on_checkpoint(self) -> None:
+        """A checkpoint is whole in the run's folder."""
 
     def on_end(self) -> None:
         """Follows `on_start`, however the loop ends."""
@@ -67,6 +76,18 @@ class Observers(Observer):
     def on_step(self, record: Record) -> None:
         for observer in self._observers:
             observer.on_step(record)
+
+    def on_restart(self) -> None:
+        for observer in self._observers:
+            observer.on_restart()
+
+    def on_usage(self, workers: list[Usage]) -> None:
+        for observer in self._observers:
+            observer.on_usage(workers)
+
+    def on_checkpoint(self) -> None:
+        for observer in self._observers:
+            observer.on_checkpoint()
 
     def before_checkpoint(self) -> None:
         for observer in self._observers:

@@ -14,7 +14,7 @@ class ProgressBar(Observer):
     """A live bar on a terminal. A log gets a line now and then instead."""
 
     def __init__(self, metric: str) -> None:
-        self._metric = metric
+        self._metric, self._restarts = metric, 0
         self._console = Console(stderr=True, highlight=False, markup=False)
         self._bar = Progress(
             TextColumn("{task.description}"),
@@ -35,6 +35,10 @@ class ProgressBar(Observer):
             self._bar.remove_task(earlier)
         self._task = self._bar.add_task("", total=start.last_step, completed=start.step, rates="")
         self._bar.start()
+
+    def on_restart(self) -> None:
+        self._restarts += 1
+        self.on_note(f"The workers have been restarted ({self._restarts}).")
 
     def on_step(self, record: Record) -> None:
         self._examples += record.examples

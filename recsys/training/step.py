@@ -15,6 +15,7 @@ from recsys.training.columns import Columns
 from recsys.training.group import Group
 from recsys.training.rows import RowOptimizer
 from recsys.training.settings import TrainConfig
+from recsys.training.stopwatch import Stopwatch
 from recsys.training.tasks import Batch
 
 
@@ -27,7 +28,8 @@ class StepResult(NamedTuple):
 
 class Stepper:
     def __init__(self, model: Model, config: TrainConfig, group: Group) -> None:
-        self._config, self._group = config, group
+        self._model, self._config, self._group = model, config, group
+        self.solver_evaluations = 0
         self.precision = hardware.choose_precision(config.precision, group.device)
         hardware.keep_freed_memory(group.device)
 
@@ -45,17 +47,22 @@ class Stepper:
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
         self._no_exchange: Callable[[], AbstractContextManager[Any]] = nullcontext
         self._columns = Columns.of(model)  # of the first parameter
+        self._countdown = _Countdown(len(tables) + len(dense), group.watch)
         if group.distributed and dense and not self._columns:
             # Small buckets let the exchange start while the backward pass still runs.
             self._loss = shared = DistributedDataParallel(
                 _Loss(model, self._dense), gradient_as_bucket_view=True, bucket_cap_mb=1
             )
             self._no_exchange = shared.no_sync
+            for parameter in model.parameters():
+                parameter.register_post_accumulate_grad_hook(self._countdown)
 
     def __call__(self, batch: Batch, step: int, lr: float) -> StepResult:
         group = self._group
         self._seed_dropout(step)
+        before = self._model.solver_evaluations()
         terms = self._backward(batch)
+        self.solver_evaluations += self._model.solver_evaluations() - before
         touched = [table.collect(group, contributes=any(batch.sizes)) for table in self._tables]
         dense = [p.grad for p in self._dense if p.grad is not None]
         if self._columns:
@@ -101,7 +108,8 @@ class Stepper:
                 with torch.autocast(device, torch.bfloat16, enabled=self.precision == "bf16"):
                     means = self._loss(inputs)
                 parts = torch.stack(list(means.values())) * (size / batch.global_size)
-                (parts.sum() * boost).backward()
+                with self._countdown:
+                    (parts.sum() * boost).backward()
             for name, part in zip(means, parts.detach() / copies, strict=True):
                 terms[name] = terms[name] + part if name in terms else part
         return terms
@@ -122,6 +130,26 @@ def _with_first_moments(
         key: change(value) if value.dim() else value for key, value in state["state"][0].items()
     }
     return state | {"state": state["state"] | {0: first}}
+
+
+class _Countdown:
+    """Once the last gradient is there, the rest of a backward pass is the wait for DDP."""
+
+    def __init__(self, gradients: int, watch: Stopwatch) -> None:
+        self._gradients = self._left = gradients
+        self._watch = watch
+
+    def __enter__(self) -> None:
+        self._left = self._gradients
+
+    def __call__(self, _: Tensor) -> None:
+        self._left -= 1
+        if not self._left:
+            self._watch.begin("exchange")
+
+    def __exit__(self, *_: object) -> None:
+        if not self._left:
+            self._watch.begin("compute")
 
 
 class _Loss(nn.Module):

@@ -68,6 +68,10 @@ class Writer(Observer):
         """Raises whatever has failed in the background."""
         self._last.result()
 
+    def has_written(self) -> bool:
+        """Whether every change so far has succeeded."""
+        return self._last.done() and not self._last.exception()
+
     def then(self, action: Callable[[], None]) -> None:
         """Change the run after all earlier changes have succeeded: if remote, in the background."""
         earlier = self._last

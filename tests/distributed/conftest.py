@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -34,6 +34,7 @@ class Machine:
     """Runs commands as a user with a home, a Ray token and Ray's files of their own."""
 
     home: Path
+    extra: dict[str, str] = field(default_factory=dict)
 
     @property
     def environment(self):
@@ -48,6 +49,7 @@ class Machine:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, keeps Ray on loopback.
             "RECSYS_RUNS": str(self.home / "runs"),
+            **self.extra,
         }
 
     def start(self, *command):

@@ -102,13 +102,3 @@ def test_ray_data_writes_the_lists_that_one_process_does(machine, trained, tmp_p
     ours, theirs = (pq.read_table(each["output"]) for each in (result, alone))
     assert ours.drop_columns("score") == theirs.drop_columns("score")
     assert ours["score"].to_numpy() == pytest.approx(theirs["score"].to_numpy(), abs=1e-5)
-
-
-def test_a_killed_worker_is_replaced_and_the_run_is_the_same(watched, cluster):
-    with watched.running():
-        watched.wait_for_checkpoint()
-        [worker] = [p for p in cluster.node.family() if "RayTrainWorker" in "".join(p.cmdline())]
-        worker.kill()
-
-    assert "The workers have been restarted (1)" in watched.errors
-    watched.assert_undisturbed()

@@ -8,6 +8,7 @@ import time
 import pytest
 
 import recsys
+from tests.monitoring.scraper import samples, scraping
 from tests.support import SMALL, history, set_options
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
@@ -58,11 +59,15 @@ def test_a_search_survives_kills_and_repeats_no_ended_trial(machine, cluster, da
     deadline = time.monotonic() + 300
     errors = start(lambda process: process.kill(), -signal.SIGKILL)[1]
     errors += start(lambda process: process.send_signal(signal.SIGINT), 130)[1]
-    out, last = start(kill_a_trial, 0)
+    with scraping(every=0.5) as (port, texts):
+        command += ("--metrics-port", port)
+        out, last = start(kill_a_trial, 0)
     result, errors = json.loads(out), errors + last
 
     assert "2 at a time, each on one CPU" in errors and "Ray dashboard: http://127.0.0.1" in errors
     assert "Traceback" not in errors
+    losses = [sample for text in set(texts) for sample in samples(text, "recsys_loss")]
+    assert {sample.labels["slot"] for sample in losses} == {"0", "1"}
     assert statuses(result) == ["finished", "diverged", *["finished"] * 6]
     assert [errors.count(f"Trial {number} ") for number in range(8)] == [1] * 8
     for trial in result["trials"][:-1]:

@@ -45,8 +45,9 @@ class Watched:
         return Checkpoints(files.place(self.run) / "checkpoints")
 
     @contextmanager
-    def running(self, settings=LONG, workers=2, status=0):
-        with self.machine.start(*training(self.data, self.run, settings, workers)) as self.driver:
+    def running(self, settings=LONG, workers=2, status=0, options=()):
+        command = training(self.data, self.run, settings, workers)
+        with self.machine.start(*command, *options) as self.driver:
             try:
                 yield
                 out, self.errors = self.driver.communicate(timeout=600)

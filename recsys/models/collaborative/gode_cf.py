@@ -74,6 +74,7 @@ class GodeCf(RankingModel):
         self.uses_last_hop = self.free_columns(config) > 0
         self._coefficients = self._solve_for_coefficients() if self.uses_last_hop else []
         self._literal = TorchSparse(self.graph)
+        self._evaluations = 0
 
     @classmethod
     def free_columns(cls, config: GodeCfConfig) -> int:
@@ -85,13 +86,14 @@ class GodeCf(RankingModel):
         if self.uses_last_hop:
             weight = self._weight(initial)
             terms = {k * config.layers: c * weight**k for k, c in enumerate(self._coefficients)}
+            self._evaluations += len(terms) - 1
             return graph.polynomial(initial, terms)
 
         tuned = config.backend == "tuned"
         matrix = graph if tuned else self._literal.matrix(initial.device, graph.values)
 
         def slope(state: Tensor) -> Tensor:
-            smoothed = state
+            smoothed, self._evaluations = state, self._evaluations + 1
             for _ in range(config.layers):
                 with in_fp32(state):
                     smoothed = matrix @ smoothed
@@ -99,6 +101,10 @@ class GodeCf(RankingModel):
 
         final = self._solve(slope, initial)
         return graph.select(final + initial if config.add_initial else final), graph.select(initial)
+
+    def solver_evaluations(self) -> int:
+        """In the tuned form, each power of w Â^n is one."""
+        return self._evaluations
 
     def _weight(self, state: Tensor) -> Tensor | float:
         if self.config.weight == "none":

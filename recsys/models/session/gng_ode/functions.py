@@ -43,6 +43,8 @@ Drift = Relaxation | Velocity
 
 
 class OdeFunction(nn.Module):
+    evaluations = 0  # counted by the solvers
+
     def project(self, x: Tensor) -> list[Tensor]:
         """The terms that depend only on the constant input x, `[nodes, any]` each."""
         return []

@@ -73,6 +73,9 @@ class GngOde(NeuralSessionModel):
             return x
         return solve(self.function, unit(x), structure.temporal, nodes.session, self.config)
 
+    def solver_evaluations(self) -> int:
+        return self.function.evaluations if self.function else 0
+
     def _check_bounds(self, states: Tensor) -> None:
         """A gated ODE stays within [-1, 1] (Corollary 1), unless the solver has overshot."""
         if self._warned or self.config.ode not in ("gng", "gru") or states.abs().max() < 2:

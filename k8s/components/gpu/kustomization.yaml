@@ -1,0 +1,30 @@
+# Up to eight workers of one GPU, which may be on spot nodes.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+configMapGenerator:
+  - name: recsys
+    behavior: merge
+    literals:
+      - WORKERS=2
+      - RECSYS_MAX_GPUS=8  # of maxReplicas pods
+      - RECSYS_MAX_CPUS=48
+patches:
+  - target: {kind: RayCluster}
+    patch: |-
+      - op: add
+        path: /spec/headGroupSpec/template/spec/containers/0/resources
+        value:
+          requests: {cpu: "2", memory: 12Gi}
+          limits: {cpu: "4", memory: 12Gi}
+      - {op: add, path: /spec/workerGroupSpecs/0/maxReplicas, value: 8}
+      - op: add
+        path: /spec/workerGroupSpecs/0/template/spec/containers/0/resources
+        value:
+          requests: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
+          limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
+      - op: add
+        path: /spec/workerGroupSpecs/0/template/spec/tolerations
+        value:
+          - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          - {key: cloud.google.com/gke-spot, operator: Exists, effect: NoSchedule}
+          - {key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}

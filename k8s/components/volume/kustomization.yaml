@@ -1,0 +1,34 @@
+# Logs, datasets and runs on a volume that every pod mounts.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - claim.yaml
+configMapGenerator:
+  - name: recsys
+    behavior: merge
+    literals:
+      - STORE=/store
+      - RECSYS_RUNS=/store/runs
+patches:
+  - target: {kind: RayCluster}
+    patch: |-
+      - op: add
+        path: /spec/headGroupSpec/template/spec/volumes/-
+        value: &volume {name: store, persistentVolumeClaim: {claimName: store}}
+      - op: add
+        path: /spec/headGroupSpec/template/spec/containers/0/volumeMounts/-
+        value: &mount {name: store, mountPath: /store}
+      - op: add
+        path: /spec/workerGroupSpecs/0/template/spec/volumes/-
+        value: *volume
+      - op: add
+        path: /spec/workerGroupSpecs/0/template/spec/containers/0/volumeMounts/-
+        value: *mount
+  - target: {kind: Deployment, name: tensorboard}
+    patch: |-
+      - op: add
+        path: /spec/template/spec/volumes
+        value: [{name: store, persistentVolumeClaim: {claimName: store}}]
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts
+        value: [{name: store, mountPath: /store, readOnly: true}]

@@ -1,0 +1,42 @@
+"""The latest figures of a run."""
+
+import time
+from dataclasses import dataclass, field
+
+from recsys.evaluation.metrics import Metrics
+from recsys.training.observers import Observer, Record, Start
+from recsys.training.usage import Usage
+
+
+@dataclass
+class Vitals(Observer):
+    """A value is replaced, never changed, so another thread may read it, and a copy is shallow."""
+
+    began: float = field(default_factory=time.time)
+    progressed: float = field(default_factory=time.time)
+    saved: float | None = None  # or, before the first checkpoint, when the loop began
+    restarts: int = 0
+    examples: int = 0
+    step: int | None = None
+    last_step: int | None = None
+    record: Record | None = None
+    valid: Metrics = field(default_factory=dict)
+    usage: list[Usage] = field(default_factory=list)  # by rank
+
+    def on_start(self, start: Start) -> None:
+        self.step, self.last_step, self.usage = start.step, start.last_step, []
+        self.saved = self.saved or time.time()
+
+    def on_restart(self) -> None:
+        self.restarts += 1
+
+    def on_step(self, record: Record) -> None:
+        self.step, self.record, self.progressed = record.step, record, time.time()
+        self.examples += record.examples
+        self.valid = record.valid or self.valid
+
+    def on_usage(self, workers: list[Usage]) -> None:
+        self.usage = workers
+
+    def on_checkpoint(self) -> None:
+        self.saved = time.time()

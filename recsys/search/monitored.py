@@ -1,0 +1,41 @@
+"""Show a search's runs to Prometheus."""
+
+from dataclasses import replace
+
+from recsys.monitoring.exporter import Exporter
+from recsys.monitoring.series import Shown
+from recsys.search.agenda import Agenda
+from recsys.search.attempt import Attempt, Report
+from recsys.search.tune import Runner
+
+
+def monitored(runner: Runner, exporter: Exporter) -> Runner:
+    return lambda agenda: runner(_Monitored(agenda, exporter))
+
+
+class _Monitored(Agenda):
+    """A run takes the slot of one that has ended, so series are bounded by the concurrency."""
+
+    def __init__(self, agenda: Agenda, exporter: Exporter) -> None:
+        self._agenda, self._exporter = agenda, exporter
+        self._shown: dict[str, Shown] = {}
+        self._processes: dict[str, set[float]] = {}  # of a run, each by the time that it began
+
+    def has_more(self) -> bool:
+        return self._agenda.has_more()
+
+    def take(self) -> Attempt:
+        attempt, slots = self._agenda.take(), self._exporter.slots
+        slot = next((n for n, each in enumerate(slots) if each.status != "running"), len(slots))
+        self._shown[attempt.name] = self._exporter.show(slot, attempt.trial)
+        self._processes[attempt.name] = set()
+        return attempt
+
+    def hear(self, attempt: Attempt, report: Report) -> bool:
+        shown, goes_on = self._shown[attempt.name], self._agenda.hear(attempt, report)
+        if vitals := report.vitals:
+            (processes := self._processes[attempt.name]).add(vitals.began)
+            shown.vitals = replace(vitals, restarts=vitals.restarts + len(processes) - 1)
+        if not goes_on:
+            shown.status = "stopped" if report.status == "unfinished" else report.status
+        return goes_on

@@ -1,0 +1,53 @@
+"""A real Prometheus scrapes a two-worker run, one of whose workers is killed."""
+
+import json
+import math
+import re
+
+import pytest
+import yaml
+
+from tests.servers import MONITORING, prometheus, until
+from tests.support import free_ports, history
+
+pytestmark = pytest.mark.ray
+
+
+def shipped_queries():
+    """The dashboard's that need no GPU, and each alert's without its threshold."""
+    for panel in json.loads((MONITORING / "dashboard.json").read_text())["panels"]:
+        for query in (target["expr"] for target in panel["targets"]):
+            assert ("gpu" in query) == ("Needs a GPU" in panel.get("description", ""))
+            if "gpu" not in query:
+                yield query.replace("$run", "run").replace("$__rate_interval", "5s")
+    for rule in yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"][0]["rules"]:
+        yield re.fullmatch(r"(.*) > [\d.]+", rule["expr"], re.DOTALL)[1]
+
+
+def test_a_killed_worker_is_replaced_and_all_of_it_is_scraped(
+    machine, cluster, watched, tmp_path_factory
+):
+    [port] = free_ports(1)
+    with prometheus(tmp_path_factory.mktemp("prometheus"), port, machine.home) as over_time:
+
+        def values(query):
+            return [float(value) for each in over_time(query) for _, value in each["values"]]
+
+        with watched.running(options=("--metrics-port", port)):
+            watched.wait_for_checkpoint()
+            [worker] = (p for p in cluster.node.family() if "TrainWorker" in "".join(p.cmdline()))
+            worker.kill()
+
+        until(lambda: 1 in values('recsys_status{status="finished"}'))
+        assert [q for q in shipped_queries() if not any(map(math.isfinite, values(q)))] == []
+        assert max(values("recsys_restarts_total")) == 1
+        assert values("recsys_loss")[-1] == history(watched.run)[-1]["loss"]
+        for activity in ("data", "compute", "exchange"):
+            spent = f'recsys_worker_seconds_total{{activity="{activity}"}} > 0'
+            restarted = over_time(f"{spent} and on (run) recsys_restarts_total == 1")
+            assert [each["metric"]["rank"] for each in restarted] == ["0", "1"]
+        assert len(over_time('up{job="ray"} == 1')) >= 2
+        assert not over_time('ALERTS{alertstate="firing"}')
+
+    assert "The workers have been restarted (1)" in watched.errors
+    watched.assert_undisturbed()
