@@ -54,7 +54,7 @@ def running(*command, folder):
 
 @contextmanager
 def prometheus(folder, port, ray_home):
-    """The shipped config with this test's addresses. Yields a function from a query to its series."""
+    """The shipped config, with other addresses. Yields a function from a query to its series."""
     need("prometheus")
     config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "5s"}

@@ -3,7 +3,7 @@ groups:
   - name: recsys
     rules:
       - alert: RecsysStalled
-        expr: >-
+        expr: |-
           (
             time() - recsys_last_progress_timestamp_seconds
             and ignoring (status) recsys_status{status="running"} == 1
@@ -30,7 +30,7 @@ groups:
 
       # Three times the default of train.checkpoint_seconds.
       - alert: RecsysCheckpointStale
-        expr: >-
+        expr: |-
           (
             time() - recsys_last_checkpoint_timestamp_seconds
             and ignoring (status) recsys_status{status="running"} == 1
@@ -41,7 +41,7 @@ groups:
           summary: "{{ $labels.run }} has saved no checkpoint for {{ $value | humanizeDuration }}."
 
       - alert: RecsysStarvedOfData
-        expr: >-
+        expr: |-
           sum without (activity) (rate(recsys_worker_seconds_total{activity="data"}[5m]))
           / sum without (activity) (
             rate(recsys_worker_seconds_total{activity=~"data|compute|exchange"}[5m])
@@ -56,7 +56,7 @@ groups:
 
       # A retried RayJob has a new head, and so shows as another instance of the same run.
       - alert: RecsysRestartingOften
-        expr: >-
+        expr: |-
           round(sum by (namespace, model, run) (increase(recsys_restarts_total[1h])))
           + count by (namespace, model, run) (
             count by (namespace, model, run, instance) (count_over_time(recsys_restarts_total[1h]))

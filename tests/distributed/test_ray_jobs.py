@@ -1,4 +1,4 @@
-"""Each RayJob's entrypoint, on a head without CPUs whose real autoscaler adds nodes, as in a pod."""
+"""Each RayJob's entrypoint, on a head without CPUs whose autoscaler adds nodes, as in a pod."""
 
 import re
 import sys

@@ -8,7 +8,7 @@ spec:
     - name: recsys
       rules:
         - alert: RecsysStalled
-          expr: >-
+          expr: |-
             (
               time() - recsys_last_progress_timestamp_seconds
               and ignoring (status) recsys_status{status="running"} == 1
@@ -33,7 +33,7 @@ spec:
             summary: "{{ $labels.run }} has stopped with an error."
 
         - alert: RecsysCheckpointStale
-          expr: >-
+          expr: |-
             (
               time() - recsys_last_checkpoint_timestamp_seconds
               and ignoring (status) recsys_status{status="running"} == 1
@@ -44,7 +44,7 @@ spec:
             summary: "{{ $labels.run }} has saved no checkpoint for {{ $value | humanizeDuration }}."
 
         - alert: RecsysStarvedOfData
-          expr: >-
+          expr: |-
             sum without (activity) (rate(recsys_worker_seconds_total{activity="data"}[5m]))
             / sum without (activity) (
               rate(recsys_worker_seconds_total{activity=~"data|compute|exchange"}[5m])
@@ -58,7 +58,7 @@ spec:
               {{ $value | humanizePercentage }} of the time.
 
         - alert: RecsysRestartingOften
-          expr: >-
+          expr: |-
             round(sum by (namespace, model, run) (increase(recsys_restarts_total[1h])))
             + count by (namespace, model, run) (
               count by (namespace, model, run, instance) (count_over_time(recsys_restarts_total[1h]))
