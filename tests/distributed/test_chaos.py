@@ -6,13 +6,13 @@ import time
 import pytest
 
 from recsys import files
-from tests.distributed import test_head
+from tests.distributed import test_prometheus
 from tests.distributed.watched import LONG
 from tests.support import NO_DROPOUT
 
 pytestmark = [pytest.mark.chaos, pytest.mark.ray]
 
-test_a_killed_worker = test_head.test_a_killed_worker_is_replaced_and_the_run_is_the_same
+test_a_killed_worker = test_prometheus.test_a_killed_worker_is_replaced_and_all_of_it_is_scraped
 
 
 @pytest.fixture
