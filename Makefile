@@ -10,7 +10,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dgl,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dgl,mlflow,dev]'
 	touch $@
 
 demo: install

@@ -1,9 +1,11 @@
 """Train and evaluate neural-ODE recommenders.
 
-The names in `__all__` are the public API. Every submodule is private.
+The public API is the names in `__all__`, and for authors of models those of `recsys.plugins` and
+`recsys.testing`. Every other submodule is private.
 """
 
-from recsys.api import evaluate, load, prepare, train, tune
+from recsys.api import evaluate, export, load, prepare, train, tune
 from recsys.errors import InputError
+from recsys.observer import Observer
 
-__all__ = ["InputError", "evaluate", "load", "prepare", "train", "tune"]
+__all__ = ["InputError", "Observer", "evaluate", "export", "load", "prepare", "train", "tune"]

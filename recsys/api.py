@@ -5,21 +5,21 @@ torch nor DuckDB, and a run in one process never loads Ray.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from recsys import files
 from recsys.errors import InputError, unknown
-from recsys.files import PathLike, Place
+from recsys.files import PathLike
+from recsys.launcher import launcher
 from recsys.models import registry
-from recsys.workers import Workers, parse_workers
+from recsys.observer import Observer
+from recsys.workers import Workers
 
 if TYPE_CHECKING:
     from recsys.data.dataset import Dataset
     from recsys.recommender import Recommender
-    from recsys.training.observers import Observer
     from recsys.training.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -53,6 +53,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     workers: Workers = None,
     device: str = "auto",
+    init_from: PathLike | None = None,
+    observers: Sequence[Observer] = (),
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
     progress: bool = True,
@@ -70,32 +72,42 @@ def train(
         workers: Train on this many Ray workers, on as many as there are within a range like "2:8",
             or with "auto" on one for each of the cluster's GPUs. By default, in this process.
         device: "auto", "cpu" or "cuda".
+        init_from: A finished run of the same model, or an export, to start from.
+        observers: Trackers to attach, beside those that `train.observers` names.
         metrics_port: Serve Prometheus metrics on this port, those of all workers included.
         metrics_host: The address that they are served on.
         progress: Show progress on stderr.
     """
-    dataset, resolved = _resolve(model, data, log_options, preset, config, settings)
+    sources, is_warm = (config, settings), init_from is not None
+    dataset, resolved = _resolve(model, data, log_options, preset, *sources, is_warm=is_warm)
 
     from recsys.monitoring.exporter import Exporter
+    from recsys.training import warm_start
     from recsys.training.job import claim_run, train_run
     from recsys.training.run import Run, default_path
+    from recsys.training.trackers import Trackers
 
-    path = default_path(resolved, dataset) if out is None else files.place(out)
-    run = Run.of(path, resolved, dataset)
+    earlier = None if init_from is None else Run.open(files.place(init_from))
+    parent = warm_start.describe_parent(earlier, resolved, dataset) if earlier else None
+    path = default_path(resolved, dataset, parent) if out is None else files.place(out)
+    run = Run.of(path, resolved, dataset, parent)
     if result := run.finished_result():
         _log.info("This run has already finished.")
         return result
     with (
         (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
         exporter.watching() as vitals,
-        _launcher(workers, device, _observer(resolved, vitals, progress=progress), path) as launch,
+        Trackers(run, observers) as trackers,
+        launcher(workers, device, resolved, [trackers, vitals], progress, path) as launch,
         files.writing_to(path),
     ):
         if result := run.finished_result():  # Another process may have written it meanwhile.
             return result
         token = claim_run(run, dataset)
         _log.info("Run folder: %s", path)
-        return launch(partial(train_run, token=token), run=run, dataset=dataset)
+        if earlier:
+            warm_start.seed(run, earlier, dataset, token)
+        return trackers.finish(launch(partial(train_run, token=token), run=run, dataset=dataset))
 
 
 def tune(
@@ -205,18 +217,31 @@ def evaluate(
         raise unknown("split", split, HELD_OUT)
     opened = Run.open(files.place(run))
     with (
-        _launcher(workers, device, _observer(opened.settings, progress=progress)) as launch,
+        launcher(workers, device, opened.settings, [], progress) as launch,
         dataset_to_score(opened, data, log_options, split) as dataset,
     ):
         return launch(partial(evaluate_run, split=split), run=opened, dataset=dataset)
 
 
 def load(run: PathLike) -> "Recommender":
-    """Load a run's best model. It needs neither the dataset nor Ray."""
+    """Load a run's best model, or an export. It needs neither the dataset nor Ray."""
     from recsys.recommender import Recommender
     from recsys.training.run import Run
 
     return Recommender(Run.open(files.place(run)))
+
+
+def export(run: PathLike, out: PathLike) -> dict[str, Any]:
+    """Write what serving needs: the model, its vectors, and sample requests. `load` opens it.
+
+    Args:
+        run: A finished run's folder.
+        out: A new folder.
+    """
+    from recsys.recommender.export import write_export
+    from recsys.training.run import Run
+
+    return write_export(Run.open(files.place(run)), files.place(out))
 
 
 def bench(
@@ -242,7 +267,7 @@ def bench(
         raise InputError(f"{model} has no training step to time.")
     if reference and not resolved.model_type.reference:
         raise InputError(f"{model} has no reference form. Leave out --reference.")
-    with _launcher(workers, device, _observer(resolved, progress=True)) as launch:
+    with launcher(workers, device, resolved, [], True) as launch:
         work = partial(measure, settings=resolved, seconds=seconds, profiled=profile)
         figures = launch(work, dataset=dataset)
     if reference:
@@ -257,21 +282,27 @@ def _resolve(
     log_options: Mapping[str, Any] | None,
     preset: str | None,
     *sources: PathLike | Mapping[str, Any] | None,
+    is_warm: bool = False,
 ) -> "tuple[Dataset, Settings]":
     tasks, given = registry.tasks_of(model), _given(*sources)
 
     from recsys.data.sources import find_dataset
 
     dataset = find_dataset(data, log_options, tasks)
-    return dataset, _settings(model, dataset, preset, given)
+    return dataset, _settings(model, dataset, preset, given, is_warm)
 
 
 def _settings(
-    model: str, dataset: "Dataset", preset: str | None, given: Mapping[str, Any]
+    model: str,
+    dataset: "Dataset",
+    preset: str | None,
+    given: Mapping[str, Any],
+    is_warm: bool = False,
 ) -> "Settings":
     from recsys.training.settings import resolve
 
-    return resolve(dataset.manifest.task, model, preset, given, has_validation=dataset.has("valid"))
+    task, validates = dataset.manifest.task, dataset.has("valid")
+    return resolve(task, model, preset, given, has_validation=validates, is_warm=is_warm)
 
 
 def _given(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
@@ -285,34 +316,3 @@ def _given(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
                 flatten(each) if isinstance(each, Mapping) else read_settings(files.place(each))
             )
     return given
-
-
-@contextmanager
-def _launcher(
-    workers: Workers, device: str, observer: "Observer", lasting: Place | None = None
-) -> "Iterator[Callable[..., dict[str, Any]]]":
-    """Yield a function that runs work here or on Ray workers. Refuses at once what can't run."""
-    from recsys.training.group import Group
-    from recsys.training.hardware import check_device, choose_device
-
-    check_device(device)
-    if workers is None:
-        group = Group(choose_device(device))
-        yield lambda work, **folders: work(group, observer, **folders)
-        return
-    wanted = parse_workers(workers)
-
-    from recsys.distributed import cluster, train
-
-    if lasting is not None:
-        cluster.check_lasting(lasting)
-    with cluster.connected():
-        yield partial(train.launch, observer=observer, placement=cluster.place(wanted, device))
-
-
-def _observer(settings: "Settings", *others: "Observer", progress: bool) -> "Observer":
-    from recsys.training.interrupt import Interrupt
-    from recsys.training.observers import Observers
-    from recsys.training.progress_bar import ProgressBar
-
-    return Observers(Interrupt(), *others, *[ProgressBar(settings.eval.metric)] if progress else [])

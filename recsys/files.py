@@ -186,6 +186,15 @@ def download(path: Place, copy: Path) -> None:
     read(path, write)
 
 
+def copy(source: Place, target: Place) -> None:
+    with replacing(target) as partial:
+        download(source, partial)
+
+
+def digest(path: Place) -> str:
+    return read(path, lambda file: hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
+
+
 @contextmanager
 def on_disk(path: Place) -> Iterator[Path]:
     """The file itself, or a passing copy."""
@@ -216,6 +225,11 @@ def parquet_parts(path: Place) -> "Iterator[Callable[[pa.Table], None]]":
     with replacing(path) as partial, ExitStack() as stack:
         opened = cache(lambda schema: stack.enter_context(pq.ParquetWriter(partial, schema)))
         yield lambda table: opened(table.schema).write_table(table)
+
+
+def write_table(path: Place, table: "pa.Table") -> None:
+    with parquet_parts(path) as write:
+        write(table)
 
 
 def write_json(path: Place, document: Mapping[str, Any]) -> None:

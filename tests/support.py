@@ -12,7 +12,6 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pytest
 import torch
@@ -20,16 +19,12 @@ import torch.distributed as dist
 
 import recsys
 from recsys import files
-from recsys.data.arrays import offsets_of
 from recsys.data.dataset import Dataset
-from recsys.data.draws import Draws
-from recsys.data.examples import Sessions
-from recsys.data.times import SECOND
-from recsys.data.train_data import TrainData
+from recsys.testing.samples import Recipe
 from recsys.training.checkpoints import read_weights
 from recsys.training.group import Group
 from recsys.training.job import claim_run, train_run
-from recsys.training.observers import Observer
+from recsys.training.observers import LoopObserver
 from recsys.training.run import Run
 from recsys.training.settings import resolve
 from recsys.training.step import Stepper
@@ -41,7 +36,6 @@ needs_benchmarks = pytest.mark.skipif(
     not BENCHMARKS.is_dir(), reason="the benchmark data is not beside the checkout"
 )
 
-ITEMS = 30
 SMALL = {
     "model.dim": 16,
     "model.negatives": 64,
@@ -110,52 +104,8 @@ def log_of_users(**users):
     return pa.table({"user": [row[0] for row in rows], "item": [row[1] for row in rows]})
 
 
-def sessions_of(*sessions):
-    """From (items, seconds) for each session."""
-    return Sessions(
-        offsets_of(np.array([len(items) for items, _ in sessions])),
-        np.concatenate([items for items, _ in sessions]),
-        np.round(np.concatenate([times for _, times in sessions]) * SECOND).astype(np.int64),
-    )
-
-
-def prefixes_of(*sessions):
-    """One example for each session, whose prefix is all of it."""
-    whole = sessions_of(*(([*items, 0], [*times, times[-1]]) for items, times in sessions))
-    return whole.examples()[np.cumsum([len(items) for items, _ in sessions]) - 1]
-
-
-def random_examples(seed=0, sessions=8):
-    """With repeats, self loops and gaps of zero."""
-    random = np.random.default_rng(seed)
-    return sessions_of(
-        *(
-            (random.integers(5, size=n) + random.integers(ITEMS - 5), gaps.cumsum())
-            for n in random.integers(2, 9, size=sessions)
-            for gaps in [random.choice([0, 10, 15, 20, 70], size=n)]
-        )
-    ).examples()
-
-
-def draws_for(examples, step=0):
-    return Draws(0, 0, step, np.arange(len(examples)), len(examples))
-
-
 def build(name="gng-ode", preset=None, **options):
-    """A small model in eval mode. Weights depend only on the shapes."""
-    values = {f"model.{key}": value for key, value in options.items()}
-    if name == "gng-ode":
-        values = {"model.dim": 8} | values
-    settings = resolve("session", name, preset, values, has_validation=False)
-    torch.manual_seed(0)
-    model = settings.model_type(settings.model, ITEMS)
-    model.fit(TrainData(np.arange(ITEMS, 0, -1), median_gap=15.0))
-    return model.eval()
-
-
-def scores_of(model, examples):
-    with torch.no_grad():
-        return model.score(model.collate(examples))
+    return Recipe("session", name, preset).build(**options)
 
 
 def model_for(dataset):
@@ -232,6 +182,6 @@ def _member(work, workers, backend, device, store, rank):
     torch.set_num_threads(1)
     dist.init_process_group(backend, store, timedelta(seconds=120), workers, rank)
     try:
-        return work(Group.join(torch.device(device)), Observer())
+        return work(Group.join(torch.device(device)), LoopObserver())
     finally:
         dist.destroy_process_group()

@@ -56,6 +56,9 @@ def train(
     settings: options.Set = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
+    init_from: Annotated[
+        str | None, Option(metavar="RUN", help="Start from this run's weights, matched by id.")
+    ] = None,
     metrics_port: options.MetricsPort = None,
     metrics_host: options.MetricsHost = "127.0.0.1",
     json: options.Json = False,
@@ -73,6 +76,7 @@ def train(
             settings=options.parse_settings(settings),
             workers=workers,
             device=device,
+            init_from=init_from,
             metrics_port=metrics_port,
             metrics_host=metrics_host,
         )
@@ -187,6 +191,13 @@ def recommend(
     ] = None,
     at: Annotated[str | None, Option(metavar="T", help="The time of the request.")] = None,
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
+    only: Annotated[
+        str | None, Option(metavar="FILE", help="Offer only these items: an id on each line.")
+    ] = None,
+    exclude: Annotated[str | None, Option(metavar="FILE", help="Never offer these items.")] = None,
+    exclude_seen: Annotated[
+        bool, Option("--exclude-seen", help="Leave out a session's own items. A user's always are.")
+    ] = False,
     workers: options.Workers = None,
     json: options.Json = False,
     **log_options: Any,
@@ -197,11 +208,12 @@ def recommend(
         raise InputError(f"{option} needs --output, a .parquet or .csv file.")
     if input is None and log_options:
         raise InputError(f"--{next(iter(log_options)).replace('_', '-')} needs --input.")
+    filters: dict[str, Any] = {"only": only, "exclude": exclude, "exclude_seen": exclude_seen}
     if output is not None:
         if any(option is not None for option in (items, user, times, at)):
             raise InputError("--output takes none of --items, --user, --times and --at.")
         lists = api.load(run).recommend_all(
-            output, log=input, log_options=log_options, k=k, workers=workers
+            output, log=input, log_options=log_options, k=k, workers=workers, **filters
         )
         show.result(lists, show.lists, as_json=json)
         return
@@ -211,12 +223,23 @@ def recommend(
         times=None if times is None else options.parse_list(times),
         at=at,
         k=k,
+        **filters,
     )
     if result["unknown_items"]:
         _log.info("Skipped unknown items: %s.", ", ".join(map(repr, result["unknown_items"])))
     if len(result["items"]) < k:
         _log.info("The model has %d items left to offer.", len(result["items"]))
     show.result(result, show.recommendation, as_json=json)
+
+
+@app.command()
+def export(
+    run: options.RunFolder,
+    out: Annotated[str, Option(metavar="FOLDER", help="A new folder.")],
+    json: options.Json = False,
+) -> None:
+    """Write the model for serving, with its vectors and sample requests."""
+    show.result(api.export(run, out), show.export, as_json=json)
 
 
 @app.command()
@@ -257,7 +280,7 @@ def bench(
 @app.command()
 def models(json: options.Json = False) -> None:
     """List the models."""
-    listed = [{"name": m.name, "task": m.task, "summary": m.summary} for m in registry.MODELS]
+    listed = [{"name": m.name, "task": m.task, "summary": m.summary} for m in registry.entries()]
     show.result({"models": listed}, show.models, as_json=json)
 
 

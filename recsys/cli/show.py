@@ -109,6 +109,13 @@ def lists(value: Result) -> Lines:
         yield f"Skipped {value['skipped']:,} {owners} of whose items the model knows none."
 
 
+def export(value: Result) -> Lines:
+    counts = " and ".join(f"{value[kind]:,} {kind}" for kind in ("items", "users") if value[kind])
+    vectors = f"vectors of {value['dim']} numbers" if value["dim"] else "no vectors"
+    yield f"{value['model']} has {vectors} for its {counts}."
+    yield f"Export: {value['export']}"
+
+
 def benchmark(value: Result) -> Lines:
     figures = ([key, _figure(figure)] for key, figure in value.items() if key != "profile")
     yield _table(["Figure", "Value"], figures)

@@ -1,6 +1,7 @@
 """A prepared dataset on disk. `docs/data.md` describes the format."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -10,6 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from recsys import files
+from recsys.data.arrays import Ints
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
@@ -118,11 +120,22 @@ class Dataset:
             self.vocabulary, None if users is None else Vocabulary(self.all_users.ids[:users])
         )
 
+    def item_counts(self) -> Ints:
+        return self._items["count"].to_numpy()[: self.manifest.items].copy()
+
+    def train_positions(self) -> Ints:
+        """Of a collaborative dataset's examples, among the interactions of `train_data`."""
+        return np.arange(self.manifest.splits["train"].examples)
+
     def train_data(self) -> TrainData:
-        counts = self._items["count"].to_numpy()[: self.manifest.items].copy()
+        counts = self.item_counts()
         if self.manifest.median_gap is None:
             return TrainData(counts, histories=self.histories("train")[: self.manifest.users])
-        return TrainData(counts, self.manifest.median_gap)
+        return TrainData(counts, self.manifest.median_gap, sessions=self.train_sessions)
+
+    def train_sessions(self) -> Iterator[Sessions]:
+        for shard in self.manifest.splits["train"].shards:
+            yield from (self.sessions(shard, group) for group in range(len(shard.row_groups)))
 
     def histories(self, *splits: SplitName) -> Histories:
         """Of each of `all_users`, over these splits of a collaborative dataset."""

@@ -1,8 +1,10 @@
 """What a model may learn from the training split outside of its batches."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from recsys.data.arrays import Ints
+from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 
 
@@ -11,3 +13,4 @@ class TrainData:
     item_counts: Ints  # [items], clicks in the training split
     median_gap: float = 1.0  # seconds between a session's clicks, not counting gaps of zero
     histories: Histories | None = None  # of each user, in a collaborative dataset
+    sessions: Callable[[], Iterator[Sessions]] = lambda: iter(())  # reads them, a part at a time

@@ -20,6 +20,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __contains__(self, id_: str) -> bool:
+        return id_ in self._numbers
+
     def encode(self, ids: Sequence[str]) -> Ints:
         """The number of each of a few ids, or `UNKNOWN`."""
         return np.array([self._numbers.get(id_, UNKNOWN) for id_ in ids], dtype=np.int64)

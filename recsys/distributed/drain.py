@@ -5,18 +5,18 @@ import time
 
 import ray.train
 
-from recsys.training.observers import Observer
+from recsys.training.observers import LoopObserver
 
 _SECONDS_BETWEEN_LOOKS = 1
 
 
-class DrainNotice(Observer):
+class DrainNotice(LoopObserver):
     """Every worker needs one: asking Ray is a barrier, which is why it has a thread of its own.
 
     Training goes on until the node is gone, and Ray then restarts the workers.
     """
 
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: LoopObserver) -> None:
         self._observer = observer
         self._unanswered = False
         threading.Thread(target=self._watch, daemon=True).start()

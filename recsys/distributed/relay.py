@@ -7,7 +7,8 @@ from typing import Any
 import ray
 
 from recsys.distributed.driver_disk import on_this_node
-from recsys.training.observers import Observer, Record, Start
+from recsys.observer import Record, Start
+from recsys.training.observers import LoopObserver
 from recsys.training.usage import Usage
 
 Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments
@@ -15,7 +16,7 @@ Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its
 INTERVAL_SECONDS = 0.25
 
 
-class Relay(Observer):
+class Relay(LoopObserver):
     """The driver creates it and calls `deliver`. Each worker has a copy, the leader as observer."""
 
     def __init__(self) -> None:
@@ -48,7 +49,7 @@ class Relay(Observer):
         self._sent_at = 0.0
         self._stop = False
 
-    def deliver(self, observer: Observer) -> None:
+    def deliver(self, observer: LoopObserver) -> None:
         """Replay on `observer` what the worker has reported, and pass on its wish to stop."""
         for letter in ray.get(self._mailbox.collect.remote(observer.wants_stop())):
             for method, arguments in pickle.loads(letter):

@@ -16,7 +16,7 @@ from recsys.distributed.driver_disk import Shipped
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
 from recsys.errors import InputError, StoreError
 from recsys.training.group import Group, Work
-from recsys.training.observers import Observer, Observers
+from recsys.training.observers import LoopObserver, Observers
 
 MAX_FAILURES = 10
 """Restarts after a lost worker. Ray doesn't count those of a node that gave notice."""
@@ -24,7 +24,9 @@ MAX_FAILURES = 10
 _SECONDS_TO_END = 30
 
 
-def launch(work: Work, observer: Observer, placement: Placement, **folders: Any) -> dict[str, Any]:
+def launch(
+    work: Work, observer: LoopObserver, placement: Placement, **folders: Any
+) -> dict[str, Any]:
     """Returns the leading worker's result. Ray picks NCCL for GPUs and gloo for CPUs."""
     waits = wait_note(placement.resource, placement.least)
     observer.on_note(f"Starting {placement} Ray worker(s).{waits}")
@@ -49,7 +51,7 @@ def launch(work: Work, observer: Observer, placement: Placement, **folders: Any)
 
 def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | None:
     group = Group.join(get_device())
-    observer = relay if group.leads else Observer()
+    observer = relay if group.leads else LoopObserver()
     if group.leads and relay.count_start():
         observer.on_restart()
     try:

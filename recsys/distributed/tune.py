@@ -30,7 +30,7 @@ from recsys.search.options import SearchOptions
 from recsys.training.group import Group, Work
 from recsys.training.hardware import choose_device
 from recsys.training.interrupt import Interrupt
-from recsys.training.observers import Observer
+from recsys.training.observers import LoopObserver
 
 _log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class _Trial(tune.Trainable):
         self._attempting = Attempting(attempt, within, dataset, self._launch)
 
 
-def _launch_here(work: Work, observer: Observer, device: str, **folders: Any) -> dict[str, Any]:
+def _launch_here(work: Work, observer: LoopObserver, device: str, **folders: Any) -> dict[str, Any]:
     return work(Group(choose_device(device)), observer, **folders)
 
 

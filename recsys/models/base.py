@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from recsys.config import Config
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
+from recsys.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,20 @@ class Footprint(NamedTuple):
     advice: str = "Use another model"
 
 
+class Repeats(NamedTuple):
+    """Log-probabilities of the sessions' own items, and of any other."""
+
+    session: Tensor  # [nodes]
+    item: Tensor  # [nodes]
+    score: Tensor  # [nodes]
+    new: Tensor  # [sessions]
+
+
+class Queries(NamedTuple):
+    vectors: Tensor  # [examples, any], to multiply with the items' `index_vectors`
+    repeats: Repeats | None = None
+
+
 class Model(nn.Module):
     """A model that leaves `loss` out is only fitted, and skips the training loop.
 
@@ -55,6 +70,10 @@ class Model(nn.Module):
     presets: ClassVar[Mapping[str, Preset]] = {}
     reference: ClassVar[Mapping[str, Any]] = {}
     """The settings that select the form that `recsys bench --reference` compares with."""
+    id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The parameters with a row for each id, and whose rows they stack: "users", "items"."""
+    warm_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Laid over the `defaults` in a run that starts from another."""
 
     def __init__(self, config: Any, items: int) -> None:
         """A collaborative model also takes `users`."""
@@ -104,6 +123,14 @@ class Model(nn.Module):
     def score(self, inputs: Any) -> Tensor:
         """A new tensor, `[examples, items]`. An item that scores -inf is never recommended."""
         raise NotImplementedError
+
+    def index_vectors(self) -> dict[str, Tensor]:
+        """For a vector index, those of the "items" and any "users", if scores are products."""
+        return {}
+
+    def queries(self, inputs: Any) -> Queries:
+        """`score` without its pass over the catalogue, in a model that has `index_vectors`."""
+        raise InputError("This model has no vectors, so it can't encode. Use `recommend`.")
 
 
 class SavedNumber(nn.Module):

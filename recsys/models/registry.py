@@ -1,6 +1,7 @@
 """The models by task and name. Listing them imports none."""
 
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -18,12 +19,20 @@ class Entry:
     summary: str
 
     def load(self) -> "type[Model]":
-        return resolve_name(f"recsys.models.{self.location}")
+        try:
+            return resolve_name(self.location)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"The model {self.name} can't be loaded: {error}") from error
 
 
 def _task(task: str, *models: tuple[str, str, str]) -> list[Entry]:
-    return [Entry(task, name, f"{task}.{where}", summary) for name, where, summary in models]
+    return [
+        Entry(task, name, f"recsys.models.{task}.{where}", summary)
+        for name, where, summary in models
+    ]
 
+
+_POPULAR = "recsys.models.popular:Popular"
 
 MODELS = (
     *_task(
@@ -31,7 +40,7 @@ MODELS = (
         ("gng-ode", "gng_ode.model:GngOde", "A graph-nested GRU ODE over the session"),
         ("recent", "recent:Recent", "The session's own items, newest first"),
     ),
-    Entry("session", "popular", "popular:Popular", "The most clicked items, whatever the session"),
+    Entry("session", "popular", _POPULAR, "The most clicked items, whatever the session"),
     *_task(
         "collaborative",
         ("gode-cf", "gode_cf:GodeCf", "An ODE over the graph of users and items"),
@@ -45,22 +54,41 @@ MODELS = (
         ("ease", "ease:Ease", "A linear map between items, in closed form"),
         ("item-knn", "item_knn:ItemKnn", "Votes of each item's nearest items"),
     ),
-    Entry("collaborative", "popular", "popular:Popular", "The items with the most users"),
+    Entry("collaborative", "popular", _POPULAR, "The items with the most users"),
 )
 
 
+def entries() -> list[Entry]:
+    """With the models of other packages, which can't take a name that recsys has."""
+    own = {entry.name for entry in MODELS}
+    added = [
+        Entry(task, point.name, point.value, f"From the package {point.dist and point.dist.name}")
+        for task in ("session", "collaborative")
+        for point in entry_points(group=f"recsys.{task}_models")
+    ]
+    return [*MODELS, *(entry for entry in added if entry.name not in own)]
+
+
 def tasks_of(name: str) -> list[str]:
-    if tasks := [entry.task for entry in MODELS if entry.name == name]:
-        return tasks
-    raise unknown("model", name, {entry.name for entry in MODELS})
+    return [entry.task for entry in _named(name)]
 
 
 def find(task: str, name: str) -> "type[Model]":
-    entries = {entry.name: entry for entry in MODELS if entry.task == task}
-    if name not in entries:
+    if not (found := [entry for entry in _named(name) if entry.task == task]):
         other = tasks_of(name)[0]
         raise InputError(
             f"{name} is a {other} model, and this is a {task} dataset. Make one for it with "
             f"`recsys prepare --task {other}`."
         )
-    return entries[name].load()
+    if len({entry.location for entry in found}) > 1:
+        rivals = "; ".join(entry.summary for entry in found)
+        raise InputError(f"Several models are called {name} ({rivals}). Uninstall all but one.")
+    return found[0].load()
+
+
+def _named(name: str) -> list[Entry]:
+    for among in (lambda: MODELS, entries):  # Looking through the packages takes a while.
+        if found := [entry for entry in among() if entry.name == name]:
+            return found
+    error = unknown("model", name, {entry.name for entry in entries()})
+    raise InputError(f"{error} A model from another package needs that package installed.")

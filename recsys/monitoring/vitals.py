@@ -4,12 +4,13 @@ import time
 from dataclasses import dataclass, field
 
 from recsys.evaluation.metrics import Metrics
-from recsys.training.observers import Observer, Record, Start
+from recsys.observer import Record, Start
+from recsys.training.observers import LoopObserver
 from recsys.training.usage import Usage
 
 
 @dataclass
-class Vitals(Observer):
+class Vitals(LoopObserver):
     """A value is replaced, never changed, so another thread may read it, and a copy is shallow."""
 
     began: float = field(default_factory=time.time)

@@ -1,5 +1,6 @@
 """Recommend from a run folder, in the user's own ids."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -7,20 +8,23 @@ from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from recsys import files
-from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
+from recsys.recommender.filters import Filter, Ids
 from recsys.recommender.lists import schema_for, write_lists
 from recsys.recommender.logs import Part, log_parts
+from recsys.recommender.requests import numbers_of, request_of
 from recsys.recommender.scorer import Scorer, lists_on_ray
-from recsys.recommender.sessions import session_request
 from recsys.training.run import Run
 from recsys.workers import Workers, parse_workers
+
+_log = logging.getLogger(__name__)
 
 _USERS = 8192  # in one part
 
@@ -29,6 +33,13 @@ class Recommendation(TypedDict):
     items: list[str]
     scores: list[float]
     unknown_items: list[str]
+
+
+class Encoding(TypedDict):
+    queries: NDArray[np.float32]  # [sessions, dim]
+    p_new: NDArray[np.float32]  # [sessions]
+    repeats: list[dict[str, float]]
+    unknown_items: list[list[str]]
 
 
 class Recommender:
@@ -48,6 +59,9 @@ class Recommender:
         times: Sequence[Time] | None = None,
         at: Time | None = None,
         k: int = 20,
+        only: Ids = None,
+        exclude: Ids = None,
+        exclude_seen: bool = False,
     ) -> Recommendation:
         """The `k` best items, best first. A collaborative model leaves out the user's own.
 
@@ -59,30 +73,24 @@ class Recommender:
                 default the clicks are the training data's median gap apart.
             at: The time of the request. By default the model's usual tail after the last click.
             k: How many items to return. A model that has fewer to offer returns those.
+            only: Offer only these items: their ids, or the path of a file of them.
+            exclude: Never offer these, likewise.
+            exclude_seen: Leave out a session's own items too.
         """
         _check(k)
         if (items is None) == (user is None):
             raise InputError("Give either items (--items) or a user (--user).")
-        if self._users is not None and (times is not None or at is not None):
-            raise InputError("A collaborative model takes no times: give the items oldest first.")
+        self._check_times(times, at)
         request: Examples | Histories
         unknown: list[str] = []
         disliked = None
         if items is None:
-            numbers = _encode(self._known_users(), [str(user)], "user")
+            numbers = numbers_of(self._known_users(), [str(user)], "user")
             request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
-            if isinstance(items, str):
-                raise InputError(f"Give the items as a list, such as [{items!r}].")
-            ids = [str(item) for item in items]
-            numbers = _encode(self._items, ids, "item")
-            unknown = list(dict.fromkeys(ids[i] for i in np.flatnonzero(numbers == UNKNOWN)))
-            if self._users is None:
-                request = session_request(self._run.data, numbers, times, at)
-            else:
-                own = np.array(list(dict.fromkeys(numbers[numbers != UNKNOWN])))
-                request = Histories(np.array([UNKNOWN]), np.array([0, len(own)]), own)
-        _, _, best, scores = self._scorer.best(request, disliked, k)
+            request, unknown = request_of(self._run, items, times, at)
+        filter_ = self._filter(only, exclude, exclude_seen)
+        _, _, best, scores = self._scorer.best(request, disliked, filter_, k)
         return {
             "items": self._items.decode(best),
             "scores": scores.tolist(),
@@ -96,6 +104,9 @@ class Recommender:
         log: Any = None,
         log_options: Mapping[str, Any] | None = None,
         k: int = 20,
+        only: Ids = None,
+        exclude: Ids = None,
+        exclude_seen: bool = False,
         workers: Workers = None,
     ) -> dict[str, Any]:
         """Write the `k` best items for each session or user.
@@ -105,10 +116,12 @@ class Recommender:
             log: Any log that `prepare` takes. By default, the users that the model trained on.
             log_options: How to read the log, where that differs from the run's own.
             k: How many items for each.
+            only, exclude, exclude_seen: As in `recommend`.
             workers: Score on Ray workers, as in `train`. They take GPUs if the cluster has any.
         """
         _check(k)
         path, owner = files.place(output), "session" if self._users is None else "user"
+        filter_ = self._filter(only, exclude, exclude_seen)
         if log is None:
             parts = self._users_in_parts(self._known_users())
         else:
@@ -122,11 +135,53 @@ class Recommender:
                 yield part
 
         if workers is None:
-            tables: Iterator[pa.Table] = (self._scorer.lists(part, k) for part in counted())
+            tables: Iterator[pa.Table] = (
+                self._scorer.lists(part, filter_, k) for part in counted()
+            )
         else:
-            tables = lists_on_ray(self._run, counted(), k, parse_workers(workers))
+            tables = lists_on_ray(self._run, counted(), filter_, k, parse_workers(workers))
         rows = write_lists(path, schema_for(owner), tables)
+        if rows < k * counts[f"{owner}s"]:
+            _log.info("Some lists are shorter than %d: no more items were left to offer.", k)
         return {"output": str(path), **counts, "rows": rows}
+
+    def encode(
+        self,
+        sessions: Sequence[Sequence[str | int]],
+        *,
+        times: Sequence[Sequence[Time] | None] | None = None,
+        at: Sequence[Time | None] | None = None,
+    ) -> Encoding:
+        """What an index of the exported vectors needs. `docs/serving.md` turns it into scores.
+
+        Args:
+            sessions: Each the `items` of `recommend`: a session's clicks, or a new user's items.
+            times, at: For each session, those of `recommend`.
+        """
+        if not (count := len(sessions)):
+            raise InputError("There are no sessions to encode.")
+        clocks: list[Any] = [[None] * count if each is None else each for each in (times, at)]
+        if any(len(each) != count for each in clocks):
+            raise InputError(f"Give times and at for each of the {count} sessions.")
+        requests, unknown = [], []
+        for number, (items, own_times, own_at) in enumerate(zip(sessions, *clocks, strict=True)):
+            try:
+                self._check_times(own_times, own_at)
+                request, skipped = request_of(self._run, items, own_times, own_at)
+            except InputError as error:
+                raise InputError(f"Session {number}: {error}") from None
+            requests.append(request)
+            unknown.append(skipped)
+        queries, p_new, repeats = self._scorer.encode(requests)
+        return {"queries": queries, "p_new": p_new, "repeats": repeats, "unknown_items": unknown}
+
+    def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool) -> Filter:
+        column = self._run.data.columns.get("item")
+        return Filter.of(self._items, column, only, exclude, exclude_seen)
+
+    def _check_times(self, times: object, at: object) -> None:
+        if self._users is not None and (times is not None or at is not None):
+            raise InputError("A collaborative model takes no times: give the items oldest first.")
 
     def _users_in_parts(self, users: Vocabulary) -> Iterator[Part]:
         for first in range(0, len(users), _USERS):
@@ -135,11 +190,11 @@ class Recommender:
 
     @cached_property
     def _seen(self) -> Histories:
-        return self._run.histories("seen")
+        return self._run.known.histories("seen")
 
     @cached_property
     def _disliked(self) -> Histories:
-        return self._run.histories("disliked")
+        return self._run.known.histories("disliked")
 
     def _known_users(self) -> Vocabulary:
         if self._users is None:
@@ -153,21 +208,3 @@ class Recommender:
 def _check(k: int) -> None:
     if not isinstance(k, Integral) or k < 1:
         raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
-
-
-def _encode(vocabulary: Vocabulary, ids: list[str], kind: str) -> Ints:
-    """Refuses `ids` of which none is known."""
-    if not ids:
-        raise InputError("There are no items to recommend from.")
-    numbers = vocabulary.encode(ids)
-    if (numbers == UNKNOWN).all():
-        example, named = vocabulary.decode(np.array([0]))[0], ", ".join(map(repr, ids))
-        if kind == "user":
-            raise InputError(
-                f"The model didn't train on the user {named}. Its users are like {example!r}. For "
-                "a new user, give the items with --items."
-            )
-        raise InputError(
-            f"The model knows none of the items {named}. Its ids are like {example!r}."
-        )
-    return numbers

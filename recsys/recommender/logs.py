@@ -14,7 +14,7 @@ from recsys.data.histories import Histories
 from recsys.data.summary import describe_rows
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
-from recsys.recommender.sessions import even_times
+from recsys.recommender.requests import even_times
 from recsys.training.run import Run
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def log_parts(
         if users is None:
             form_sessions(db, clicks)
         else:
-            seen, disliked = run.histories("seen"), run.histories("disliked")
+            seen, disliked = run.known.histories("seen"), run.known.histories("disliked")
         facts = vars(clicks) | {"columns": clicks.columns.names, "kept": clicks.kept}
         _log.info("%s", "\n".join(describe_rows(facts)))
         answered = unknown = 0

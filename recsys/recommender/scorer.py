@@ -14,6 +14,7 @@ from recsys.data.histories import Histories
 from recsys.evaluation.ranks import rows_at_a_time, top_scores
 from recsys.evaluation.users import hide
 from recsys.models.base import to_device
+from recsys.recommender.filters import Filter
 from recsys.recommender.lists import schema_for
 from recsys.recommender.logs import Part
 from recsys.training.run import Run
@@ -22,46 +23,61 @@ from recsys.workers import Wanted
 
 class Scorer:
     def __init__(self, run: Run, device: str) -> None:
-        self._model, self.vocabularies = run.load_model()
+        self.model, self.vocabularies = run.load_model()
         self._device = torch.device(device)
         self._rows = rows_at_a_time(len(self.vocabularies.items), run.settings.eval.batch_size)
-        self._model.to(self._device)
+        self.model.to(self._device)
         with torch.no_grad():
-            self._model.before_scoring()
+            self.model.before_scoring()
 
     @torch.no_grad()
     def best(
-        self, request: Examples | Histories, disliked: Histories | None, k: int
+        self, request: Examples | Histories, disliked: Histories | None, filter_: Filter, k: int
     ) -> tuple[Ints, Ints, Ints, Any]:
         """Of each offer: its row of the request, its place in that row's list, item and score."""
-        scores = self._model.score(to_device(self._model.collate(request), self._device))
-        if isinstance(request, Histories):
-            hide(scores, request)
+        scores = self.model.score(to_device(self.model.collate(request), self._device))
+        filter_.apply(scores, request)
         if disliked is not None:
             hide(scores, disliked)
         values, items = (part.cpu().numpy() for part in top_scores(scores, k))
         row, place = np.nonzero(values > -np.inf)
         return row, place, items[row, place], values[row, place]
 
-    def lists(self, part: Part, k: int) -> pa.Table:
+    @torch.no_grad()
+    def encode(self, requests: list[Any]) -> tuple[Any, Any, list[dict[str, float]]]:
+        """Of each request: the query, P(new), and the scores of its own items by their ids."""
+        found = self.model.queries(self.model.collate(type(requests[0]).join(requests)))
+        repeats: list[dict[str, float]] = [{} for _ in requests]
+        if found.repeats is None:
+            return found.vectors.numpy(), np.ones(len(requests), np.float32), repeats
+        session, item, score, log_new = found.repeats
+        ids = self.vocabularies.items.decode(item.numpy())
+        for row, id_, value in zip(session.tolist(), ids, score.tolist(), strict=True):
+            repeats[row][id_] = value
+        return found.vectors.numpy(), log_new.exp().numpy(), repeats
+
+    def lists(self, part: Part, filter_: Filter, k: int) -> pa.Table:
         schema = schema_for("session" if self.vocabularies.users is None else "user")
         ids, tables = self.vocabularies.items.ids, [schema.empty_table()]
         for first in range(0, len(part.ids), self._rows):
             own = slice(first, first + self._rows)
             disliked = part.disliked and part.disliked[own]
-            row, place, best, scores = self.best(part.requests[own], disliked, k)
+            row, place, best, scores = self.best(part.requests[own], disliked, filter_, k)
             columns = part.ids.take(first + row), place + 1, ids.take(best), scores
             tables.append(pa.table(columns, schema=schema))
         return pa.concat_tables(tables)
 
 
-def lists_on_ray(run: Run, parts: Iterable[Part], k: int, workers: Wanted) -> Iterator[pa.Table]:
+def lists_on_ray(
+    run: Run, parts: Iterable[Part], filter_: Filter, k: int, workers: Wanted
+) -> Iterator[pa.Table]:
     from recsys.distributed import cluster
     from recsys.distributed.scoring import map_parts
 
     with cluster.connected():
-        yield from map_parts(partial(_lister, k=k), parts, cluster.place(workers, "auto"), run=run)
+        lister = partial(_lister, filter_=filter_, k=k)
+        yield from map_parts(lister, parts, cluster.place(workers, "auto"), run=run)
 
 
-def _lister(device: str, run: Run, k: int) -> Callable[[Part], pa.Table]:
-    return partial(Scorer(run, device).lists, k=k)
+def _lister(device: str, run: Run, filter_: Filter, k: int) -> Callable[[Part], pa.Table]:
+    return partial(Scorer(run, device).lists, filter_=filter_, k=k)

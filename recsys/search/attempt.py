@@ -12,11 +12,13 @@ from recsys.data.dataset import Dataset
 from recsys.errors import DivergedError, InputError
 from recsys.files import Place
 from recsys.monitoring.vitals import Vitals
+from recsys.observer import Record
 from recsys.search.folder import Status
 from recsys.training.job import claim_run, train_run
-from recsys.training.observers import Observer, Observers, Record
+from recsys.training.observers import LoopObserver, Observers
 from recsys.training.run import Run
 from recsys.training.settings import Settings
+from recsys.training.trackers import Trackers
 
 Launch = Callable[..., dict[str, Any]]
 """Takes a `Work`, an `observer`, and by name the run and the dataset."""
@@ -41,7 +43,7 @@ class Report:
     vitals: Vitals | None = None
 
 
-class Attempting(Observer):
+class Attempting(LoopObserver):
     """After each validation the loop waits for the next call of `report`, or for `stop`."""
 
     def __init__(self, attempt: Attempt, within: Place, dataset: Dataset, launch: Launch) -> None:
@@ -86,12 +88,12 @@ class Attempting(Observer):
         return self._vitals.step or 0
 
     def _train(self, run: Run, dataset: Dataset, launch: Launch, tests: bool) -> None:
-        observer = Observers(self._vitals, self)
         try:
-            with files.writing_to(run.path):
+            with files.writing_to(run.path), Trackers(run) as trackers:
                 run.finished_result()  # Refuses another run's folder.
                 work = partial(train_run, token=claim_run(run, dataset), tests=tests)
-                result = launch(work, observer=observer, run=run, dataset=dataset)
+                observer = Observers(self._vitals, trackers, self)
+                result = trackers.finish(launch(work, observer=observer, run=run, dataset=dataset))
             self._reports.put(Report(result["steps"], result["valid"][self._metric], "finished"))
         except KeyboardInterrupt:  # how a loop answers `stop`
             pass

@@ -22,6 +22,7 @@ from recsys.search.proposals import importance, propose
 from recsys.search.space import Range, Resolve, check_space
 from recsys.search.table import trial_table
 from recsys.training.run import SETTINGS, Run
+from recsys.training.trackers import create
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ def make_plan(
             "Prepare the log with a --valid-fraction above 0."
         )
     settings, space = resolve({}), check_space(varied, resolve)
+    for name in settings.train.observers:
+        create(name)  # One that can't start would fail every trial.
     if not space:
         raise InputError(
             f"No setting of {settings.name} is left to search. Give --space a file with a list or "

@@ -19,7 +19,7 @@ from recsys.training.feed import feed
 from recsys.training.group import Group
 from recsys.training.hardware import choose_device
 from recsys.training.memory import as_memory_error, check_memory
-from recsys.training.observers import Observer
+from recsys.training.observers import LoopObserver
 from recsys.training.settings import Settings
 from recsys.training.step import Stepper
 from recsys.training.tasks import task_for
@@ -32,7 +32,7 @@ _ROUNDS = 5
 @as_memory_error()
 def measure(
     group: Group,
-    observer: Observer,
+    observer: LoopObserver,
     dataset: Dataset,
     settings: Settings,
     *,
@@ -94,7 +94,7 @@ def measure_reference(
 def _measure_alone(
     dataset: Dataset, settings: Settings, device: str, seconds: float
 ) -> dict[str, Any]:
-    return measure(Group(choose_device(device)), Observer(), dataset, settings, seconds=seconds)
+    return measure(Group(choose_device(device)), LoopObserver(), dataset, settings, seconds=seconds)
 
 
 def _gemm_gflops(device: torch.device) -> float:

@@ -1,6 +1,5 @@
 """A run's checkpoints. One counts once its marker, written last, exists."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -84,10 +83,12 @@ class Checkpoints:
         with self._checked(step, WEIGHTS) as file:
             return safetensors.torch.load_file(file)
 
-    def load(self, step: int) -> Checkpoint:
+    def optimizer(self, step: int) -> dict[str, Any]:
         with self._checked(step, _OPTIMIZER) as file:
-            optimizer = torch.load(file, map_location="cpu", weights_only=True)
-        return Checkpoint(self.progress(step), self.weights(step), optimizer)
+            return torch.load(file, map_location="cpu", weights_only=True)
+
+    def load(self, step: int) -> Checkpoint:
+        return Checkpoint(self.progress(step), self.weights(step), self.optimizer(step))
 
     def save(
         self,
@@ -101,11 +102,11 @@ class Checkpoints:
         path, step = self.path(progress.step), progress.step
         with writer.replacing(path / WEIGHTS) as partial:
             write_weights(weights(), partial)
-            digests = {WEIGHTS: _digest(partial)}
+            digests = {WEIGHTS: files.digest(partial)}
         with writer.replacing(path / _OPTIMIZER) as partial:
             with partial.open("wb") as file:
                 torch.save(optimizer(), file)
-            digests[_OPTIMIZER] = _digest(partial)
+            digests[_OPTIMIZER] = files.digest(partial)
         marker = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "sha256": digests}
         with writer.replacing(path / _MARKER) as partial:
             partial.write_text(dumps(marker, indent=2) + "\n")
@@ -145,7 +146,7 @@ class Checkpoints:
     def _checked(self, step: int, name: str) -> Iterator[Path]:
         path, (_, digests) = self.path(step) / name, self._marker(step)
         with _damage(path), files.on_disk(path) as file:
-            if _digest(file) != digests[name]:
+            if files.digest(file) != digests[name]:
                 raise DamagedError(f"{path} is damaged: its checksum differs.")
             yield file
 
@@ -159,8 +160,3 @@ def _damage(path: Place) -> Iterator[None]:
         if not isinstance(error.__cause__, _DAMAGE):
             raise
         raise DamagedError(f"{path} is damaged or missing.") from None
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

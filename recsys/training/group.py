@@ -82,4 +82,4 @@ class Group:
 
 
 Work = Callable[..., dict[str, Any]]
-"""What every worker runs. It takes a `Group`, an `Observer`, and by name its run and dataset."""
+"""What every worker runs. It takes a `Group`, a `LoopObserver`, and by name its folders."""

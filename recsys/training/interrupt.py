@@ -5,12 +5,13 @@ import signal
 import threading
 from typing import Any, Self
 
-from recsys.training.observers import Observer, Start
+from recsys.observer import Start
+from recsys.training.observers import LoopObserver
 
 _log = logging.getLogger(__name__)
 
 
-class Interrupt(Observer):
+class Interrupt(LoopObserver):
     """While the loop or its block runs, the first signal asks to stop. A second acts as usual."""
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ from recsys.training.checkpoints import WEIGHTS, write_weights
 from recsys.training.group import Group
 from recsys.training.loop import Loop
 from recsys.training.memory import as_memory_error, check_memory
-from recsys.training.observers import Observer, Observers
+from recsys.training.observers import LoopObserver, Observers
 from recsys.training.records import TENSORBOARD, History, TensorBoard
 from recsys.training.run import Run
 from recsys.training.settings import Settings
@@ -37,14 +37,14 @@ def claim_run(run: Run, dataset: Dataset) -> str:
 
 @as_memory_error()
 def train_run(
-    group: Group, observer: Observer, run: Run, dataset: Dataset, token: str, tests: bool = True
+    group: Group, observer: LoopObserver, run: Run, dataset: Dataset, token: str, tests: bool = True
 ) -> dict[str, Any]:
     """Begin or resume a run, and carry it to its end. `token` is from `claim_run`.
 
     Unless it `tests`, the run is left unfinished once it is trained and validated.
     """
-    task = task_for(dataset, run.settings, group)
-    if not group.gather(run.checkpoints.steps())[0]:  # At a restart, lost workers may hold memory.
+    task = task_for(dataset := run.extend(dataset), run.settings, group)
+    if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
         check_memory(task)
     with (
         Writer.of(run.path, token) if group.leads else nullcontext() as writer,
@@ -65,6 +65,7 @@ def train_run(
         _save_model(model, run, writer)
         result = {"model": run.settings.name, "steps": taken, "best_step": best_step}
         result |= {"seconds": seconds, **_score(run, task, model, valid, observer)}
+        result["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
         if writer is None:
             return result
         writer.wait()
@@ -74,16 +75,17 @@ def train_run(
 
 @as_memory_error()
 def evaluate_run(
-    group: Group, observer: Observer, run: Run, dataset: Dataset, split: SplitName
+    group: Group, observer: LoopObserver, run: Run, dataset: Dataset, split: SplitName
 ) -> dict[str, Any]:
     if not dataset.has(split):
         raise InputError(f"The {split} split of {dataset.path} is empty: nothing to score.")
-    task = task_for(dataset, run.settings, group)
+    is_own = dataset.manifest.content_hash == run.data.content_hash
+    task = task_for(run.extend(dataset) if is_own else dataset, run.settings, group)
     model, vocabularies = run.load_model()
     if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
     span, last = dataset.manifest.splits[split].times, run.data.last_time
-    if dataset.manifest.content_hash != run.data.content_hash and span and last and span[0] < last:
+    if not is_own and span and last and span[0] < last:
         observer.on_note(
             f"Warning: this data starts at {format_time(span[0])}, and the model trained on clicks "
             f"up to {format_time(last)}. Any that it trained on will flatter it."
@@ -94,7 +96,7 @@ def evaluate_run(
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
 
 
-def _recorders(writer: Writer | None) -> list[Observer]:
+def _recorders(writer: Writer | None) -> list[LoopObserver]:
     if writer is None:
         return []
     return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]
@@ -108,7 +110,7 @@ def _save_model(model: Model, run: Run, writer: Writer | None) -> None:
 
 
 def _score(
-    run: Run, task: Task, model: Model, valid: Metrics | None, observer: Observer
+    run: Run, task: Task, model: Model, valid: Metrics | None, observer: LoopObserver
 ) -> dict[str, Any]:
     """Score the held-out splits whole. `valid` is what the loop measured, maybe on a sample."""
     dataset, limit = task.dataset, run.settings.eval.max_examples

@@ -37,7 +37,7 @@ def dataset_to_score(
         options, earlier = run.log_options(given)
         with TemporaryDirectory(prefix="recsys-") as folder:
             log = find_log(data, options.layout)
-            dataset = prepare_test(log, Path(folder), options, earlier, run.history())
+            dataset = prepare_test(log, Path(folder), options, earlier, run.known.history())
             lines = describe_rows(summary(dataset))
             _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
             yield dataset

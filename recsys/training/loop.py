@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import torch
 
-from recsys.errors import DivergedError
+from recsys.errors import DivergedError, InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
+from recsys.observer import Record, Start
 from recsys.training.checkpoints import Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
 from recsys.training.hardware import release_freed_memory
-from recsys.training.observers import Observer, Record, Start
+from recsys.training.observers import LoopObserver
 from recsys.training.resume import latest_sound
 from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
@@ -41,7 +42,7 @@ class _Taken(NamedTuple):
 
 class Loop:
     def __init__(
-        self, run: Run, task: Task, model: Model, observer: Observer, writer: Writer | None
+        self, run: Run, task: Task, model: Model, observer: LoopObserver, writer: Writer | None
     ) -> None:
         """Only the leader has a `writer`."""
         self._writer = writer
@@ -57,6 +58,8 @@ class Loop:
             self.progress = checkpoint.progress
             model.load_state_dict(checkpoint.weights)
             self._stepper.load_state_dict(checkpoint.optimizer)
+        elif run.parent:
+            raise InputError(f"{run.path} has no sound checkpoint. Delete it, and start again.")
         if writer:
             run.checkpoints.discard_after(writer, self.progress.step)
         self._saved_at, self._is_saving = time.monotonic(), False

@@ -1,36 +1,12 @@
 """The interface of whatever watches the loop. Only the leading worker is watched."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
 
-from recsys.evaluation.metrics import Metrics
+from recsys.observer import Record, Start
 from recsys.training.usage import Usage
 
 
-@dataclass(frozen=True)
-class Start:
-    step: int  # steps finished before this start
-    last_step: int  # unless the run stops early
-    where: str
-    precision: str
-
-
-@dataclass(frozen=True)
-class Record:
-    """A finished step. Steps and epochs count from 1."""
-
-    step: int
-    epoch: int
-    examples: int
-    loss: float
-    terms: dict[str, float]
-    lr: float
-    grad_norm: float
-    seconds: float
-    valid: Metrics | None = None
-
-
-class Observer:
+class LoopObserver:
     def on_start(self, start: Start) -> None: ...
 
     def on_restart(self) -> None:
@@ -61,10 +37,10 @@ class Observer:
         return False
 
 
-class Observers(Observer):
+class Observers(LoopObserver):
     """Several observers as one."""
 
-    def __init__(self, *observers: Observer) -> None:
+    def __init__(self, *observers: LoopObserver) -> None:
         self._observers = observers
         self._started = ExitStack()
 

@@ -5,12 +5,13 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from recsys.training.observers import Observer, Record, Start
+from recsys.observer import Record, Start
+from recsys.training.observers import LoopObserver
 
 _SECONDS_BETWEEN_LINES = 15
 
 
-class ProgressBar(Observer):
+class ProgressBar(LoopObserver):
     """A live bar on a terminal. A log gets a line now and then instead."""
 
     def __init__(self, metric: str) -> None:

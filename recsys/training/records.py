@@ -8,7 +8,8 @@ from typing import IO
 
 from tensorboardX import SummaryWriter
 
-from recsys.training.observers import Observer, Record, Start
+from recsys.observer import Record, Start
+from recsys.training.observers import LoopObserver
 
 TENSORBOARD = "tensorboard"
 
@@ -18,7 +19,7 @@ def tag(group: str, name: str) -> str:
     return f"{group}/{name.replace('@', '_at_')}"
 
 
-class History(Observer):
+class History(LoopObserver):
     """A JSON line for each step, once. It has no times, so equal runs have equal histories."""
 
     _file: IO[bytes]
@@ -45,7 +46,7 @@ class History(Observer):
         self._file.close()
 
 
-class TensorBoard(Observer):
+class TensorBoard(LoopObserver):
     _writer: SummaryWriter
 
     def __init__(self, folder: Path) -> None:

@@ -7,12 +7,14 @@ from typing import TypeVar
 
 from recsys.training.checkpoints import Checkpoint, Checkpoints, DamagedError
 from recsys.training.group import Group
-from recsys.training.observers import Observer
+from recsys.training.observers import LoopObserver
 
 T = TypeVar("T")
 
 
-def latest_sound(checkpoints: Checkpoints, group: Group, observer: Observer) -> Checkpoint | None:
+def latest_sound(
+    checkpoints: Checkpoints, group: Group, observer: LoopObserver
+) -> Checkpoint | None:
     def on_all(read: Callable[[], T], otherwise: str) -> T | None:
         try:
             value, damage = read(), None

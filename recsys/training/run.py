@@ -1,23 +1,24 @@
 """The run folder: the only record of a run. `docs/training.md` describes the format."""
 
 import logging
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import yaml
 from pydantic import BaseModel
 
 from recsys import files
-from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
-from recsys.data.histories import Histories
+from recsys.data.dataset import Dataset
+from recsys.data.extended import Extended
+from recsys.data.known import Known
 from recsys.data.later import Earlier, inherit, options_to_inherit
 from recsys.data.options import PrepareOptions
-from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
 from recsys.files import Place
 from recsys.models.base import Model
@@ -28,18 +29,21 @@ FORMAT_VERSION = 1
 
 SETTINGS = "settings.yaml"
 SEARCH = "search.json"  # marks a folder of runs
+EXPORT = "export.json"  # marks a run without its checkpoints
 
-_CONFIG = "config.json"
-_RESULT = "result.json"
-_MAY_CHANGE = ("train.epochs", "train.max_steps", "train.accumulate")
+CONFIG = "config.json"
+RESULT = "result.json"
+_MAY_CHANGE = ("train.epochs", "train.max_steps", "train.accumulate", "train.observers")
 
 _log = logging.getLogger(__name__)
 
 
-def default_path(settings: Settings, dataset: Dataset) -> Place:
+def default_path(settings: Settings, dataset: Dataset, parent: "Parent | None") -> Place:
     """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
     values = settings.values() | {"train.max_steps": None, "train.accumulate": 1}
-    return files.default_folder(settings.name, [values, dataset.manifest.content_hash])
+    del values["train.observers"]
+    hashes = [dataset.manifest.content_hash, *([parent.weights_hash] if parent else [])]
+    return files.default_folder(settings.name, [values, *hashes])
 
 
 class DataFacts(BaseModel):
@@ -49,9 +53,34 @@ class DataFacts(BaseModel):
     content_hash: str
     has_times: bool
     median_gap: float | None  # of sessions
-    last_time: int | None  # of the training split
+    last_time: int | None  # of the training split, or of a parent's if that is later
     columns: dict[str, str | None]
     log_options: dict[str, Any]  # that a later log is read with
+
+
+class Overlap(BaseModel):
+    """Of a parent's ids and a dataset's."""
+
+    shared: int
+    new: int
+    absent: int  # from the dataset
+
+
+class Parent(BaseModel):
+    """What a run remembers of the one that it started from."""
+
+    path: str
+    weights_hash: str
+    last_time: int | None
+    items: Overlap
+    users: Overlap | None = None
+
+    def describe(self) -> list[str]:
+        return [f"Starting from {self.path}."] + [
+            f"{kind}: {n.shared:,} carried over, {n.new:,} new, {n.absent:,} absent but kept."
+            for kind, n in (("Items", self.items), ("Users", self.users))
+            if n
+        ]
 
 
 @dataclass(frozen=True)
@@ -59,36 +88,51 @@ class Run:
     path: Place
     settings: Settings
     data: DataFacts
+    parent: Parent | None = None
+    id: str | None = None  # drawn when the folder is first written
 
     @classmethod
-    def of(cls, path: Place, settings: Settings, dataset: Dataset) -> "Run":
+    def of(
+        cls, path: Place, settings: Settings, dataset: Dataset, parent: Parent | None = None
+    ) -> "Run":
         """Describe a run. Nothing is written until `begin`."""
         manifest = dataset.manifest
+        times = [*(manifest.splits["train"].times or ()), parent.last_time if parent else None]
         data = DataFacts(
             path=str(dataset.path),
             content_hash=manifest.content_hash,
             has_times=manifest.has_times,
             median_gap=manifest.median_gap,
-            last_time=(manifest.splits["train"].times or (None, None))[1],
+            last_time=max((time for time in times if time is not None), default=None),
             columns=manifest.columns,
             log_options=options_to_inherit(manifest),
         )
-        return cls(path, settings, data)
+        return cls(path, settings, data, parent)
 
     @classmethod
     def open(cls, path: Place) -> "Run":
-        if not (path / _CONFIG).is_file():
+        if not (path / CONFIG).is_file():
             if (path / SEARCH).is_file():
                 raise InputError(
                     f"{path} is a search. Name one of its runs, like {path / 'trials/000'}: "
                     "trials.csv has the best one's number first."
                 )
-            problem = f"is not a run: it has no {_CONFIG}" if path.exists() else "does not exist"
+            problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
-        with files.reading(path / _CONFIG):
-            config = files.read_json(path / _CONFIG, FORMAT_VERSION)
+        with files.reading(path / CONFIG):
+            config = files.read_json(path / CONFIG, FORMAT_VERSION)
             settings = Settings.parse(config["task"], config["model"], config["settings"])
-            return cls(path, settings, DataFacts(**config["data"]))
+            parent = config["parent"] and Parent(**config["parent"])
+            return cls(path, settings, DataFacts(**config["data"]), parent, config["id"])
+
+    @cached_property
+    def known(self) -> Known:
+        return Known(self.path, self.settings.task)
+
+    @property
+    def inherited(self) -> Known:
+        """A copy of what the parent knew."""
+        return Known(self.path / "parent", self.settings.task)
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -96,78 +140,62 @@ class Run:
 
     def finished_result(self) -> dict[str, Any] | None:
         """The result, if the folder holds this very run, finished. Refuses any other content."""
-        if not (self.path / _CONFIG).exists():
+        if not (self.path / CONFIG).exists():
             if not files.is_vacant(self.path):
                 raise InputError(f"{self.path} exists and is not a run. Choose another --out.")
             return None
+        if (self.path / EXPORT).exists():
+            raise InputError(f"{self.path} is an export, and can't train on. Choose another --out.")
         stored = Run.open(self.path)
         if differences := self._differences(stored):
             raise InputError(
                 f"{self.path} holds another run: {'; '.join(differences)}. Choose another --out."
             )
-        if stored.settings != self.settings or not (self.path / _RESULT).exists():
+        if stored.settings != self.settings or not (self.path / RESULT).exists():
             return None
-        result = files.read_json(self.path / _RESULT, FORMAT_VERSION)
+        return self.result()
+
+    def result(self, purpose: str = "to use") -> dict[str, Any]:
+        if not (self.path / RESULT).exists():
+            raise InputError(
+                f"{self.path} hasn't finished, so it has no final model {purpose}. Run its "
+                "command again."
+            )
+        result = files.read_json(self.path / RESULT, FORMAT_VERSION)
         del result["format_version"]
         return {"run": str(self.path), **result}
 
     def begin(self, dataset: Dataset) -> None:
         """Create the folder's files, or reopen the run. The caller must be its only writer."""
         for path in files.children(self.path):
-            if path.name == _RESULT or files.is_partial(path):
+            if path.name == RESULT or files.is_partial(path):
                 files.remove(path)
         config = {
             "format_version": FORMAT_VERSION,
             "recsys_version": version("recsys"),
+            "id": Run.open(self.path).id if (self.path / CONFIG).exists() else uuid.uuid4().hex,
             "task": self.settings.task,
             "model": self.settings.name,
             "settings": self.settings.values(),
             "data": self.data.model_dump(mode="json"),
+            "parent": self.parent and self.parent.model_dump(),
         }
-        files.write_json(self.path / _CONFIG, config)
+        files.write_json(self.path / CONFIG, config)
         with files.replacing(self.path / SETTINGS) as partial:
             partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
-        self._write_table(ITEMS, pa.table({"id": dataset.vocabulary.ids}))
-        if users := dataset.vocabularies.users:
-            known = dataset.vocabulary.translate(dataset.all_items)
-            columns = {"id": users.ids}
-            for name, every in (
-                ("seen", dataset.histories(*SPLITS)),
-                ("disliked", dataset.disliked()),
-            ):
-                own = every[: len(users)].renumbered(known)
-                items = pa.array(own.items, pa.int32())
-                columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
-            self._write_table(USERS, pa.table(columns))
-
-    def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
-        """Each user's items in any split of the run's dataset, or those with too low a rating."""
-        lists = files.read_table(self.path / USERS)[kind].combine_chunks()
-        items = lists.values.to_numpy().astype(np.int64)
-        return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
-
-    def history(self) -> pa.Table | None:
-        """The items that a collaborative run's users have seen, as ids: (place, user, item)."""
-        if self.settings.task != "collaborative":
-            return None
-        seen = self.histories("seen")
-        users, items = (files.read_table(self.path / name)["id"] for name in (USERS, ITEMS))
-        place = np.arange(len(seen.items))
-        return pa.table(
-            {"place": place, "user": users.take(seen.rows), "item": items.take(seen.items)}
-        )
+        self.known.write(dataset)
 
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
         """How to read a later log: as the run's own was read, unless `given` says otherwise."""
         return inherit(self.settings.task, self.data.columns, self.data.log_options, given)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
-        files.write_json(self.path / _RESULT, {"format_version": FORMAT_VERSION, **result})
+        files.write_json(self.path / RESULT, {"format_version": FORMAT_VERSION, **result})
         return {"run": str(self.path), **result}
 
-    def _write_table(self, name: str, table: pa.Table) -> None:
-        with files.parquet_parts(self.path / name) as write:
-            write(table)
+    def extend(self, dataset: Dataset) -> Dataset:
+        """The run's dataset as its model sees it."""
+        return Extended.of(dataset, self.inherited) if self.parent else dataset
 
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
@@ -183,11 +211,9 @@ class Run:
 
     def load_model(self) -> tuple[Model, Vocabularies]:
         """The best model or, of a run that hasn't finished, the best so far."""
-        finished = (self.path / _RESULT).exists()
+        finished = (self.path / RESULT).exists()
         weights = read_weights(self.path / WEIGHTS) if finished else self._best_so_far()
-        names = [ITEMS, USERS] if self.settings.task == "collaborative" else [ITEMS]
-        ids = (files.read_table(self.path / name)["id"].combine_chunks() for name in names)
-        vocabularies = Vocabularies(*map(Vocabulary, ids))
+        vocabularies = self.known.vocabularies
         model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
         with files.reading(self.path):
             model.load_state_dict(weights)
@@ -219,4 +245,11 @@ class Run:
                 f"its data had the hash {stored.data.content_hash[:10]} (at {stored.data.path}), "
                 f"not {self.data.content_hash[:10]}"
             )
+        parents = [run.parent and run.parent.weights_hash[:10] for run in (stored, self)]
+        if parents[0] != parents[1]:
+            was, now = (
+                f"the weights {short} of {run.parent.path}" if run.parent else "scratch"
+                for short, run in zip(parents, (stored, self), strict=True)
+            )
+            differences.append(f"it started from {was}, not from {now}")
         return differences

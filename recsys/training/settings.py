@@ -2,12 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from recsys import files
 from recsys.config import Config
@@ -15,6 +16,11 @@ from recsys.errors import InputError, unknown
 from recsys.evaluation.metrics import SELECTING
 from recsys.models import registry
 from recsys.models.base import Model
+
+
+def _names(value: Any) -> Any:
+    """`--set` gives them as one text."""
+    return re.findall(r"[^\s,\[\]'\"]+", value) if isinstance(value, str) else value or ()
 
 
 class TrainConfig(Config):
@@ -50,6 +56,8 @@ class TrainConfig(Config):
     """The longest time between checkpoints."""
     keep_checkpoints: int = Field(3, ge=1)
     """How many of the latest checkpoints stay, beside the best."""
+    observers: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    """The names of trackers to attach, such as `mlflow`."""
 
 
 class EvalConfig(Config):
@@ -100,17 +108,23 @@ class Settings:
 
     def values(self) -> dict[str, Any]:
         groups = {"model": self.model, "train": self.train, "eval": self.eval}
-        return flatten({name: group.model_dump() for name, group in groups.items()})
+        return flatten({name: group.model_dump(mode="json") for name, group in groups.items()})
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         return self.parse(self.task, self.name, {**self.values(), **values})
 
 
 def resolve(
-    task: str, name: str, preset: str | None, given: Mapping[str, Any], *, has_validation: bool
+    task: str,
+    name: str,
+    preset: str | None,
+    given: Mapping[str, Any],
+    *,
+    has_validation: bool,
+    is_warm: bool = False,
 ) -> Settings:
     """Lay the user's values over the preset's, and those over the defaults."""
-    values: dict[str, Any] = {}
+    values = dict(registry.find(task, name).warm_defaults if is_warm and not preset else {})
     if preset is not None:
         presets = registry.find(task, name).presets
         if preset not in presets:

@@ -26,6 +26,14 @@ class StepResult(NamedTuple):
     grad_norm: Tensor  # before clipping
 
 
+def parameter_names(model: Model) -> tuple[list[str], list[str], list[str]]:
+    """Of the tables, the other weights that decay, and the biases: the optimisers' order."""
+    modules = model.named_modules()
+    tables = [f"{name}.weight" for name, m in modules if isinstance(m, nn.Embedding) and m.sparse]
+    dense = [name for name, _ in model.named_parameters() if name not in tables]
+    return tables, [n for n in dense if "bias" not in n], [n for n in dense if "bias" in n]
+
+
 class Stepper:
     def __init__(self, model: Model, config: TrainConfig, group: Group) -> None:
         self._model, self._config, self._group = model, config, group
@@ -33,13 +41,12 @@ class Stepper:
         self.precision = hardware.choose_precision(config.precision, group.device)
         hardware.keep_freed_memory(group.device)
 
-        tables = [m.weight for m in model.modules() if isinstance(m, nn.Embedding) and m.sparse]
-        dense = {n: p for n, p in model.named_parameters() if all(p is not t for t in tables)}
-        self._dense = list(dense.values())
+        tables, decayed, biases = ([*map(model.get_parameter, n)] for n in parameter_names(model))
+        self._dense = dense = [p for p in model.parameters() if all(p is not t for t in tables)]
         self._tables = [RowOptimizer(table, config.weight_decay) for table in tables]
         groups: list[dict[str, Any]] = [
-            {"params": [p for name, p in dense.items() if "bias" not in name]},
-            {"params": [p for name, p in dense.items() if "bias" in name], "weight_decay": 0.0},
+            {"params": decayed},
+            {"params": biases, "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(
             groups, weight_decay=config.weight_decay, fused=config.fused

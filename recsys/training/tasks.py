@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
@@ -147,8 +148,7 @@ class CollaborativeTask(Task):
 
     def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
         seed, size = self.settings.train.seed, self.settings.train.batch_size
-        interactions = self.dataset.manifest.splits["train"].examples
-        order = generator(seed, Purpose.EXAMPLE_ORDER, epoch).permutation(interactions)
+        order = generator(seed, Purpose.EXAMPLE_ORDER, epoch).permutation(self._positions)
         rank, workers = (0, 1) if self.splits_columns else (self.group.rank, self.group.size)
         for step in range(first_step, self.steps_per_epoch):
             whole = order[step * size : (step + 1) * size]
@@ -158,6 +158,10 @@ class CollaborativeTask(Task):
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return user_metrics(ranking)
+
+    @cached_property
+    def _positions(self) -> Ints:
+        return self.dataset.train_positions()
 
 
 def task_for(dataset: Dataset, settings: Settings, group: Group) -> Task:

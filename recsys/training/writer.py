@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 from recsys import files
 from recsys.errors import InputError
 from recsys.files import Place
-from recsys.training.observers import Observer, Record
+from recsys.observer import Record
+from recsys.training.observers import LoopObserver
 
 HISTORY = "history.jsonl"
 
@@ -37,7 +38,7 @@ def check_claim(folder: Place, token: str) -> None:
         raise InputError(f"Another process has begun to write to {folder}, so this one stops.")
 
 
-class Writer(Observer):
+class Writer(LoopObserver):
     """Files that grow are kept in `working`, and reach a remote run with each checkpoint."""
 
     def __init__(self, folder: Place, token: str, working: Path) -> None:

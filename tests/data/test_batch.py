@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from recsys.data.arrays import UNKNOWN
 from recsys.data.batch import SessionBatch
-from tests.support import prefixes_of, sessions_of
+from recsys.testing.samples import prefixes_of, sessions_of
 
 
 @given(st.lists(st.lists(st.integers(0, 4), min_size=1), min_size=1), st.integers(1, 9))

@@ -16,6 +16,8 @@ from tests.support import SMALL, free_ports, set_options
 
 pytestmark = pytest.mark.slow
 
+FAKE_CLOUD = "ray.autoscaler._private.fake_multi_node.node_provider"
+COMMANDS = ("setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
 SHORT = " ".join(set_options(SMALL | {"train.max_steps": 20}))
 
 
@@ -34,7 +36,8 @@ def submit(machine, minio, tmp_path_factory):
         "cluster_name": "test",
         "max_workers": 2,
         "provider": {
-            "type": "fake_multinode",  # Its nodes are real ones, on this machine.
+            "type": "external",
+            "module": f"{FAKE_CLOUD}.FakeMultiNodeProvider",  # It starts real nodes, here.
             "gcs_address": f"127.0.0.1:{port}",
             **dict.fromkeys(("use_node_id_as_ip", "disable_node_updaters"), True),
             "disable_launch_config_check": True,
@@ -44,6 +47,10 @@ def submit(machine, minio, tmp_path_factory):
             "worker": node | {"min_workers": 0, "max_workers": 2},
         },
         "head_node_type": "ray.head.default",
+        "idle_timeout_minutes": 5,
+        **{key: {} for key in ("auth", "file_mounts")},
+        **{f"{key}_commands": [] for key in COMMANDS},
+        "cluster_synced_files": [],
     }
     (path := machine.home / "autoscaling.yaml").write_text(yaml.safe_dump(config))
     head_id = "f" * 51 + "00000"

@@ -1,26 +1,15 @@
 """Find which of a log's columns has each role."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from recsys.data.later import Earlier
 from recsys.data.layouts import LAYOUTS, Layout
+from recsys.data.logs.names import USUAL, plain, spellings
 from recsys.data.logs.source import Field, Source
 from recsys.data.options import PrepareOptions
 from recsys.errors import InputError
 
-# Compared in lower case, without spaces or punctuation.
-_USUAL_NAMES = {
-    "session": """session sessionid sessionkey sid visitid usersession invoice invoiceno""",
-    "user": """user userid uid customer customerid visitor visitorid reviewerid userpseudoid""",
-    "item": """item itemid iid product productid sku movieid asin stockcode articleid""",
-    "time": """time timestamp ts datetime date eventtime eventtimestamp eventdate eventts
-        clickedat createdat occurredat orderdate invoicedate""",
-    "rating": """rating stars overall""",
-    "event": """event eventtype eventname action behavior behaviortype""",
-}
-_USUAL = {role: frozenset(names.split()) for role, names in _USUAL_NAMES.items()}
 _PARTITION_TIMES = frozenset(("dt", "ds", "day"))
 
 FILTERS = {"rating": "min_rating", "event": "events"}
@@ -55,7 +44,7 @@ class ColumnFinder:
 
     def roles_named(self, cells: list[str]) -> int:
         """For how many roles these cells have a name."""
-        names = {spelling for cell in cells for spelling in _spellings(cell)}
+        names = {spelling for cell in cells for spelling in spellings(cell)}
         return sum(bool(names & known) for known in self._known_names)
 
     def find(self, source: Source) -> Columns:
@@ -98,7 +87,7 @@ class ColumnFinder:
         fitting = [
             field
             for field in source.fields
-            if _spellings(field.name) & _USUAL[role]
+            if spellings(field.name) & USUAL[role]
             or (role == "time" and field.is_partition and field.name in _PARTITION_TIMES)
         ]
         if role == "time":  # Of year=2024/month=3/day=1, the day is no date.
@@ -116,15 +105,15 @@ class ColumnFinder:
                 self.earlier.columns.get(role),
                 self.layout.columns.get(role),
             )
-            return {_plain(name) for name in names if name and not name.isdecimal()}
+            return {plain(name) for name in names if name and not name.isdecimal()}
 
-        return [usual | others(role) for role, usual in _USUAL.items()]
+        return [usual | others(role) for role, usual in USUAL.items()]
 
 
 def _named(source: Source, role: str, name: str) -> list[Field]:
     for fitting in (
         [field for field in source.fields if field.name == name],
-        [field for field in source.fields if _plain(name) in _spellings(field.name)],
+        [field for field in source.fields if plain(name) in spellings(field.name)],
     ):
         if fitting:
             return _only(source, role, fitting)
@@ -157,13 +146,3 @@ def _problem(source: Source, role: str, problem: str) -> InputError:
     if source.first_row:
         advice += ". Or name its layout, as in --format yoochoose or --format sequences"
     return InputError(f"{source.name} {problem}. {has}: {listed}. {advice}.")
-
-
-def _spellings(name: str) -> set[str]:
-    """`clicks.item_id` is also `item_id`, and so is RecBole's `item_id:token`."""
-    name = re.sub(r":(token|float)$", "", name.strip())
-    return {_plain(name), _plain(name.rpartition(".")[2])} - {""}
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())

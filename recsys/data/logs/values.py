@@ -45,6 +45,7 @@ def time_of(db: Database, raw: str, type_: str, pattern: str | None) -> Value:
     problem = f"is not a time. Use {times.ACCEPTED}, or give its form, as in --time-format "
     problem += "'%d/%m/%Y %H:%M'"
     if type_.startswith(("timestamp", "date")):
+        raw += "::TIMESTAMPTZ" * type_.startswith("timestamptz_ns")  # `isfinite` lacks that type.
         return Value(f"if(isfinite({raw}), epoch_us({raw}), NULL)", {})
     if pattern and pattern not in times.UNIX_UNITS:
         parsed = f"epoch_us(try_strptime(trim({raw}::VARCHAR), {db.bind(pattern)}))"

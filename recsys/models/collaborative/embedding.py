@@ -11,7 +11,7 @@ from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, Model
+from recsys.models.base import Footprint, Load, Model, Queries
 from recsys.models.collaborative.config import DEFAULTS, EmbeddingConfig
 from recsys.models.collaborative.graph import Graph, recency_weights
 from recsys.models.sparse import Csr
@@ -23,6 +23,7 @@ class EmbeddingModel(Model):
     """A subclass adds `vectors`, and `targets` with the `loss` that takes them."""
 
     defaults: ClassVar[Mapping[str, Any]] = DEFAULTS
+    id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {"table": ("users", "items")}
 
     def __init__(self, config: EmbeddingConfig, items: int, users: int, decay: float = 0) -> None:
         super().__init__(config, items)
@@ -56,21 +57,32 @@ class EmbeddingModel(Model):
         self.graph.fill(data.histories)
 
     def collate(self, examples: Any, draws: Draws | None = None) -> Any:
-        return self._queries(examples) if draws is None else self.targets(examples, draws)
+        return self._mixes(examples) if draws is None else self.targets(examples, draws)
 
     def before_scoring(self) -> None:
         self._vectors = self.vectors().detach()
 
     def score(self, inputs: Csr) -> Tensor:
-        vectors = self._vectors if self._vectors is not None else self.vectors()
+        vectors = self._final()
         return inputs.times(vectors) @ vectors[self.users :].T
+
+    def queries(self, inputs: Csr) -> Queries:
+        return Queries(inputs.times(self._final()))
+
+    def index_vectors(self) -> dict[str, Tensor]:
+        return dict(
+            zip(("users", "items"), self._final().split([self.users, self.items]), strict=True)
+        )
 
     def train(self, mode: bool = True) -> Self:
         """Also forgets the final vectors."""
         self._vectors = None
         return super().train(mode)
 
-    def _queries(self, histories: Histories) -> Csr:
+    def _final(self) -> Tensor:
+        return self._vectors if self._vectors is not None else self.vectors()
+
+    def _mixes(self, histories: Histories) -> Csr:
         """`[users, nodes]`. A new user is a mean of items, in which late and rare ones lead."""
         known = np.flatnonzero(histories.users != UNKNOWN)
         new = histories.users[histories.rows] == UNKNOWN

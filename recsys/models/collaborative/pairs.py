@@ -35,7 +35,8 @@ class PairSampler:
         if self._config.pairs == "by-user":
             user = (draws.per_example() * len(histories)).astype(np.int64)
             within = (draws.per_example() * histories.lengths[user]).astype(np.int64)
-            interactions = histories.offsets[user] + within
+            # After a warm start, a user's only item may be held out: the draw then moves on.
+            interactions = (histories.offsets[user] + within) % len(histories.items)
         user, item = histories.rows[interactions], histories.items[interactions]
         weight, bias, masked = self._weights[interactions], None, None
 

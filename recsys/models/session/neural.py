@@ -1,6 +1,7 @@
 """The item table, heads and losses of any neural session model. A subclass adds `encode`."""
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +11,7 @@ from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, Model, SavedNumber
+from recsys.models.base import Footprint, Load, Model, Queries, Repeats, SavedNumber
 from recsys.models.ops import log_partition, rows_and_units, unit
 from recsys.models.sampling import NegativeSampler
 from recsys.models.session.config import NeuralConfig
@@ -34,6 +35,9 @@ class NeuralSessionModel(Model):
     the items. With it, the head gives the session's own items theirs, and the other items share
     P(new) by that softmax. The two then train apart, each with its own loss.
     """
+
+    config_type: ClassVar[type[NeuralConfig]] = NeuralConfig
+    id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {"table.weight": ("items",)}
 
     def __init__(self, config: NeuralConfig, items: int) -> None:
         super().__init__(config, items)
@@ -92,16 +96,24 @@ class NeuralSessionModel(Model):
         return terms
 
     def score(self, inputs: Inputs) -> Tensor:
+        queries, repeats = self.queries(inputs)
+        logits = (queries @ self.table.weight.T).mul_(self._item_scales())
+        if repeats is None:
+            return logits.log_softmax(dim=1)
+        logits[repeats.session, repeats.item] = -torch.inf
+        scores = logits.log_softmax(dim=1) + repeats.new[:, None]
+        return scores.index_put_((repeats.session, repeats.item), repeats.score)
+
+    def queries(self, inputs: Inputs) -> Queries:
         nodes, structure, _ = inputs
         states, sessions = self.encode(self.table(nodes.item), nodes, structure)
-        logits = (unit(sessions) @ self.table.weight.T).mul_(self._item_scales())
-        if self.repeat is None:
-            return logits.log_softmax(dim=1)
-        repeats, new = self.repeat(states, sessions, nodes)
-        logits[nodes.session, nodes.item] = -torch.inf
-        logits = logits.log_softmax(dim=1)
-        scores = logits + new[:, None]
-        return scores.index_put_((nodes.session, nodes.item), repeats)
+        repeats = None
+        if self.repeat:
+            repeats = Repeats(nodes.session, nodes.item, *self.repeat(states, sessions, nodes))
+        return Queries(self.config.scale * unit(sessions), repeats)
+
+    def index_vectors(self) -> dict[str, Tensor]:
+        return {"items": unit(self.table.weight)}
 
     def train(self, mode: bool = True) -> Self:
         """Also forgets the items' lengths: call `eval()` again after changing the weights."""
@@ -115,7 +127,7 @@ class NeuralSessionModel(Model):
         """Scaling the products spares a copy of the table at unit length."""
         if self._scales is not None and not torch.is_grad_enabled():
             return self._scales
-        scales = self.config.scale / self.table.weight.norm(dim=1).clamp(min=1e-12)
+        scales = 1 / self.table.weight.norm(dim=1).clamp(min=1e-12)
         self._scales = None if self.training or torch.is_grad_enabled() else scales
         return scales
 

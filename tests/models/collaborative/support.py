@@ -1,31 +1,14 @@
 import numpy as np
 import torch
 
-from recsys.data.histories import Histories
-from recsys.data.train_data import TrainData
-from recsys.training.settings import resolve
-from tests.support import draws_for
+from recsys.testing import samples
+from recsys.testing.samples import LISTS, Recipe, draws_for, histories_of
 
-ITEMS = 9  # The last has no user.
-LISTS = [[0, 1, 2], [2, 0], [3], [4, 5, 0, 6], [6, 7, 1], [5, 2, 7, 3, 0]]
-USERS = len(LISTS)
+ITEMS, USERS = samples.LISTED_ITEMS, len(LISTS)
 
 
-def histories_of(lists):
-    user = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
-    return Histories.of(user, np.concatenate(lists), len(lists))
-
-
-def build(name, preset=None, lists=LISTS, items=ITEMS, **options):
-    """A small fitted model in eval mode. Weights depend only on the shapes."""
-    values = {f"model.{key}": value for key, value in options.items()}
-    settings = resolve("collaborative", name, preset, values, has_validation=True)
-    if "model.dim" in settings.values():
-        settings = settings.updated({"model.dim": 4})
-    torch.manual_seed(0)
-    model, histories = settings.model_type(settings.model, items, len(lists)), histories_of(lists)
-    model.fit(TrainData(np.bincount(histories.items, minlength=items), histories=histories))
-    return model.eval()
+def build(name, preset=None, **options):
+    return Recipe("collaborative", name, preset).build(**options)
 
 
 def interactions(decay=0.0):
@@ -53,8 +36,7 @@ def inputs_of(model, step=0):
 
 
 def scores_of(model, histories=None):
-    with torch.no_grad():
-        return model.score(model.collate(histories or histories_of(LISTS)))
+    return samples.scores_of(model, histories or histories_of(LISTS))
 
 
 def outputs(model):

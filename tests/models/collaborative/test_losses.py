@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from recsys.models.collaborative.pairs import UnseenItems
+from recsys.testing.samples import draws_for
 from tests.models.collaborative.support import (
     ITEMS,
     LISTS,
@@ -17,7 +18,6 @@ from tests.models.collaborative.support import (
     inputs_of,
     interactions,
 )
-from tests.support import draws_for
 
 
 def nodes_of(pairs):

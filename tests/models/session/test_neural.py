@@ -7,15 +7,15 @@ from torch.testing import assert_close
 from recsys.data.train_data import TrainData
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.neural import NeuralSessionModel
-from tests.support import (
+from recsys.testing.samples import (
     ITEMS,
-    build,
     draws_for,
     prefixes_of,
     random_examples,
     scores_of,
     sessions_of,
 )
+from tests.support import build
 
 PLAIN = {"negatives": 0, "later_share": 0}
 

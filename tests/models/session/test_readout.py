@@ -1,7 +1,8 @@
 import torch
 from torch.testing import assert_close
 
-from tests.support import build, random_examples
+from recsys.testing.samples import random_examples
+from tests.support import build
 
 
 def test_the_readout_is_the_papers_for_each_session():

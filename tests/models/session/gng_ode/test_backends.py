@@ -12,7 +12,8 @@ from torch.testing import assert_close
 
 from recsys.models.session import neural
 from recsys.models.session.gng_ode import literal
-from tests.support import build, draws_for, prefixes_of, random_examples, scores_of
+from recsys.testing.samples import draws_for, prefixes_of, random_examples, scores_of
+from tests.support import build
 
 FUNCTIONS = [{"ode": ode} for ode in ("gng", "gcn", "gru", "mlp")] + [{"convolution": "attention"}]
 ALIGNMENTS = [{}, {"align_nodes": False}, {"t_alignment": False}]

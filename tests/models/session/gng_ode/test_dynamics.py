@@ -13,7 +13,8 @@ from recsys.models.session.gng_ode.clock import clock
 from recsys.models.session.gng_ode.functions import OdeFunction, Relaxation
 from recsys.models.session.gng_ode.graph import TemporalGraph
 from recsys.models.session.gng_ode.solvers import Plan, solve
-from tests.support import build, prefixes_of, random_examples, scores_of
+from recsys.testing.samples import prefixes_of, random_examples, scores_of
+from tests.support import build
 
 
 def states_of(model, examples):

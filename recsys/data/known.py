@@ -1,0 +1,57 @@
+"""The items and users that a run has numbers for, as its folder holds them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from recsys import files
+from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
+from recsys.data.histories import Histories
+from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.files import Place
+
+
+@dataclass(frozen=True)
+class Known:
+    folder: Place
+    task: str
+
+    @property
+    def names(self) -> list[str]:
+        return [ITEMS, USERS] if self.task == "collaborative" else [ITEMS]
+
+    @cached_property
+    def vocabularies(self) -> Vocabularies:
+        ids = (files.read_table(self.folder / name)["id"].combine_chunks() for name in self.names)
+        return Vocabularies(*map(Vocabulary, ids))
+
+    def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
+        """Each user's items in any split of the run's dataset, or those with too low a rating."""
+        lists = files.read_table(self.folder / USERS)[kind].combine_chunks()
+        items = lists.values.to_numpy().astype(np.int64)
+        return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
+
+    def history(self) -> pa.Table | None:
+        """The items that a collaborative run's users have seen, as ids: (place, user, item)."""
+        if (users := self.vocabularies.users) is None:
+            return None
+        seen = self.histories("seen")
+        user, item = users.ids.take(seen.rows), self.vocabularies.items.ids.take(seen.items)
+        return pa.table({"place": np.arange(len(item)), "user": user, "item": item})
+
+    def write(self, dataset: Dataset) -> None:
+        files.write_table(self.folder / ITEMS, pa.table({"id": dataset.vocabulary.ids}))
+        if users := dataset.vocabularies.users:
+            known = dataset.vocabulary.translate(dataset.all_items)
+            columns = {"id": users.ids}
+            for name, every in (
+                ("seen", dataset.histories(*SPLITS)),
+                ("disliked", dataset.disliked()),
+            ):
+                own = every[: len(users)].renumbered(known)
+                items = pa.array(own.items, pa.int32())
+                columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
+            files.write_table(self.folder / USERS, pa.table(columns))

@@ -1,0 +1,73 @@
+"""Read a file of item ids: one on each line, or a table with an item column."""
+
+import csv
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys import files
+from recsys.data.layouts import LAYOUTS
+from recsys.data.logs.locations import LogFile, find_log
+from recsys.data.logs.names import USUAL, spellings
+from recsys.data.logs.text import copy_text
+from recsys.errors import InputError
+
+_DELIMITERS = ",;\t|"
+
+
+def read_ids(
+    path: files.PathLike, column: str | None, is_known: Callable[[str], bool]
+) -> list[str]:
+    """`column` names the item column, beside the usual names."""
+    names = USUAL["item"] | {"id"} | spellings(column or "")
+
+    def find(header: Sequence[str]) -> int | None:
+        """A plain `id` may be the row's own."""
+        found = [n for n, cell in enumerate(header) if spellings(cell) & names]
+        return min(found, key=lambda n: spellings(header[n]) == {"id"}, default=None)
+
+    ids = []
+    for file in find_log(path, LAYOUTS["auto"]):
+        with files.reading(file):
+            ids += _of_parquet(file, find) if file.is_parquet else _of_text(file, find, is_known)
+    return ids
+
+
+def _of_parquet(file: LogFile, find: Callable[[Sequence[str]], int | None]) -> list[str]:
+    table = pq.read_table(pa.BufferReader(file.open().read()))
+    if (column := 0 if table.num_columns == 1 else find(table.column_names)) is None:
+        raise InputError(f"None of the columns of {file} has a name like `item`.")
+    return table.column(column).drop_null().cast(pa.string()).to_pylist()
+
+
+def _of_text(
+    file: LogFile, find: Callable[[Sequence[str]], int | None], is_known: Callable[[str], bool]
+) -> list[str]:
+    with TemporaryDirectory(prefix="recsys-") as folder:
+        text = copy_text(file, None, Path(folder, "ids")).read_text(encoding="utf-8")
+    lines = [line for line in text.split("\n") if line.strip(f"{_DELIMITERS} ")]
+    if not lines:
+        return []
+    delimiter = max(_DELIMITERS, key=lines[0].count)
+    rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    if not is_known(lines[0]) and (column := find(rows[0])) is not None:
+        cells = (row[column] for row in rows[1:] if len(row) > column)
+        return [cell if is_known(cell) else cell.strip() for cell in cells if cell.strip()]
+
+    def whole(line: str) -> str:
+        """Only a model knows whether a comma or a space is part of an id."""
+        if is_known(line) or is_known(line := line.strip()):
+            return line
+        row = next(csv.reader([line], delimiter=max(_DELIMITERS, key=line.count)))
+        cells = list(filter(None, row))
+        if len(cells) > 1 and any(is_known(cell.strip()) for cell in cells):
+            raise InputError(
+                f"{file} has the line {line[:60]!r}. Put one id on each line, or give the "
+                "columns a header with `item`."
+            )
+        return cells[0] if len(cells) == 1 else line
+
+    return list(map(whole, lines))

@@ -1,0 +1,46 @@
+"""Choose between this process and Ray workers. Ray is imported only for the latter."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from recsys.files import Place
+from recsys.workers import Workers, parse_workers
+
+if TYPE_CHECKING:
+    from recsys.training.observers import LoopObserver
+    from recsys.training.settings import Settings
+
+
+@contextmanager
+def launcher(
+    workers: Workers,
+    device: str,
+    settings: "Settings",
+    observers: "Sequence[LoopObserver]",
+    shows_progress: bool,
+    lasting: Place | None = None,
+) -> Iterator[Callable[..., dict[str, Any]]]:
+    """Yield a function that runs a `Work`. Refuses at once what can't run."""
+    from recsys.training.group import Group
+    from recsys.training.hardware import check_device, choose_device
+    from recsys.training.interrupt import Interrupt
+    from recsys.training.observers import Observers
+    from recsys.training.progress_bar import ProgressBar
+
+    check_device(device)
+    bars = [ProgressBar(settings.eval.metric)] if shows_progress else []
+    observer = Observers(Interrupt(), *observers, *bars)
+    if workers is None:
+        group = Group(choose_device(device))
+        yield lambda work, **folders: work(group, observer, **folders)
+        return
+    wanted = parse_workers(workers)
+
+    from recsys.distributed import cluster, train
+
+    if lasting is not None:
+        cluster.check_lasting(lasting)
+    with cluster.connected():
+        yield partial(train.launch, observer=observer, placement=cluster.place(wanted, device))

@@ -1,0 +1,91 @@
+"""Write an export: a run without its checkpoints, with vectors and samples for a serving team."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from recsys import files
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import InputError
+from recsys.files import Place
+from recsys.recommender import Recommender
+from recsys.training.checkpoints import WEIGHTS
+from recsys.training.run import CONFIG, EXPORT, RESULT, SETTINGS, Run
+
+FORMAT_VERSION = 1
+
+_SAMPLES = "samples.jsonl"
+_VECTORS = {"items": "item-vectors.parquet", "users": "user-vectors.parquet"}
+_SAMPLE_LENGTHS = (1, 1, 2, 2, 3, 3, 5, 5, 8, 13)
+_ROWS = 2**16  # in a row group
+
+
+def write_export(run: Run, out: Place) -> dict[str, Any]:
+    """Nothing is ever replaced: a server may be reading it. The config comes last, and marks it."""
+    run.result("to export")
+    copied = [WEIGHTS, RESULT, SETTINGS, *run.known.names]
+    weights_hash = files.digest(run.path / WEIGHTS)
+    if (out / CONFIG).exists() and (out / EXPORT).exists():
+        facts = files.read_json(out / EXPORT, FORMAT_VERSION)
+        if facts["weights_hash"] != weights_hash:
+            raise InputError(f"{out} is the export of another model. Choose a new --out.")
+        return _result(out, facts)
+    is_unfinished = (out / EXPORT).exists() and not (out / CONFIG).exists()
+    if not (files.is_vacant(out) or is_unfinished):
+        raise InputError(f"{out} exists and is not empty. Choose a new --out.")
+
+    recommender = Recommender(run)
+    with files.writing_to(out), files.staging(out) as staged:
+        facts = {"format_version": FORMAT_VERSION, "model": run.settings.name, "run": str(run.path)}
+        facts |= {"weights_hash": weights_hash, **run.known.vocabularies.sizes}
+        facts["dim"] = _write_vectors(recommender, run, staged)
+        samples = [
+            {"request": request, "expected": recommender.recommend(**request)}
+            for request in _requests(run)
+        ]
+        (staged / _SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
+        for name in (*copied, CONFIG):
+            files.download(run.path / name, staged / name)
+        files.write_json(out / EXPORT, facts)
+        for file in sorted(staged.iterdir(), key=lambda file: file.name == CONFIG):
+            files.move(file, out / file.name)
+    return _result(out, facts)
+
+
+def _result(out: Place, facts: dict[str, Any]) -> dict[str, Any]:
+    return {"export": str(out)} | {k: facts.get(k) for k in ("model", "items", "users", "dim")}
+
+
+@torch.no_grad()
+def _write_vectors(recommender: Recommender, run: Run, folder: Path) -> int | None:
+    """Returns their width, unless the model has none."""
+    width = None
+    for kind, vectors in recommender._scorer.model.index_vectors().items():
+        ids, width = getattr(run.known.vocabularies, kind).ids, vectors.shape[1]
+        with files.parquet_parts(folder / _VECTORS[kind]) as write:
+            for first in range(0, len(ids), _ROWS):
+                values = vectors[first : first + _ROWS].flatten().numpy()
+                column = pa.FixedSizeListArray.from_arrays(values, width)
+                write(pa.table({"id": ids[first : first + _ROWS], "vector": column}))
+    return width
+
+
+def _requests(run: Run) -> list[dict[str, Any]]:
+    """The lists of items are synthetic: no one's real session leaves with the model."""
+    random, known = np.random.default_rng(0), run.known.vocabularies
+
+    def some(vocabulary: Vocabulary, count: int) -> list[str]:
+        return vocabulary.decode(random.integers(min(len(vocabulary), 1000), size=count))
+
+    requests: list[dict[str, Any]] = [{"items": some(known.items, n)} for n in _SAMPLE_LENGTHS]
+    if known.users:
+        requests += [{"user": user} for user in some(known.users, 5)]
+    elif run.data.has_times:
+        for request in requests[1::2]:
+            gaps = random.integers(1, 300, size=len(request["items"]))
+            request["times"] = (1_700_000_000 + gaps.cumsum()).tolist()
+    return requests

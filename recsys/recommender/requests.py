@@ -1,0 +1,73 @@
+"""A caller's ids and times as a request to a model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.examples import Examples
+from recsys.data.histories import Histories
+from recsys.data.times import SECOND, Time, parse_time
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import InputError
+from recsys.training.run import DataFacts, Run
+
+
+def request_of(
+    run: Run, items: Sequence[str | int], times: Sequence[Time] | None, at: Time | None
+) -> tuple[Examples | Histories, list[str]]:
+    """A session or a new user, and the ids that the model doesn't know."""
+    if isinstance(items, str):
+        raise InputError(f"Give the items as a list, such as [{items!r}].")
+    ids, vocabularies = [str(item) for item in items], run.known.vocabularies
+    numbers = numbers_of(vocabularies.items, ids, "item")
+    known = numbers != UNKNOWN
+    unknown = list(dict.fromkeys(ids[i] for i in np.flatnonzero(~known)))
+    if vocabularies.users is not None:
+        own = np.array(list(dict.fromkeys(numbers[known])))
+        return Histories(np.array([UNKNOWN]), np.array([0, len(own)]), own), unknown
+    clicks, request = _times(run.data, len(numbers), times, at)
+    wait = np.nan if request is None else (request - clicks[known][-1]) / SECOND
+    return Examples.request(numbers[known], clicks[known], wait), unknown
+
+
+def numbers_of(vocabulary: Vocabulary, ids: list[str], kind: str) -> Ints:
+    """Refuses `ids` of which none is known."""
+    if not ids:
+        raise InputError("There are no items to recommend from.")
+    numbers = vocabulary.encode(ids)
+    if (numbers == UNKNOWN).all():
+        example, named = vocabulary.decode(np.array([0]))[0], ", ".join(map(repr, ids))
+        if kind == "user":
+            raise InputError(
+                f"The model didn't train on the user {named}. Its users are like {example!r}. For "
+                "a new user, give the items with --items."
+            )
+        raise InputError(
+            f"The model knows none of the items {named}. Its ids are like {example!r}."
+        )
+    return numbers
+
+
+def even_times(data: DataFacts, clicks: int) -> Ints:
+    """For clicks without times: the training data's median gap apart."""
+    return np.arange(clicks) * round((data.median_gap or 1) * SECOND)
+
+
+def _times(
+    data: DataFacts, clicks: int, times: Sequence[Time] | None, at: Time | None
+) -> tuple[Ints, int | None]:
+    if times is None:
+        if at is not None:
+            raise InputError("A request's time (--at) needs the clicks' times (--times).")
+        return even_times(data, clicks), None
+    if not data.has_times:
+        raise InputError("The model was trained on a log without times: leave them out.")
+    if len(times) != clicks:
+        raise InputError(f"There are {clicks} items but {len(times)} times.")
+    parsed = np.array([parse_time(time) for time in (times if at is None else [*times, at])])
+    if (np.diff(parsed[:clicks]) < 0).any():
+        raise InputError("The times go backwards. Give the clicks oldest first.")
+    if parsed[-1] < parsed[clicks - 1]:
+        raise InputError(f"The request's time, {at}, is before the last click.")
+    return parsed[:clicks], None if at is None else int(parsed[-1])

@@ -1,0 +1,39 @@
+"""The contract that every model keeps, as checks for any test runner."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from recsys.models import registry
+from recsys.testing import checks
+from recsys.testing.samples import Recipe
+
+__all__ = ["contract"]
+
+
+@dataclass(frozen=True)
+class _Check:
+    function: Callable[[Recipe], None]
+    recipe: Recipe
+
+    def __call__(self) -> None:
+        self.function(self.recipe)
+
+    def __str__(self) -> str:
+        return "-".join([*filter(None, self.recipe), self.function.__name__])
+
+
+def contract(name: str) -> list[Callable[[], None]]:
+    """The checks of a registered model, in each of its presets. Each raises `AssertionError`.
+
+    With pytest: `@pytest.mark.parametrize("check", contract("mean"), ids=str)`.
+    """
+    return list(_checks(name))
+
+
+def _checks(name: str) -> Iterator[_Check]:
+    for task in registry.tasks_of(name):
+        model_type = registry.find(task, name)
+        functions = [*checks.OF_ALL, *checks.OF_TASK[task]]
+        functions += checks.OF_TRAINED if model_type.has_loss() else []
+        for preset in (None, *model_type.presets):
+            yield from (_Check(function, Recipe(task, name, preset)) for function in functions)

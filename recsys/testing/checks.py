@@ -1,0 +1,131 @@
+"""The checks of the contract."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch.testing import assert_close
+
+from recsys.data.arrays import UNKNOWN
+from recsys.data.times import SECOND
+from recsys.models.base import Model, to_device
+from recsys.testing.samples import (
+    LISTED_ITEMS,
+    LISTS,
+    Recipe,
+    draws_for,
+    histories_of,
+    prefixes_of,
+    random_examples,
+    scores_of,
+)
+
+
+def a_prediction_depends_on_its_own_request_only(recipe: Recipe) -> None:
+    model = recipe.build()
+    for seed in range(3 if recipe.task == "session" else 1):
+        requests = recipe.requests(seed)
+        alone = torch.cat([scores_of(model, requests[n : n + 1]) for n in range(len(requests))])
+        assert_close(scores_of(model, requests), alone, rtol=0, atol=1e-4)
+        assert alone.shape == (len(requests), model.items) and not alone.isnan().any()
+
+
+def saved_weights_hold_all_that_fit_learned(recipe: Recipe) -> None:
+    model, requests = recipe.build(), recipe.requests()
+    expected = scores_of(model, requests).clone()
+    scores_of(model, requests).fill_(torch.nan)  # The evaluator overwrites scores.
+    fresh = type(model)(model.config, **_sizes(recipe, model.items, len(LISTS)))
+    fresh.load_state_dict(safetensors.torch.load(safetensors.torch.save(model.state_dict())))
+    assert_close(scores_of(fresh.eval(), requests), expected, rtol=0, atol=0)
+
+
+@torch.no_grad()
+def any_vectors_give_the_scores(recipe: Recipe) -> None:
+    model, requests = recipe.build(), recipe.requests()
+    if not (vectors := model.index_vectors()):
+        return
+    queries, repeats = model.queries(model.collate(requests))
+    scores = queries @ vectors["items"].T
+    if repeats:
+        scores[repeats.session, repeats.item] = -torch.inf
+        scores = scores.log_softmax(dim=1) + repeats.new[:, None]
+        scores[repeats.session, repeats.item] = repeats.score
+    elif recipe.task == "session":
+        scores = scores.log_softmax(dim=1)
+    assert_close(scores, scores_of(model, requests), rtol=0, atol=1e-4)
+
+
+def a_prediction_never_sees_the_target_or_later_clicks(recipe: Recipe) -> None:
+    model, example = recipe.build(), random_examples()[2:3]
+    later = np.arange(len(example.items)) >= example.stop[0]
+    other = replace(example, items=np.where(later, 0, example.items), target=np.array([0]))
+    other = replace(other, times=example.times + later * SECOND)
+    assert_close(scores_of(model, other), scores_of(model, example), rtol=0, atol=0)
+
+
+def only_relative_times_matter(recipe: Recipe) -> None:
+    model, examples = recipe.build(), random_examples()
+    shifted = replace(examples, times=examples.times + 1_700_000_001 * SECOND)
+    assert_close(scores_of(model, shifted), scores_of(model, examples), rtol=0, atol=0)
+
+
+def an_item_that_nobody_trained_on_barely_moves_a_new_user(recipe: Recipe) -> None:
+    histories = histories_of([[0, 2], [0, 2, LISTED_ITEMS - 1]])
+    without, with_it = scores_of(recipe.build(), replace(histories, users=np.full(2, UNKNOWN)))
+    assert torch.cosine_similarity(without, with_it, dim=0) > 0.95
+
+
+def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
+    """Even from one click, or from a user who has every item. DDP would wait for it."""
+    examples: Any
+    for bf16 in (False, True):
+        if recipe.task == "session":
+            model, examples = recipe.build(dropout=0.3), prefixes_of(([3], [0]))
+        else:
+            model, examples = recipe.build([[0, 1, 2], [1]], 3, dropout=0.3), np.array([0, 2])
+        with torch.autocast("cpu", enabled=bf16):
+            terms = model.train().loss(model.collate(examples, draws_for(examples)))
+        torch.stack(list(terms.values())).sum().backward()
+        for name, each in model.named_parameters():
+            assert each.grad is not None and each.grad.to_dense().isfinite().all(), name
+
+
+def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
+    """A meta tensor has no values to read, and can't be mixed with one left on the host."""
+    model = recipe.build().train()
+    examples: Any = random_examples() if recipe.task == "session" else np.arange(0, 18, 2)
+    inputs = to_device(model.collate(examples, draws_for(examples)), torch.device("meta"))
+    assert all(term.is_meta for term in model.to("meta").loss(inputs).values())
+
+
+def id_tables_names_what_grows_with_the_ids(recipe: Recipe) -> None:
+    """A warm start matches those rows by id."""
+    model, sizes = recipe.build(), {"items": 41, "users": 47}
+    larger: Model = type(model)(model.config, **_sizes(recipe, **sizes))
+    for name, each in larger.named_parameters():
+        shape = model.get_parameter(name).shape
+        if kinds := model.id_tables.get(name):
+            shape = torch.Size([sum(sizes[kind] for kind in kinds), *shape[1:]])
+        assert each.shape == shape, name
+
+
+def _sizes(recipe: Recipe, items: int, users: int) -> dict[str, int]:
+    return {"items": items} | ({"users": users} if recipe.task == "collaborative" else {})
+
+
+OF_ALL = [
+    a_prediction_depends_on_its_own_request_only,
+    saved_weights_hold_all_that_fit_learned,
+    any_vectors_give_the_scores,
+]
+OF_TASK = {
+    "session": [a_prediction_never_sees_the_target_or_later_clicks, only_relative_times_matter],
+    "collaborative": [an_item_that_nobody_trained_on_barely_moves_a_new_user],
+}
+OF_TRAINED = [
+    every_parameter_gets_a_gradient,
+    a_step_reads_no_value_back_from_the_device,
+    id_tables_names_what_grows_with_the_ids,
+]

@@ -1,0 +1,13 @@
+import pytest
+
+from recsys.models.registry import MODELS
+from recsys.testing import contract
+
+# CDE-CF runs torchdiffeq in each step, which reads its times.
+EXEMPT = {"collaborative-gode-cf-cde-cf-a_step_reads_no_value_back_from_the_device"}
+CHECKS = [check for name in dict.fromkeys(m.name for m in MODELS) for check in contract(name)]
+
+
+@pytest.mark.parametrize("check", [c for c in CHECKS if str(c) not in EXEMPT], ids=str)
+def test_every_model_keeps_the_contract(check):
+    check()
