@@ -37,11 +37,20 @@ class Machine:
     extra: dict[str, str] = field(default_factory=dict)
 
     @property
+    def site(self):
+        """Where a test may install a package for every node."""
+        (folder := self.home / "site").mkdir(exist_ok=True)
+        return folder
+
+    @property
     def environment(self):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
         return inherited | {
             "HOME": str(self.home),
             "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": os.pathsep.join(
+                [str(self.site), *filter(None, [os.getenv("PYTHONPATH")])]
+            ),
             "PYTHONUNBUFFERED": "1",
             "CUDA_VISIBLE_DEVICES": "",
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",

@@ -7,7 +7,7 @@ import pytest
 from recsys import InputError
 from recsys.data.times import SECOND, parse_time
 from tests.data.logs.support import CLEAN, START
-from tests.support import prepared
+from tests.support import NO_SPLITS, prepared
 
 
 def log_at(*times):
@@ -124,3 +124,16 @@ def test_test_rows_that_also_train_are_pointed_out(tmp_path, caplog):
     log = pa.table({"session": [1, 1], "item": [1, 2], "time": [START, START + 1]})
     prepared(tmp_path, log, test=log, valid_fraction=0)
     assert "2 rows of the test log are in the training log too" in caplog.text
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_a_frames_times_may_have_any_unit_and_zone(unit, zone, tmp_path):
+    times = pa.array([START, START + SECOND], pa.timestamp("us", zone)).cast(
+        pa.timestamp(unit, zone)
+    )
+    log = pa.table({"session": ["a", "a"], "item": ["x", "y"], "time": times})
+
+    dataset = prepared(tmp_path, log, **NO_SPLITS)
+
+    assert dataset.manifest.splits["train"].times == (START, START + SECOND)
