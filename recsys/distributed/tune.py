@@ -108,6 +108,10 @@ class _Desk(tune.Stopper):
         self._agenda, self._interrupt = agenda, interrupt
         self.error: Exception | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles this into its own record, which is never read."""
+        return {}
+
     def take(self) -> Attempt | None:
         try:
             return self._agenda.take() if not self.stop_all() and self._agenda.has_more() else None

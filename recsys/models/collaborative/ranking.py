@@ -27,6 +27,7 @@ class Inputs(NamedTuple):
 class RankingModel(EmbeddingModel):
     config_type: ClassVar[type[RankingConfig]] = RankingConfig
     space: ClassVar[dict[str, Any]] = RANKING_SPACE
+    warm_defaults: ClassVar[dict[str, Any]] = {"train.epochs": 10}
     uses_last_hop = False
     """Whether `propagate` calls `Propagation.polynomial` with a power of Â."""
 

@@ -65,6 +65,8 @@ PAPER = Preset(
     space={"model.dim": [64, 128, 256, 512]},
 )
 
+WARM = {"train.epochs": 2, "train.lr": 6e-3, "train.warmup_steps": 5}
+
 SPACE = {
     "train.lr": {"low": 1e-3, "high": 2e-2, "log": True},
     "model.dim": [64, 128, 256],

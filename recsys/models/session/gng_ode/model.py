@@ -10,7 +10,7 @@ from recsys.models.base import Preset
 from recsys.models.ops import Dropout, unit
 from recsys.models.session.gng_ode import literal
 from recsys.models.session.gng_ode.clock import clock
-from recsys.models.session.gng_ode.config import PAPER, SPACE, GngOdeConfig
+from recsys.models.session.gng_ode.config import PAPER, SPACE, WARM, GngOdeConfig
 from recsys.models.session.gng_ode.encoders import build_encoder
 from recsys.models.session.gng_ode.functions import build_function
 from recsys.models.session.gng_ode.graph import TemporalGraph, neighbour_means
@@ -33,6 +33,7 @@ class GngOde(NeuralSessionModel):
     config_type = GngOdeConfig
     space: ClassVar[dict[str, Any]] = SPACE
     presets: ClassVar[dict[str, Preset]] = {"paper": PAPER}
+    warm_defaults: ClassVar[dict[str, Any]] = WARM
     reference: ClassVar[dict[str, Any]] = {"model.backend": "dgl"}
     config: GngOdeConfig
 
