@@ -18,6 +18,7 @@ class SessionBatch:
     wait: Floats  # [sessions], seconds from the last click to the request; NaN if not given
     click_session: Ints  # [clicks]
     click_node: Ints  # [clicks]
+    click_elapsed: Floats  # [clicks], seconds since the session's first
     click_gap: Floats  # [clicks], seconds since the session's click before; 0 for its first
     node_item: Ints  # [nodes]
     node_first: Ints  # [nodes], the node's first click
@@ -31,8 +32,9 @@ class SessionBatch:
         items, times = examples.items[click], examples.times[click]
         gap = np.diff(times, prepend=times[:1]) / SECOND
         gap[offsets[:-1]] = 0
+        elapsed = (times - times[offsets[session]]) / SECOND
         _, first, node = np.unique((session << 32) + items, return_index=True, return_inverse=True)
-        batch = cls(offsets, examples.wait, session, node, gap, items[first], first)
+        batch = cls(offsets, examples.wait, session, node, elapsed, gap, items[first], first)
         return batch.with_node_order(np.argsort(first))
 
     def with_node_order(self, order: Ints) -> Self:
@@ -49,6 +51,10 @@ class SessionBatch:
         return len(self.offsets) - 1
 
     @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @property
     def nodes(self) -> int:
         return len(self.node_item)
 
@@ -60,6 +66,11 @@ class SessionBatch:
     def last_node(self) -> Ints:
         """The node of each session's last click."""
         return self.click_node[self.offsets[1:] - 1]
+
+    def smallest_gaps(self, otherwise: float) -> Floats:
+        """Of each session, not counting gaps of zero."""
+        gaps = np.where(self.click_gap > 0, self.click_gap, np.inf)
+        return np.nan_to_num(np.minimum.reduceat(gaps, self.offsets[:-1]), posinf=otherwise)
 
     def node_recency(self) -> Ints:
         """How many clicks have followed each node's latest one."""

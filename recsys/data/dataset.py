@@ -131,7 +131,8 @@ class Dataset:
         counts = self.item_counts()
         if self.manifest.median_gap is None:
             return TrainData(counts, histories=self.histories("train")[: self.manifest.users])
-        return TrainData(counts, self.manifest.median_gap, sessions=self.train_sessions)
+        gap, has_times = self.manifest.median_gap, self.manifest.has_times
+        return TrainData(counts, gap, has_times=has_times, sessions=self.train_sessions)
 
     def train_sessions(self) -> Iterator[Sessions]:
         for shard in self.manifest.splits["train"].shards:

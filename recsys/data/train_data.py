@@ -13,4 +13,5 @@ class TrainData:
     item_counts: Ints  # [items], clicks in the training split
     median_gap: float = 1.0  # seconds between a session's clicks, not counting gaps of zero
     histories: Histories | None = None  # of each user, in a collaborative dataset
+    has_times: bool = True  # Without them, a click's time is its position in its session.
     sessions: Callable[[], Iterator[Sessions]] = lambda: iter(())  # reads them, a part at a time

@@ -89,36 +89,43 @@ def segment_softmax(values: Tensor, segment: Tensor, segments: int) -> Tensor:
 
 
 def log_partition(
-    queries: Tensor, candidates: Tensor, bias: Tensor | None, masked: Tensor
+    queries: Tensor, candidates: Tensor, bias: Tensor | None, masked: Tensor, bounded: bool = True
 ) -> Tensor:
     """logsumexp over the columns of `queries @ candidates.T + bias`, less the `masked` places.
 
     `masked` holds indices into the flattened matrix. That matrix is the largest tensor of a
-    step: it is made once, overwritten with its exponentials, and then only multiplied. No maximum
-    is subtracted, so logits must be bounded, as scaled cosines are.
+    step: it is made once, overwritten with its exponentials, and then only multiplied. Logits that
+    are `bounded`, as scaled cosines are, need no maximum subtracted.
     """
     device = queries.device.type
     casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
     dtype = torch.get_autocast_dtype(device) if casts else queries.dtype
-    return _LogPartition.apply(queries.to(dtype), candidates.to(dtype), bias, masked)
+    return _LogPartition.apply(queries.to(dtype), candidates.to(dtype), bias, masked, bounded)
 
 
 class _LogPartition(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, candidates: Tensor, bias: Tensor | None, masked: Tensor
+        ctx: Any,
+        queries: Tensor,
+        candidates: Tensor,
+        bias: Tensor | None,
+        masked: Tensor,
+        bounded: bool,
     ) -> Tensor:
         terms = queries @ candidates.T
         if bias is not None:
             terms += bias
-        terms.exp_().view(-1).index_fill_(0, masked, 0)
+        terms.view(-1).index_fill_(0, masked, -torch.inf)
+        top = None if bounded else terms.amax(dim=1, keepdim=True).clamp_(min=-1e4)
+        (terms if top is None else terms.sub_(top)).exp_()
         total = terms.sum(dim=1, dtype=torch.promote_types(terms.dtype, torch.float32))
         total.clamp_(min=1e-30)  # Every candidate of a row may be masked.
         ctx.save_for_backward(queries, candidates, terms, total)
-        return total.log()
+        return total.log() if top is None else total.log() + top.squeeze(1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
         queries, candidates, terms, total = ctx.saved_tensors
         weight = (grad / total).to(terms.dtype)[:, None]
-        return (terms @ candidates) * weight, terms.T @ (queries * weight), None, None
+        return (terms @ candidates) * weight, terms.T @ (queries * weight), None, None, None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
+from torch.optim.adam import adam
 
 from recsys.training.group import Group
 
@@ -24,8 +24,8 @@ class RowGradient(NamedTuple):
 class RowOptimizer:
     """Untouched rows keep their weights and their moments, as under `torch.optim.SparseAdam`."""
 
-    def __init__(self, table: Tensor, weight_decay: float) -> None:
-        self._table, self._weight_decay = table, weight_decay
+    def __init__(self, table: Tensor, weight_decay: float, decoupled: bool = True) -> None:
+        self._table, self._weight_decay, self._decoupled = table, weight_decay, decoupled
 
     @cached_property
     def _state(self) -> dict[str, Tensor]:
@@ -61,7 +61,7 @@ class RowOptimizer:
     def step(self, ids: Tensor, gradient: Tensor, lr: float) -> None:
         wholes = (self._table, self._state["mean"], self._state["square"])
         weight, mean, square = parts = [whole.index_select(0, ids) for whole in wholes]
-        adamw(
+        adam(
             *([weight], [gradient], [mean], [square], [], [self._state["step"]]),
             fused=True,
             amsgrad=False,
@@ -71,6 +71,7 @@ class RowOptimizer:
             beta2=0.999,
             eps=1e-8,
             weight_decay=self._weight_decay,
+            decoupled_weight_decay=self._decoupled,
         )
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, ids, part)

@@ -33,7 +33,9 @@ class TrainConfig(Config):
     lr: float = Field(3e-3, gt=0)
     """The peak learning rate of AdamW."""
     weight_decay: float = Field(0.0, ge=0)
-    """Decoupled decay of everything but biases."""
+    """Of everything but biases."""
+    decoupled: bool = True
+    """The decay is AdamW's. Otherwise it is added to the gradient, which acts far more strongly."""
     schedule: Literal["linear", "step", "constant"] = "linear"
     """After the warm-up the rate falls to 0, falls tenfold every 3 epochs, or stays."""
     warmup_steps: int = Field(50, ge=0)

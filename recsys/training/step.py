@@ -43,13 +43,18 @@ class Stepper:
 
         tables, decayed, biases = ([*map(model.get_parameter, n)] for n in parameter_names(model))
         self._dense = dense = [p for p in model.parameters() if all(p is not t for t in tables)]
-        self._tables = [RowOptimizer(table, config.weight_decay) for table in tables]
+        self._tables = [
+            RowOptimizer(table, config.weight_decay, config.decoupled) for table in tables
+        ]
         groups: list[dict[str, Any]] = [
             {"params": decayed},
             {"params": biases, "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(
-            groups, weight_decay=config.weight_decay, fused=config.fused
+        self._optimizer = torch.optim.Adam(
+            groups,
+            weight_decay=config.weight_decay,
+            decoupled_weight_decay=config.decoupled,
+            fused=config.fused,
         )
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
         self._no_exchange: Callable[[], AbstractContextManager[Any]] = nullcontext

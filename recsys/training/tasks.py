@@ -74,7 +74,12 @@ class Task(ABC):
                 if write and table is not None:
                     write(table)
 
-        model.eval()
+        for module in model.eval().modules():
+            if isinstance(
+                module, torch.nn.BatchNorm1d
+            ):  # The leader's statistics are the saved ones.
+                own = {name: value.cpu() for name, value in module.state_dict().items()}
+                module.load_state_dict(self.group.gather(own)[0])
         with torch.no_grad():
             model.before_scoring()
             part = type(self).rank_part(

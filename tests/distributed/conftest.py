@@ -1,12 +1,10 @@
 import contextlib
-import os
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -15,7 +13,8 @@ import pytest
 import recsys
 from recsys.data.synthetic import shop
 from tests.distributed.watched import Watched
-from tests.support import PROGRAMS, ROOT, free_ports, heed_ctrl_c
+from tests.machine import Machine, new_machine
+from tests.support import free_ports
 
 SMALL_STORE = "--object-store-memory=200000000"
 
@@ -27,59 +26,6 @@ scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants))
 scripts.ray_constants.ENABLE_RAY_CLUSTER = True
 scripts.main()
 """
-
-
-@dataclass(frozen=True)
-class Machine:
-    """Runs commands as a user with a home, a Ray token and Ray's files of their own."""
-
-    home: Path
-    extra: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def site(self):
-        """Where a test may install a package for every node."""
-        (folder := self.home / "site").mkdir(exist_ok=True)
-        return folder
-
-    @property
-    def environment(self):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
-        return inherited | {
-            "HOME": str(self.home),
-            "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": os.pathsep.join(
-                [str(self.site), *filter(None, [os.getenv("PYTHONPATH")])]
-            ),
-            "PYTHONUNBUFFERED": "1",
-            "CUDA_VISIBLE_DEVICES": "",
-            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-            "RAY_TMPDIR": str(self.home),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, keeps Ray on loopback.
-            "RECSYS_RUNS": str(self.home / "runs"),
-            **self.extra,
-        }
-
-    def start(self, *command):
-        return subprocess.Popen(
-            [str(part) for part in command],
-            cwd=ROOT,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            preexec_fn=heed_ctrl_c,
-        )
-
-    def run(self, *command, status=0):
-        with self.start(*command) as process:
-            try:
-                out, err = process.communicate(timeout=300)
-            finally:
-                process.kill()
-        assert process.returncode == status, out + err
-        return out if status == 0 else err
 
 
 @dataclass
@@ -128,11 +74,8 @@ class Cluster:
 
 @pytest.fixture(scope="package")
 def machine():
-    # Ray's sockets need a short path.
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
-        # Without this file, Ray asks the clouds' metadata addresses where it is running.
-        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
-        yield Machine(Path(home))
+    with new_machine() as machine:
+        yield machine
 
 
 @pytest.fixture(scope="package")

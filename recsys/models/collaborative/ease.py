@@ -12,7 +12,7 @@ from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 from recsys.errors import InputError
 from recsys.models.base import Footprint, Load, Model, tensor
-from recsys.models.collaborative.neighbours import cooccurrences
+from recsys.models.neighbours import cooccurrences
 from recsys.models.sparse import Csr
 
 _COPIES = 3  # of the matrix, while it is inverted

@@ -14,7 +14,7 @@ from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, tensor
-from recsys.models.collaborative.neighbours import nearest
+from recsys.models.neighbours import nearest, without_ties
 
 
 class ItemKnnConfig(Config):
@@ -55,9 +55,7 @@ class ItemKnn(Model):
         return owned
 
     def score(self, inputs: Tensor) -> Tensor:
-        """Items are numbered by popularity, which so decides between equal votes."""
         votes = F.embedding_bag(
             self.neighbours, inputs, mode="sum", per_sample_weights=self.similarities
         )
-        ties = torch.linspace(0, 1e-10, self.items, dtype=torch.float64, device=votes.device)
-        return votes.T.contiguous() - ties
+        return without_ties(votes.T.contiguous())

@@ -13,7 +13,7 @@ from recsys.data.train_data import TrainData
 from recsys.models.base import Preset, tensor
 from recsys.models.collaborative.config import CLASSIC_TRAINING, EmbeddingConfig
 from recsys.models.collaborative.embedding import EmbeddingModel
-from recsys.models.collaborative.neighbours import nearest
+from recsys.models.neighbours import nearest
 from recsys.models.ops import Dropout
 
 

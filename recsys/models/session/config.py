@@ -1,5 +1,7 @@
 """Settings that session models share."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from recsys.config import Config
@@ -15,8 +17,10 @@ class NeuralConfig(SessionConfig):
     """Width of the embeddings and states."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Rate of all of the model's dropout."""
+    similarity: Literal["cosine", "centred", "dot", "capped"] = "cosine"
+    """Of a session and an item. `centred` is a correlation. `capped` limits items' lengths to 1."""
     scale: float = Field(12.0, gt=0, le=40)
-    """A logit is this times a cosine."""
+    """A logit is this times a cosine or correlation."""
     negatives: int = Field(2048, ge=0, le=10_000_000)
     """Draws for the sampled softmax, shared by the global batch. 0 is the full softmax."""
     repeat_head: bool = True
@@ -25,3 +29,12 @@ class NeuralConfig(SessionConfig):
     """Share of examples whose softmax target is drawn from the next `lookahead` clicks."""
     lookahead: int = Field(8, ge=1, le=1_000_000)
     """How many of the next clicks a later target is drawn from."""
+
+
+SPACE = {
+    "train.lr": {"low": 1e-3, "high": 2e-2, "log": True},
+    "model.dim": [64, 128, 256],
+    "model.dropout": {"low": 0, "high": 0.5},
+    "model.scale": {"low": 8, "high": 20},
+    "model.later_share": {"low": 0, "high": 0.8},
+}

@@ -12,9 +12,9 @@ from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, Queries, Repeats, SavedNumber
-from recsys.models.ops import log_partition, rows_and_units, unit
+from recsys.models.ops import Dropout, log_partition, rows_and_units, unit
 from recsys.models.sampling import NegativeSampler
-from recsys.models.session.config import NeuralConfig
+from recsys.models.session.config import SPACE, NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
 from recsys.models.session.targets import Targets
@@ -37,14 +37,20 @@ class NeuralSessionModel(Model):
     """
 
     config_type: ClassVar[type[NeuralConfig]] = NeuralConfig
+    space: ClassVar[Mapping[str, Any]] = SPACE
     id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {"table.weight": ("items",)}
 
-    def __init__(self, config: NeuralConfig, items: int) -> None:
+    def __init__(self, config: NeuralConfig, items: int, state_dim: int | None = None) -> None:
+        """`state_dim` is the width of the nodes' states, where that is not `config.dim`."""
         super().__init__(config, items)
         self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
-        self.repeat = RepeatHead(config.dim) if config.repeat_head else None
+        self.repeat = (
+            RepeatHead(config.dim, state_dim or config.dim) if config.repeat_head else None
+        )
+        self.dropout = Dropout(config.dropout)
         self.median_gap = SavedNumber(1.0)
-        self._scales: Tensor | None = None
+        self._cached: Tensor | None = None
+        self.draw_uniform()
 
     @classmethod
     def footprint(cls, config: NeuralConfig, load: Load) -> Footprint:
@@ -55,11 +61,16 @@ class NeuralSessionModel(Model):
         advice += "" if config.negatives else ", sample with model.negatives=2048"
         return Footprint(4 * (tables + load.batch * each), advice=advice)
 
+    def draw_uniform(self) -> None:
+        """Draw every weight that the model has so far from within 1 / sqrt(dim) of 0."""
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(self.config.dim**-0.5), self.config.dim**-0.5)
+
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
         """Build on the host whatever `encode` needs, such as a graph. May renumber the nodes."""
         return batch, None
 
-    def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
+    def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any, /) -> tuple[Tensor, Tensor]:
         """From `[nodes, dim]` to the nodes' states, `[nodes, dim]`, and `[sessions, dim]`."""
         raise NotImplementedError
 
@@ -79,25 +90,27 @@ class NeuralSessionModel(Model):
         assert targets is not None, "collate needs draws to build targets"
         if self.config.negatives:
             rows, catalogue = self.table(targets.rows), None
-        else:
+        elif self.config.similarity == "cosine":
             rows, catalogue = rows_and_units(self.table.weight, targets.rows)
+        else:
+            rows, catalogue = self.table(targets.rows), self._compared(self.table.weight)
         sizes = len(nodes.item), nodes.sessions
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
         with _fp32_on_cpu():
             states, sessions = self.encode(embeddings, nodes, structure)
             outcomes = self.repeat(states, sessions, nodes) if self.repeat else None
 
-        queries = self.config.scale * unit(sessions)
-        candidates = unit(negatives) if catalogue is None else catalogue
+        queries, positives = self._query(sessions), self._compared(positives)
+        candidates = self._compared(negatives) if catalogue is None else catalogue
         others = self._log_partition(queries, candidates, targets)
-        terms = {"softmax": F.softplus(others - (queries * unit(positives)).sum(dim=1)).mean()}
+        terms = {"softmax": F.softplus(others - (queries * positives).sum(dim=1)).mean()}
         if outcomes is not None:
             terms["repeat"] = -torch.cat(outcomes).index_select(0, targets.outcome).mean()
         return terms
 
     def score(self, inputs: Inputs) -> Tensor:
         queries, repeats = self.queries(inputs)
-        logits = (queries @ self.table.weight.T).mul_(self._item_scales())
+        logits = self._logits(queries)
         if repeats is None:
             return logits.log_softmax(dim=1)
         logits[repeats.session, repeats.item] = -torch.inf
@@ -110,26 +123,48 @@ class NeuralSessionModel(Model):
         repeats = None
         if self.repeat:
             repeats = Repeats(nodes.session, nodes.item, *self.repeat(states, sessions, nodes))
-        return Queries(self.config.scale * unit(sessions), repeats)
+        return Queries(self._query(sessions), repeats)
 
     def index_vectors(self) -> dict[str, Tensor]:
-        return {"items": unit(self.table.weight)}
+        return {"items": self._compared(self.table.weight)}
 
     def train(self, mode: bool = True) -> Self:
-        """Also forgets the items' lengths: call `eval()` again after changing the weights."""
-        self._scales = None
+        """Also forgets the items' vectors: call `eval()` again after changing the weights."""
+        self._cached = None
         return super().train(mode)
 
-    def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
-        return log_partition(queries, candidates, targets.bias, targets.masked)
+    @property
+    def _is_bounded(self) -> bool:
+        return self.config.similarity in ("cosine", "centred")
 
-    def _item_scales(self) -> Tensor:
-        """Scaling the products spares a copy of the table at unit length."""
-        if self._scales is not None and not torch.is_grad_enabled():
-            return self._scales
-        scales = 1 / self.table.weight.norm(dim=1).clamp(min=1e-12)
-        self._scales = None if self.training or torch.is_grad_enabled() else scales
-        return scales
+    def _compared(self, items: Tensor) -> Tensor:
+        match self.config.similarity:
+            case "cosine":
+                return unit(items)
+            case "centred":
+                return unit(items - items.mean(dim=1, keepdim=True))
+            case "capped":
+                return capped(items)
+        return items
+
+    def _query(self, sessions: Tensor) -> Tensor:
+        return self.config.scale * self._compared(sessions) if self._is_bounded else sessions
+
+    def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
+        return log_partition(queries, candidates, targets.bias, targets.masked, self._is_bounded)
+
+    def _logits(self, queries: Tensor) -> Tensor:
+        """For cosines, scaling the products spares a copy of the table at unit length."""
+        table, is_cosine = self.table.weight, self.config.similarity == "cosine"
+        if (known := self._cached) is None or torch.is_grad_enabled():
+            known = 1 / table.norm(dim=1).clamp(min=1e-12) if is_cosine else self._compared(table)
+            self._cached = None if self.training or torch.is_grad_enabled() else known.detach()
+        return (queries @ table.T).mul_(known) if is_cosine else queries @ known.T
+
+
+def capped(rows: Tensor) -> Tensor:
+    """Rows that are longer than 1 are scaled to that length."""
+    return rows / rows.norm(dim=1, keepdim=True).clamp(min=1)
 
 
 def _fp32_on_cpu() -> torch.autocast:

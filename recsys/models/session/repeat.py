@@ -11,9 +11,9 @@ _WIDTH = 64
 class RepeatHead(nn.Module):
     """A softmax over an MLP's score for each node and a fixed 0 for "something new"."""
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, state_dim: int) -> None:
         super().__init__()
-        self.state = nn.Linear(dim, _WIDTH, bias=False)
+        self.state = nn.Linear(state_dim, _WIDTH, bias=False)
         self.session = nn.Linear(dim, _WIDTH)
         self.recency = nn.Embedding(BUCKETS, _WIDTH)
         self.clicks = nn.Embedding(BUCKETS, _WIDTH)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from recsys.data.draws import Draws
-from recsys.models.collaborative import neighbours
+from recsys.models import neighbours
 from tests.models.collaborative.support import (
     ITEMS,
     USERS,

@@ -20,8 +20,7 @@ def clock(batch: SessionBatch, config: GngOdeConfig, median_gap: float) -> tuple
     if config.clock == "log":
         units, wait = np.log2(1 + gaps / median_gap), np.log2(1 + batch.wait / median_gap)
     else:
-        smallest = np.minimum.reduceat(np.where(gaps > 0, gaps, np.inf), firsts)
-        smallest[np.isinf(smallest)] = median_gap
+        smallest = batch.smallest_gaps(otherwise=median_gap)
         units, wait = gaps / smallest[session], batch.wait / smallest
     durations = np.add.reduceat(units, firsts)
     horizon = durations + np.where(np.isnan(wait), config.tail, wait)

@@ -31,6 +31,8 @@ class GngOdeConfig(NeuralConfig):
     """Dopri5 stops with an error after this many steps."""
     clock: Literal["log", "linear"] = "log"
     """A gap lasts log2(1 + gap / the training median) units, or gap / the prefix's smallest."""
+    gaps: Literal["real", "even", "shuffled"] = "real"
+    """For ablations: every gap is the training median, or is drawn from the training gaps."""
     time_scale: float = Field(0.04, gt=0)
     """The ODE time that one unit of the clock lasts."""
     tail: float = Field(1.0, ge=0)
@@ -66,11 +68,3 @@ PAPER = Preset(
 )
 
 WARM = {"train.epochs": 2, "train.lr": 6e-3, "train.warmup_steps": 5}
-
-SPACE = {
-    "train.lr": {"low": 1e-3, "high": 2e-2, "log": True},
-    "model.dim": [64, 128, 256],
-    "model.dropout": {"low": 0, "high": 0.5},
-    "model.scale": {"low": 8, "high": 20},
-    "model.later_share": {"low": 0, "high": 0.8},
-}

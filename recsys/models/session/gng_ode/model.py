@@ -1,19 +1,23 @@
 """The model, in its tuned form."""
 
 import logging
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
-from torch import Tensor, nn
+import numpy as np
+from torch import Tensor
 
 from recsys.data.batch import SessionBatch
+from recsys.data.train_data import TrainData
 from recsys.models.base import Preset
-from recsys.models.ops import Dropout, unit
+from recsys.models.ops import unit
 from recsys.models.session.gng_ode import literal
 from recsys.models.session.gng_ode.clock import clock
-from recsys.models.session.gng_ode.config import PAPER, SPACE, WARM, GngOdeConfig
+from recsys.models.session.gng_ode.config import PAPER, WARM, GngOdeConfig
 from recsys.models.session.gng_ode.encoders import build_encoder
 from recsys.models.session.gng_ode.functions import build_function
 from recsys.models.session.gng_ode.graph import TemporalGraph, neighbour_means
+from recsys.models.session.gng_ode.shuffled import ShuffledGaps
 from recsys.models.session.gng_ode.solvers import Plan, solve
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
@@ -31,7 +35,6 @@ class Graphs(NamedTuple):
 
 class GngOde(NeuralSessionModel):
     config_type = GngOdeConfig
-    space: ClassVar[dict[str, Any]] = SPACE
     presets: ClassVar[dict[str, Preset]] = {"paper": PAPER}
     warm_defaults: ClassVar[dict[str, Any]] = WARM
     reference: ClassVar[dict[str, Any]] = {"model.backend": "dgl"}
@@ -39,15 +42,23 @@ class GngOde(NeuralSessionModel):
 
     def __init__(self, config: GngOdeConfig, items: int) -> None:
         super().__init__(config, items)
-        self.dropout = Dropout(config.dropout)
         self.encoder = build_encoder(config)
         self.function = build_function(config)
         self.readout = AttentionReadout(config.dim, config.dropout, recency=config.recency)
         self._warned = False
-        for parameter in self.parameters():
-            nn.init.uniform_(parameter, -(config.dim**-0.5), config.dim**-0.5)
+        self.shuffled = ShuffledGaps() if config.gaps == "shuffled" else None
+        self.draw_uniform()
+
+    def fit(self, data: TrainData) -> None:
+        super().fit(data)
+        if self.shuffled:
+            self.shuffled.fit(data)
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
+        if self.config.gaps != "real":
+            gaps = self.shuffled.draw(batch) if self.shuffled else self.median_gap.value
+            is_first = np.diff(batch.click_session, prepend=-1) > 0
+            batch = replace(batch, click_gap=np.where(is_first, 0.0, gaps))
         times = clock(batch, self.config, self.median_gap.value)
         if self.config.backend != "tuned":
             return batch, literal.Graph.of(batch, *times, self.config)

@@ -12,6 +12,7 @@ import recsys
 from recsys import files
 from recsys.data.synthetic import shop
 from tests.deploy.manifests import built, environment
+from tests.machine import new_machine
 from tests.support import SMALL, free_ports, set_options
 
 pytestmark = pytest.mark.slow
@@ -22,7 +23,13 @@ SHORT = " ".join(set_options(SMALL | {"train.max_steps": 20}))
 
 
 @pytest.fixture(scope="module")
-def submit(machine, minio, tmp_path_factory):
+def machine():
+    with new_machine() as machine:
+        yield machine
+
+
+@pytest.fixture(scope="module")
+def submit(machine, minio):
     store, _, query = minio.bucket()("").partition("/?")
     given = environment("cpu") | {"STORE": store, "RECSYS_RUNS": f"{store}/runs"}
     given |= {"AWS_ENDPOINT_URL": "http://" + re.search(r"override=([^&]*)", query)[1]}

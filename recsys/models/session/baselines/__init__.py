@@ -1,0 +1,1 @@
+"""The baselines of the GNG-ODE paper, and simple strong ones."""

@@ -1,0 +1,66 @@
+"""A batch's clicks on the device, for models that read a session in order."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from recsys.data.arrays import Ints, inverse, offsets_of, stable_order
+from recsys.data.batch import SessionBatch
+from recsys.models.base import tensor
+from recsys.models.ops import in_fp32
+
+
+class Clicks(NamedTuple):
+    node: Tensor  # [clicks]
+    session: Tensor  # [clicks]
+    position: Tensor  # [clicks], from the first that the model reads
+    back: Tensor  # [clicks], from the last
+    last: Tensor  # [sessions]
+    latest: Tensor  # [nodes], each node's latest click
+    lengths: Tensor  # [sessions, 1]
+
+    @classmethod
+    def of(cls, batch: SessionBatch) -> "Clicks":
+        click, session, last = (
+            np.arange(len(batch.click_node)),
+            batch.click_session,
+            batch.offsets[1:] - 1,
+        )
+        latest = last[batch.node_session] - batch.node_recency()
+        position, back = click - batch.offsets[session], last[session] - click
+        lengths = np.diff(batch.offsets)[:, None].astype(np.float64)
+        return cls(*map(tensor, (batch.click_node, session, position, back, last, latest, lengths)))
+
+    def total(self, values: Tensor) -> Tensor:
+        """`[clicks, dim]` to `[sessions, dim]`."""
+        return values.new_zeros(len(self.last), values.shape[1]).index_add_(0, self.session, values)
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.total(values) / self.lengths
+
+
+class Sequences(NamedTuple):
+    """Sequences that lie end to end, in the order in which a recurrent network takes them."""
+
+    order: Tensor  # [elements]
+    undo: Tensor  # [elements]
+    sizes: list[int]  # the sequences that reach each step; they stay on the host
+
+    @classmethod
+    def of(cls, lengths: Ints) -> "Sequences":
+        owner = np.repeat(np.arange(len(lengths)), lengths)
+        step = np.arange(len(owner)) - offsets_of(lengths)[owner]
+        place = inverse(stable_order(lengths.max() - lengths))  # The longest comes first.
+        order = np.argsort((step << 32) + place[owner])
+        return cls(tensor(order), tensor(inverse(order)), np.bincount(step).tolist())
+
+    def run(self, gru: nn.GRU, inputs: Tensor) -> Tensor:
+        """Each element's state, from a zero state. cuDNN's autocast would be fp16, not bf16."""
+        packed = PackedSequence(
+            inputs.float().index_select(0, self.order), torch.tensor(self.sizes)
+        )
+        with in_fp32(inputs):
+            return gru(packed)[0].data.index_select(0, self.undo)
