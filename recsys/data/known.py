@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys import files
+from recsys.data.arrays import Ints
 from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
 from recsys.data.vocabulary import Vocabularies, Vocabulary
@@ -28,6 +29,10 @@ class Known:
         ids = (files.read_table(self.folder / name)["id"].combine_chunks() for name in self.names)
         return Vocabularies(*map(Vocabulary, ids))
 
+    def item_counts(self) -> Ints:
+        """In the training split."""
+        return files.read_table(self.folder / ITEMS)["count"].to_numpy()
+
     def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
         """Each user's items in any split of the run's dataset, or those with too low a rating."""
         lists = files.read_table(self.folder / USERS)[kind].combine_chunks()
@@ -43,7 +48,8 @@ class Known:
         return pa.table({"place": np.arange(len(item)), "user": user, "item": item})
 
     def write(self, dataset: Dataset) -> None:
-        files.write_table(self.folder / ITEMS, pa.table({"id": dataset.vocabulary.ids}))
+        counted = {"id": dataset.vocabulary.ids, "count": dataset.item_counts()}
+        files.write_table(self.folder / ITEMS, pa.table(counted))
         if users := dataset.vocabularies.users:
             known = dataset.vocabulary.translate(dataset.all_items)
             columns = {"id": users.ids}

@@ -35,7 +35,7 @@ def rank_sessions(
     """
     shards, vocabulary = dataset.manifest.splits[split].shards, vocabularies.items
     share = min(1.0, (max_examples or math.inf) / dataset.manifest.splits[split].examples)
-    numbers = vocabulary.translate(dataset.all_items)
+    numbers = vocabulary.translate(items := dataset.all_items)
     batch_size = rows_at_a_time(len(vocabulary), batch_size)
     ranker = Ranker(len(vocabulary))
     ranking = Ranking(Counter(), ranker.best_rank, {"unknown_targets": 0, "unknown_prefixes": 0})
@@ -63,18 +63,20 @@ def rank_sessions(
                 wanted -= len(sessions)
                 ranks = rank_group(sessions)
                 if record:
-                    tables.append(_table(sessions, dataset.session_ids(shard, row_group), ranks))
+                    ids = dataset.session_ids(shard, row_group)
+                    tables.append(_table(sessions, ids, items.ids, ranks))
         if record:
             record(pa.concat_tables(tables) if tables else None)
     return ranking
 
 
-def _table(sessions: Sessions, ids: pa.Array, ranks: Ints) -> pa.Table:
+def _table(sessions: Sessions, ids: pa.Array, items: pa.Array, ranks: Ints) -> pa.Table:
     session, click = sessions.targets()
     return pa.table(
         {
             "session": ids.take(session),
             "position": pa.array(click - sessions.offsets[session], pa.int32()),
+            "item": items.take(sessions.items[click]),
             "repeat": sessions.repeats(),
             "rank": pa.array(ranks, pa.int32(), mask=ranks == MISS),
         }

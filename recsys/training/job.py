@@ -1,6 +1,7 @@
 """What each worker does with a run folder: train it to its end, or score its model."""
 
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,7 +19,7 @@ from recsys.training.loop import Loop
 from recsys.training.memory import as_memory_error, check_memory
 from recsys.training.observers import LoopObserver, Observers
 from recsys.training.records import TENSORBOARD, History, TensorBoard
-from recsys.training.run import Run
+from recsys.training.run import RANKS, Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import Task, task_for
 from recsys.training.writer import HISTORY, Writer, claim
@@ -75,7 +76,12 @@ def train_run(
 
 @as_memory_error()
 def evaluate_run(
-    group: Group, observer: LoopObserver, run: Run, dataset: Dataset, split: SplitName
+    group: Group,
+    observer: LoopObserver,
+    run: Run,
+    dataset: Dataset,
+    split: SplitName,
+    write: Callable[[Any], None] | None = None,
 ) -> dict[str, Any]:
     if not dataset.has(split):
         raise InputError(f"The {split} split of {dataset.path} is empty: nothing to score.")
@@ -91,7 +97,7 @@ def evaluate_run(
             f"up to {format_time(last)}. Any that it trained on will flatter it."
         )
     observer.on_note(f"Scoring the {split} split.")
-    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies)
+    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
     metrics = task.metrics(ranking)
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
 
@@ -121,7 +127,7 @@ def _score(
     scores: dict[str, Any] = {"valid": valid, "test": None, "test_counts": None, "baselines": {}}
     if dataset.has("test"):
         observer.on_note("Scoring the test split.")
-        ranks = files.parquet_parts(run.path / "ranks-test.parquet")
+        ranks = files.parquet_parts(run.path / RANKS)
         with ranks if task.group.leads else nullcontext(lambda _: None) as write:
             ranking = task.rank(model, "test", write=write)
         scores |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}

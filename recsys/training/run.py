@@ -33,6 +33,7 @@ EXPORT = "export.json"  # marks a run without its checkpoints
 
 CONFIG = "config.json"
 RESULT = "result.json"
+RANKS = "ranks-test.parquet"
 _MAY_CHANGE = ("train.epochs", "train.max_steps", "train.accumulate", "train.observers")
 
 _log = logging.getLogger(__name__)
