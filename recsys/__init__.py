@@ -4,8 +4,19 @@ The public API is the names in `__all__`, and for authors of models those of `re
 `recsys.testing`. Every other submodule is private.
 """
 
-from recsys.api import evaluate, export, load, prepare, train, tune
+from recsys.api import compare, evaluate, experiment, export, load, prepare, train, tune
 from recsys.errors import InputError
 from recsys.observer import Observer
 
-__all__ = ["InputError", "Observer", "evaluate", "export", "load", "prepare", "train", "tune"]
+__all__ = [
+    "InputError",
+    "Observer",
+    "compare",
+    "evaluate",
+    "experiment",
+    "export",
+    "load",
+    "prepare",
+    "train",
+    "tune",
+]

@@ -1,14 +1,19 @@
 """Results for people: tables and a few lines on stdout."""
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from recsys.comparison.tables import tables
 from recsys.search.table import trial_table
+
+_log = logging.getLogger(__name__)
 
 Result = Mapping[str, Any]
 Lines = Iterator[str | Table]
@@ -28,6 +33,15 @@ def result(value: Result, layout: Callable[[Result], Lines], *, as_json: bool) -
     console = Console(markup=False, emoji=False, highlight=False)
     for part in layout(value):
         console.print(part, soft_wrap=isinstance(part, str))
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _log.info("Interrupted. Run the same command again to resume.")
+        raise
 
 
 def dataset(value: Result) -> Lines:
@@ -88,6 +102,16 @@ def search(value: Result) -> Lines:
 def evaluation(value: Result) -> Lines:
     yield _metrics({f"{value['model']}\n{value['split']}": value["metrics"]})
     yield _counts(value["split"], value)
+
+
+def comparison(value: Result) -> Lines:
+    for title, header, rows in tables(value):
+        yield f"{title}:"
+        yield _table(header, rows)
+    for name in value.get("failed", ()):
+        yield f"Failed: {name}"
+    if value["html"]:
+        yield f"Report: {value['html']}"
 
 
 def recommendation(value: Result) -> Lines:

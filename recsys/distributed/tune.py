@@ -25,12 +25,9 @@ from recsys.distributed.driver_disk import Shipped, on_this_node
 from recsys.distributed.slots import Slots, slots_for
 from recsys.search.agenda import Agenda
 from recsys.search.attempt import Attempt, Attempting, Launch, Report
-from recsys.search.folder import Search
+from recsys.search.here import launch_here
 from recsys.search.options import SearchOptions
-from recsys.training.group import Group, Work
-from recsys.training.hardware import choose_device
 from recsys.training.interrupt import Interrupt
-from recsys.training.observers import LoopObserver
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +37,8 @@ _RESTARTS = 3  # of a trial that crashes, or whose process is lost
 class Tuning(ExitStack):
     """A `Runner`. It connects to Ray once there is work, until its block ends."""
 
-    def __init__(self, search: Search, dataset: Dataset, options: SearchOptions) -> None:
+    def __init__(self, search: Any, dataset: Dataset, options: SearchOptions) -> None:
+        """`search` is a dataclass with the `path` that the runs' folders are in."""
         super().__init__()
         self._folders, self._options = {"search": search, "dataset": dataset}, options
 
@@ -95,10 +93,6 @@ class _Trial(tune.Trainable):
     def _begin(self, attempt: Attempt) -> None:
         within, dataset = self._folders["search"].path, self._folders["dataset"]
         self._attempting = Attempting(attempt, within, dataset, self._launch)
-
-
-def _launch_here(work: Work, observer: LoopObserver, device: str, **folders: Any) -> dict[str, Any]:
-    return work(Group(choose_device(device)), observer, **folders)
 
 
 class _Desk(tune.Stopper):
@@ -168,7 +162,7 @@ def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tu
     if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]
     else:
-        launch = partial(_launch_here, device="cuda" if "GPU" in slots.resources else "cpu")
+        launch = partial(launch_here, device="cuda" if "GPU" in slots.resources else "cpu")
         labels = None
     trial = tune.with_resources(
         tune.with_parameters(_Trial, folders=folders, launch=launch),

@@ -18,7 +18,7 @@ SELECTING = {
 """The metrics of each task that can select a model."""
 
 
-_GAINS: dict[str, Callable[[int], float]] = {
+GAINS: dict[str, Callable[[int], float]] = {
     "hr": lambda rank: 1,
     "mrr": lambda rank: 1 / rank,
     "ndcg": lambda rank: 1 / math.log2(rank + 1),
@@ -29,7 +29,7 @@ def accuracy(tally: Tally, prefix: str = "") -> Metrics:
     return {
         f"{prefix}{name}@{k}": math.fsum(n * gain(rank) for _, rank, n in _hits(tally, k))
         / tally.total()
-        for name, gain in _GAINS.items()
+        for name, gain in GAINS.items()
         for k in CUTOFFS
         if tally
     }
@@ -54,7 +54,7 @@ def session_metrics(ranking: Ranking) -> Metrics:
 
 def user_metrics(ranking: Ranking) -> Metrics:
     """Means over users, each of whom may have several targets."""
-    tally, gain = ranking.tally, _GAINS["ndcg"]
+    tally, gain = ranking.tally, GAINS["ndcg"]
     users = round(math.fsum(n / targets for (targets, _), n in tally.items()))
     shares: dict[str, Callable[[int, int, int], float]] = {
         "recall": lambda targets, rank, k: 1 / targets,

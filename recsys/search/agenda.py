@@ -134,7 +134,7 @@ class Finals(Agenda):
 
     def take(self) -> Attempt:
         attempt = self._waiting.pop(0)
-        _log.info("Finishing and testing %s.", attempt.name)
+        _log.info("Training and testing %s.", attempt.name)
         return attempt
 
     def hear(self, attempt: Attempt, report: Report) -> bool:

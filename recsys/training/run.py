@@ -29,6 +29,7 @@ FORMAT_VERSION = 1
 
 SETTINGS = "settings.yaml"
 SEARCH = "search.json"  # marks a folder of runs
+EXPERIMENT = "experiment.json"  # likewise
 EXPORT = "export.json"  # marks a run without its checkpoints
 
 CONFIG = "config.json"
@@ -118,6 +119,8 @@ class Run:
                     f"{path} is a search. Name one of its runs, like {path / 'trials/000'}: "
                     "trials.csv has the best one's number first."
                 )
+            if (path / EXPERIMENT).is_file():
+                raise InputError(f"{path} is an experiment. Name one of its runs: MODEL/seed-0.")
             problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
         with files.reading(path / CONFIG):

@@ -167,16 +167,21 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_settings(path: files.Place) -> dict[str, Any]:
+def read_mapping(path: files.Place, example: str) -> dict[Any, Any]:
+    """A YAML or JSON file."""
     with files.reading(path):
         # Keys and values are ASCII, so only a comment can hold a byte that fails to decode.
         data = files.read_bytes(path)
         text = data.decode(json.detect_encoding(data), errors="replace")
         values = yaml.load(text.expandtabs(), _Loader) or {}
-        if not isinstance(values, dict):
-            raise InputError(
-                f"{path} must map settings to values, "
-                "such as `train.lr: 0.001`, with a space after the colon."
-            )
-        # A group whose lines are all commented out is null.
+    if not isinstance(values, dict):
+        raise InputError(
+            f"{path} must map settings to values, like `{example}`, with a space after the colon."
+        )
+    return values
+
+
+def read_settings(path: files.Place) -> dict[str, Any]:
+    values = read_mapping(path, "train.lr: 0.001")
+    with files.reading(path):  # A group whose lines are all commented out is null.
         return flatten({k: v for k, v in values.items() if v is not None or "." in str(k)})

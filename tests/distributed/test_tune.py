@@ -83,3 +83,15 @@ def test_a_stopped_trial_frees_its_workers(machine, dataset, tmp_path):
     assert statuses(result) == ["finished", "stopped"] and result["best"]["test"]
     assert len(history(result["trials"][1]["run"])) < result["best"]["steps"]
     assert machine.run(sys.executable, "-c", FREE_CPUS).split()[-1] == "2.0"
+
+
+@pytest.mark.slow
+def test_an_experiment_spreads_every_session_model_over_the_cluster(machine, dataset, tmp_path):
+    study, options = "experiments/gng-ode/same-recipe.yaml", ("--data", dataset.path, "--json")
+    command = ("recsys", "experiment", study, *options, *set_options(SMALL))
+
+    spread = json.loads(machine.run(*command, "--ray", "--out", tmp_path / "ray"))
+    alone = json.loads(machine.run(*command, "--out", tmp_path / "alone"))
+
+    assert len(spread["groups"]) == 15 and not spread["failed"]
+    assert [g["metrics"] for g in spread["groups"]] == [g["metrics"] for g in alone["groups"]]

@@ -1,11 +1,11 @@
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
-import torch
 
 import recsys
 from recsys.search.attempt import Attempting
-from recsys.training.group import Group
+from recsys.search.here import launch_here, run_here
 from tests.support import SMALL
 
 
@@ -14,25 +14,15 @@ def taken(monkeypatch):
     """Has searches run in this process, one run after another. Lists the runs that they start."""
     attempts = []
 
-    def launch(work, observer, **folders):
-        return work(Group(torch.device("cpu")), observer, **folders)
-
     def one_by_one(search, dataset, options):
-        def runner(agenda):
-            while agenda.has_more():
-                attempts.append(attempt := agenda.take())
-                attempting = Attempting(attempt, search.path, dataset, launch)
-                try:
-                    while not isinstance(report := attempting.report(), OSError):
-                        if not agenda.hear(attempt, report):
-                            break
-                    else:
-                        raise report
-                finally:
-                    attempting.stop()
+        launch = partial(launch_here, device="cpu")
+        return nullcontext(partial(run_here, within=search.path, dataset=dataset, launch=launch))
 
-        return nullcontext(runner)
+    def noted(attempt, *rest):
+        attempts.append(attempt)
+        return Attempting(attempt, *rest)
 
+    monkeypatch.setattr("recsys.search.here.Attempting", noted)
     monkeypatch.setattr("recsys.distributed.tune.Tuning", one_by_one)
     return attempts
 

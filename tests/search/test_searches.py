@@ -13,6 +13,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import recsys
 from recsys import InputError
+from recsys.models.registry import MODELS, find
 from recsys.search.agenda import Trials
 from recsys.training.tasks import Task
 from tests.support import SMALL, assert_same_run, at_step, history, set_options
@@ -190,3 +191,12 @@ def test_the_command_ends_with_the_ranking_and_the_model(cli, taken, dataset, tm
     assert done.status == 0 and "tensorboard --logdir" in done.err
     for part in ("Status", "Importance", "default settings", "2 seeds", "Model: ", "trials.csv"):
         assert part in done.out
+
+
+@pytest.mark.parametrize("model", [m.name for m in MODELS if ".baselines." in m.location])
+def test_every_session_baseline_can_be_searched(tune, model):
+    trains = find("session", model).has_loss()
+    result = tune(None, model, trials=2, settings={"train.max_steps": 2} if trains else {})
+
+    assert [trial["status"] for trial in result["trials"]] == ["finished"] * 2
+    assert result["best"]["test"]["hr@20"] > 0

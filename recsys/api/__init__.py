@@ -1,0 +1,21 @@
+"""The public functions. Each returns what its command prints with `--json`.
+
+They import what they need when called, so that `import recsys` and `recsys --help` load neither
+torch nor DuckDB, and a run in one process never loads Ray.
+"""
+
+from recsys.api.many import experiment, tune
+from recsys.api.training import bench, prepare, train
+from recsys.api.using import compare, evaluate, export, load
+
+__all__ = [
+    "bench",
+    "compare",
+    "evaluate",
+    "experiment",
+    "export",
+    "load",
+    "prepare",
+    "train",
+    "tune",
+]

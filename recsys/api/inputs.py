@@ -1,0 +1,54 @@
+"""The dataset and the settings that a function's arguments name."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from recsys import files
+from recsys.files import PathLike
+from recsys.models import registry
+
+if TYPE_CHECKING:
+    from recsys.data.dataset import Dataset
+    from recsys.training.settings import Settings
+
+
+def resolve_all(
+    model: str,
+    data: Any,
+    log_options: Mapping[str, Any] | None,
+    preset: str | None,
+    *sources: PathLike | Mapping[str, Any] | None,
+    is_warm: bool = False,
+) -> "tuple[Dataset, Settings]":
+    tasks, given = registry.tasks_of(model), given_values(*sources)
+
+    from recsys.data.sources import find_dataset
+
+    dataset = find_dataset(data, log_options, tasks)
+    return dataset, settings_for(model, dataset, preset, given, is_warm)
+
+
+def settings_for(
+    model: str,
+    dataset: "Dataset",
+    preset: str | None,
+    given: Mapping[str, Any],
+    is_warm: bool = False,
+) -> "Settings":
+    from recsys.training.settings import resolve
+
+    task, validates = dataset.manifest.task, dataset.has("valid")
+    return resolve(task, model, preset, given, has_validation=validates, is_warm=is_warm)
+
+
+def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
+    """The values of files and mappings by their dotted keys, each laid over those before."""
+    from recsys.training.settings import flatten, read_settings
+
+    given: dict[str, Any] = {}
+    for each in sources:
+        if each is not None:
+            given |= (
+                flatten(each) if isinstance(each, Mapping) else read_settings(files.place(each))
+            )
+    return given

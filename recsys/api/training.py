@@ -1,0 +1,136 @@
+"""From a log to a trained model."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from recsys import files
+from recsys.api.inputs import resolve_all
+from recsys.errors import InputError
+from recsys.files import PathLike
+from recsys.launcher import launcher
+from recsys.observer import Observer
+from recsys.workers import Workers
+
+if TYPE_CHECKING:
+    pass
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dict[str, Any]:
+    """Turn a click log into a dataset folder.
+
+    Args:
+        log: A file, folder, glob or address, or a list of them; the name of a paper's data; or an
+            Arrow table, or a pandas or Polars frame.
+        out: The dataset's folder. An earlier dataset there is replaced.
+        test: A second log, to be the test split as it is.
+        options: Those of `recsys prepare --help`, such as `item_col="sku"` or `gap="30m"`.
+    """
+    from recsys.data.sources import Recipe
+    from recsys.data.summary import summary
+
+    folder = files.place(out)
+    return summary(Recipe.of(log, test, options).prepare(folder))
+
+
+def train(
+    model: str,
+    data: Any = None,
+    *,
+    log_options: Mapping[str, Any] | None = None,
+    out: PathLike | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: Workers = None,
+    device: str = "auto",
+    init_from: PathLike | None = None,
+    observers: Sequence[Observer] = (),
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Train a model and score it. The same call again resumes, or returns the finished result.
+
+    Args:
+        model: A name from `recsys models`.
+        data: A dataset, or any log that `prepare` takes. By default, a synthetic shop.
+        log_options: The options of `prepare`, for a log.
+        out: The run's folder. By default it is named after the settings and the data.
+        preset: A named set of settings, such as "paper".
+        config: A YAML or JSON file of settings, laid over the preset.
+        settings: Settings such as `{"model.dim": 64}`, laid over the file.
+        workers: Train on this many Ray workers, on as many as there are within a range like "2:8",
+            or with "auto" on one for each of the cluster's GPUs. By default, in this process.
+        device: "auto", "cpu" or "cuda".
+        init_from: A finished run of the same model, or an export, to start from.
+        observers: Trackers to attach, beside those that `train.observers` names.
+        metrics_port: Serve Prometheus metrics on this port, those of all workers included.
+        metrics_host: The address that they are served on.
+        progress: Show progress on stderr.
+    """
+    sources, is_warm = (config, settings), init_from is not None
+    dataset, resolved = resolve_all(model, data, log_options, preset, *sources, is_warm=is_warm)
+
+    from recsys.monitoring.exporter import Exporter
+    from recsys.training import warm_start
+    from recsys.training.job import claim_run, train_run
+    from recsys.training.run import Run, default_path
+    from recsys.training.trackers import Trackers
+
+    earlier = None if init_from is None else Run.open(files.place(init_from))
+    parent = warm_start.describe_parent(earlier, resolved, dataset) if earlier else None
+    path = default_path(resolved, dataset, parent) if out is None else files.place(out)
+    run = Run.of(path, resolved, dataset, parent)
+    if result := run.finished_result():
+        _log.info("This run has already finished.")
+        return result
+    with (
+        (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
+        exporter.watching() as vitals,
+        Trackers(run, observers) as trackers,
+        launcher(workers, device, resolved, [trackers, vitals], progress, path) as launch,
+        files.writing_to(path),
+    ):
+        if result := run.finished_result():  # Another process may have written it meanwhile.
+            return result
+        token = claim_run(run, dataset)
+        _log.info("Run folder: %s", path)
+        if earlier:
+            warm_start.seed(run, earlier, dataset, token)
+        return trackers.finish(launch(partial(train_run, token=token), run=run, dataset=dataset))
+
+
+def bench(
+    model: str,
+    data: PathLike | None,
+    *,
+    log_options: Mapping[str, Any],
+    preset: str | None,
+    config: PathLike | None,
+    settings: Mapping[str, Any],
+    workers: Workers,
+    device: str,
+    reference: bool,
+    seconds: float,
+    profile: bool,
+) -> dict[str, Any]:
+    """`recsys bench`. It is not part of the Python API."""
+    dataset, resolved = resolve_all(model, data, log_options, preset, config, settings)
+
+    from recsys.training.bench import measure, measure_reference
+
+    if not resolved.model_type.has_loss():
+        raise InputError(f"{model} has no training step to time.")
+    if reference and not resolved.model_type.reference:
+        raise InputError(f"{model} has no reference form. Leave out --reference.")
+    with launcher(workers, device, resolved, [], True) as launch:
+        work = partial(measure, settings=resolved, seconds=seconds, profiled=profile)
+        figures = launch(work, dataset=dataset)
+    if reference:
+        _log.info("Timing the reference.")
+        figures |= measure_reference(dataset, resolved, device, seconds)
+    return figures

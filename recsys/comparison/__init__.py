@@ -1,0 +1,1 @@
+"""Compare runs on the same test examples, and run the experiments that make them."""

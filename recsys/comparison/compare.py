@@ -1,0 +1,114 @@
+"""From runs to the figures of a comparison. `docs/comparing.md` describes them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from recsys.comparison.examples import Examples
+from recsys.comparison.groups import Seeds, group
+from recsys.data.arrays import Floats
+from recsys.errors import InputError, unknown
+from recsys.evaluation import statistics
+from recsys.evaluation.metrics import SELECTING
+from recsys.training.run import RESULT, Run
+
+
+def compare_runs(
+    runs: Sequence[Run],
+    data: Any = None,
+    log_options: Mapping[str, Any] | None = None,
+    metric: str = "ndcg@20",
+    device: str = "auto",
+) -> dict[str, Any]:
+    if not (runs := list({str(run.path): run for run in runs}.values())):
+        raise InputError("There are no runs to compare.")
+    if metric not in (names := SELECTING[runs[0].settings.task]):
+        raise unknown("metric", metric, names)
+    examples = Examples.of(runs, data, log_options, device)
+    groups = group(runs)
+    groups.sort(key=lambda seeds: -_gains(examples, seeds, metric).mean(axis=0).sum())
+    rows = [_facts(seeds) for seeds in groups]
+    counts = examples.by_unit(examples.weight)
+    for name in names:
+        by_seed = [_gains(examples, seeds, name) for seeds in groups]
+        gains = [each.mean(axis=0) for each in by_seed]
+        sums = np.stack([examples.by_unit(each) for each in gains])
+        means, resampled = sums.sum(axis=1) / counts.sum(), statistics.resampled_means(sums, counts)
+        of_seeds = [each.sum(axis=1) / counts.sum() for each in by_seed]
+        for row, mean, draws, own in zip(rows, means.tolist(), resampled, of_seeds, strict=True):
+            low, high = statistics.interval(draws)
+            spread = float(own.std(ddof=1)) if len(own) > 1 else None
+            row["metrics"][name] = {"mean": mean, "low": low, "high": high, "seed_std": spread}
+        if name == metric:
+            tests = _against_best(groups, sums, means, resampled, of_seeds)
+            for row, test, own in zip(rows, tests, gains, strict=True):
+                row["against_best"], row["by"] = test, _by_slice(examples, own)
+    shares = {
+        by: {
+            name: float(examples.weight[part].sum() / counts.sum()) for name, part in parts.items()
+        }
+        for by, parts in examples.slices.items()
+    }
+    return {
+        "task": runs[0].settings.task,
+        "metric": metric,
+        "examples": len(examples.table),
+        f"{examples.owner}s": len(counts),
+        "shares": shares,
+        "best": rows[0]["name"],
+        "groups": rows,
+    }
+
+
+def _gains(examples: Examples, seeds: Seeds, metric: str) -> Floats:
+    """`[seeds, examples]`."""
+    return np.stack([examples.gains(run, metric) for run in seeds.runs])
+
+
+def _facts(seeds: Seeds) -> dict[str, Any]:
+    times = [run.result()["seconds"] for run in seeds.runs if (run.path / RESULT).exists()]
+    return {
+        "name": seeds.name,
+        "model": seeds.runs[0].settings.name,
+        "runs": [str(run.path) for run in seeds.runs],
+        "seeds": [run.settings.train.seed for run in seeds.runs],
+        "seconds": float(np.mean(times)) if times else None,
+        "metrics": {},
+    }
+
+
+def _against_best(
+    groups: list[Seeds], sums: Floats, means: Floats, resampled: Floats, of_seeds: list[Floats]
+) -> list[dict[str, Any] | None]:
+    raw, corrected = statistics.against(sums, 0)
+    by_seed = [
+        dict(zip((run.settings.train.seed for run in seeds.runs), own, strict=True))
+        for seeds, own in zip(groups, of_seeds, strict=True)
+    ]
+    tests: list[dict[str, Any] | None] = [None]
+    for n in range(1, len(groups)):
+        low, high = statistics.interval(resampled[n] - resampled[0])
+        pairs = np.array([(by_seed[0][s], own) for s, own in by_seed[n].items() if s in by_seed[0]])
+        tests.append(
+            {
+                "difference": float(means[n] - means[0]),
+                "low": low,
+                "high": high,
+                "p": float(raw[n]),
+                "p_corrected": float(corrected[n]),
+                "significant": bool(corrected[n] < statistics.LEVEL),
+                "p_seeds": statistics.paired_p(*pairs.T) if len(pairs) > 1 else None,
+            }
+        )
+    return tests
+
+
+def _by_slice(examples: Examples, gains: Floats) -> dict[str, dict[str, float]]:
+    return {
+        by: {
+            name: float(gains[own].sum() / examples.weight[own].sum())
+            for name, own in parts.items()
+        }
+        for by, parts in examples.slices.items()
+    }

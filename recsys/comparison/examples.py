@@ -1,0 +1,157 @@
+"""The test examples that the runs share, and each run's rank of each."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recsys import files
+from recsys.data.arrays import UNKNOWN, Bools, Floats, Ints
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import InputError
+from recsys.evaluation.metrics import GAINS
+from recsys.evaluation.ranks import MISS
+from recsys.training.group import Group
+from recsys.training.hardware import choose_device
+from recsys.training.job import evaluate_run
+from recsys.training.later_data import dataset_to_score
+from recsys.training.observers import LoopObserver
+from recsys.training.run import RANKS, Run
+
+_log = logging.getLogger(__name__)
+
+_KEYS = {"session": ["session", "position", "item"], "collaborative": ["user", "item"]}
+_LENGTHS = {"session": (1, 2, 3, 5, 10), "collaborative": (0, 6, 11, 21)}
+
+
+@dataclass(frozen=True)
+class Examples:
+    reference: Run  # whose training data says what is popular
+    table: pa.Table
+    ranks: dict[str, Ints]  # by the run's folder
+
+    @classmethod
+    def of(
+        cls, runs: Sequence[Run], data: Any, log_options: Mapping[str, Any] | None, device: str
+    ) -> "Examples":
+        first, task = runs[0], runs[0].settings.task
+        if other := next((run for run in runs if run.settings.task != task), None):
+            raise InputError(f"{first.path} is a {task} run, and {other.path} is not.")
+        keys = _KEYS[task]
+        if data is None:
+            tables = [_stored(run) for run in runs]
+        else:
+            tables = [_scored(run, data, log_options, device) for run in runs]
+            tables = _shared(tables, keys) if task == "collaborative" else tables
+        tables = [each.sort_by([(key, "ascending") for key in keys]) for each in tables]
+        for run, table in zip(runs, tables, strict=True):
+            if not table.select(keys).equals(tables[0].select(keys)):
+                advice = "Score both on one log with --data LOG."
+                if data is not None:
+                    advice = (
+                        "They read it differently: give the option that differs, such as --gap."
+                    )
+                raise InputError(
+                    f"{first.path} and {run.path} were tested on different data "
+                    f"({len(tables[0]):,} and {len(table):,} examples). {advice}"
+                )
+        ranks = (table["rank"].fill_null(MISS).to_numpy() for table in tables)
+        return cls(first, tables[0], dict(zip((str(r.path) for r in runs), ranks, strict=True)))
+
+    @property
+    def owner(self) -> str:
+        return _KEYS[self.reference.settings.task][0]
+
+    @cached_property
+    def unit(self) -> Ints:
+        """The number of each example's session or user."""
+        return self.table[self.owner].combine_chunks().dictionary_encode().indices.to_numpy()
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Sessions' metrics are means over examples, and users' are means over users."""
+        targets = np.bincount(self.unit)[self.unit]
+        return np.ones(len(targets)) if self.owner == "session" else 1 / targets
+
+    def by_unit(self, values: Floats) -> Floats:
+        return np.bincount(self.unit, values).astype(np.float64)
+
+    def gains(self, run: Run, metric: str) -> Floats:
+        """They add up to the metric times the sum of `weight`."""
+        name, _, cutoff = metric.partition("@")
+        gain = np.array(
+            [0, *map(GAINS[name.replace("recall", "hr")], range(1, int(cutoff) + 1)), 0]
+        )
+        gains = gain[self.ranks[str(run.path)].clip(max=len(gain) - 1)]
+        if self.owner == "session":
+            return gains
+        targets = np.bincount(self.unit)[self.unit]
+        return gains / (
+            targets if name == "recall" else gain.cumsum()[targets.clip(max=len(gain) - 1)]
+        )
+
+    @cached_property
+    def slices(self) -> dict[str, dict[str, Bools]]:
+        """Ways to divide the examples, without empty parts."""
+        found = {"length": self._by_length(), "popularity": self._by_popularity()}
+        if self.owner == "session":
+            repeat = self.table["repeat"].to_numpy()
+            found = {"target": {"repeat": repeat, "new": ~repeat}} | found
+        return {by: {k: v for k, v in parts.items() if v.any()} for by, parts in found.items()}
+
+    def _by_length(self) -> dict[str, Bools]:
+        if (users := self.reference.known.vocabularies.users) is None:
+            length = self.table["position"].to_numpy()
+        else:
+            known = np.append(self.reference.known.histories("seen").lengths, 0)
+            length = known[users.translate(Vocabulary(self.table["user"].combine_chunks()))]
+        starts = _LENGTHS[self.reference.settings.task]
+        parts = {
+            f"{low}" if high == low + 1 else f"{low}-{high - 1}": (low <= length) & (length < high)
+            for low, high in pairwise(starts)
+        }
+        return parts | {f"{starts[-1]}+": length >= starts[-1]}
+
+    def _by_popularity(self) -> dict[str, Bools]:
+        """Each of the first three has a third of the training clicks."""
+        known, targets = self.reference.known, Vocabulary(self.table["item"].combine_chunks())
+        counts = known.item_counts()  # Items are numbered by them.
+        third = np.where(counts > 0, 3 * (counts.cumsum() - counts) // counts.sum(), 3)
+        number = known.vocabularies.items.translate(targets)
+        part = np.where(number == UNKNOWN, 3, third[number])
+        return {name: part == n for n, name in enumerate(("head", "middle", "tail", "untrained"))}
+
+
+def _stored(run: Run) -> pa.Table:
+    if not run.result("to compare")["test"] or not (run.path / RANKS).exists():
+        raise InputError(f"{run.path} has no ranks of a test split. Give a log with --data LOG.")
+    return files.read_table(run.path / RANKS)
+
+
+def _scored(run: Run, data: Any, log_options: Mapping[str, Any] | None, device: str) -> pa.Table:
+    _log.info("Scoring %s.", run.path)
+    tables: list[pa.Table] = []
+    with dataset_to_score(run, data, log_options, "test") as dataset:
+        evaluate_run(Group(choose_device(device)), _Warnings(), run, dataset, "test", tables.append)
+    return pa.concat_tables(tables)
+
+
+class _Warnings(LoopObserver):
+    def on_note(self, text: str) -> None:
+        if text.startswith("Warning"):
+            _log.warning("%s", text)
+
+
+def _shared(tables: list[pa.Table], keys: list[str]) -> list[pa.Table]:
+    """An interaction that a run's own data had is no example for that run, and so for none."""
+    shared = reduce(lambda a, b: a.join(b, keys, join_type="left semi"), tables).select(keys)
+    if not len(shared):
+        raise InputError("Each interaction of the log is in the data of one of the runs.")
+    if extra := max(map(len, tables)) - len(shared):
+        _log.info("Left out %d or more interactions that some run's own data had.", extra)
+    return [each.join(shared, keys, join_type="left semi") for each in tables]

@@ -1,0 +1,98 @@
+"""Train what a study lists and isn't done yet, and compare it all."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from recsys import files
+from recsys.comparison.compare import compare_runs
+from recsys.comparison.page import write_page
+from recsys.comparison.study import Variant
+from recsys.data.dataset import Dataset
+from recsys.errors import InputError
+from recsys.files import Place
+from recsys.search.agenda import Finals
+from recsys.search.attempt import Attempt
+from recsys.search.tune import Runner
+from recsys.training.run import EXPERIMENT, RESULT, Run
+from recsys.training.settings import resolve
+
+FORMAT_VERSION = 1
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    path: Place
+    dataset: Dataset
+    attempts: list[Attempt]
+
+    @classmethod
+    def at(
+        cls,
+        path: Place,
+        dataset: Dataset,
+        variants: list[Variant],
+        seeds: int,
+        given: Mapping[str, Any],
+    ) -> "Experiment":
+        """Refuses what it can before anything trains. A seed's variants run together."""
+        if not dataset.has("test"):
+            raise InputError(
+                f"An experiment compares on the test split, and {dataset.path} has none."
+            )
+        if not (path / EXPERIMENT).exists() and not files.is_vacant(path):
+            raise InputError(f"{path} exists and is not an experiment. Choose another --out.")
+        task, attempts = dataset.manifest.task, list[Attempt]()
+        for turn in range(seeds):
+            for name, model, preset, settings in variants:
+                try:
+                    values = settings | _applicable(given, task, model)
+                    own = resolve(task, model, preset, values, has_validation=dataset.has("valid"))
+                except InputError as error:
+                    raise InputError(f"{name}: {error}") from None
+                if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.
+                    own = own.updated({"train.seed": (seed := own.train.seed + turn)})
+                    attempts.append(Attempt(f"{name}/seed-{seed}", len(attempts), own, tests=True))
+        for key in given.keys() - {key for each in attempts for key in each.settings.values()}:
+            attempts[0].settings.updated({key: given[key]})  # Refuses it, with the nearest.
+        (experiment := cls(path, dataset, attempts)).unfinished()
+        return experiment
+
+    def unfinished(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if not self._run(attempt).finished_result()]
+
+    def run(self, runner: Runner) -> dict[str, Any]:
+        """A run that fails is left out of the report, and tried again the next time."""
+        names, waiting = [attempt.name for attempt in self.attempts], self.unfinished()
+        files.write_json(self.path / EXPERIMENT, {"format_version": FORMAT_VERSION, "runs": names})
+        _log.info("Experiment folder: %s", self.path)
+        _log.info("%d of %d runs are done.", len(names) - len(waiting), len(names))
+        runner(finals := Finals(waiting))
+        for name, error in finals.errors.items():
+            _log.warning("Warning: %s is left out. %s", name, error)
+        done = [
+            self._run(attempt) for attempt in self.attempts if attempt.name not in finals.errors
+        ]
+        result = compare_runs(done)
+        write_page(result, report := self.path / "report.html")
+        return result | {"experiment": str(self.path), "html": str(report), "failed": finals.errors}
+
+    def _run(self, attempt: Attempt) -> Run:
+        return Run.of(self.path / attempt.name, attempt.settings, self.dataset)
+
+
+def runs_in(path: Place) -> list[Run]:
+    """A run, or the finished runs of an experiment."""
+    if not (path / EXPERIMENT).exists():
+        return [Run.open(path)]
+    folders = (path / name for name in files.read_json(path / EXPERIMENT, FORMAT_VERSION)["runs"])
+    return [Run.open(folder) for folder in folders if (folder / RESULT).exists()]
+
+
+def _applicable(given: Mapping[str, Any], task: str, model: str) -> dict[str, Any]:
+    """`--set model.dim=64` is for the models that have a width."""
+    known = resolve(task, model, None, {}, has_validation=True).values()
+    return {key: value for key, value in given.items() if key in known}
