@@ -31,7 +31,7 @@ class MlflowObserver(Observer):
                 raise
             self._experiment = found.experiment_id
         self._unsent: list[Mapping[str, Any]] = []
-        self._sent_at = time.monotonic()
+        self._due = time.monotonic() + _SECONDS_BETWEEN_UPLOADS
 
     def on_run(self, run: RunInfo) -> None:
         from mlflow.entities import Param
@@ -61,7 +61,7 @@ class MlflowObserver(Observer):
         if record.step > self._last:
             self._unsent.append(asdict(record))
             self._last = record.step
-        if time.monotonic() - self._sent_at > _SECONDS_BETWEEN_UPLOADS:
+        if time.monotonic() > self._due:
             self._upload()
 
     def on_result(self, result: Mapping[str, Any]) -> None:
@@ -78,6 +78,7 @@ class MlflowObserver(Observer):
 
     def _upload(self) -> None:
         """Whole steps at a time. What fails is tried again with the next."""
+        began = time.monotonic()
         try:
             while self._unsent:
                 batch: list[Any] = []
@@ -87,8 +88,9 @@ class MlflowObserver(Observer):
                         break
                 self._client.log_batch(self._id, batch)
                 del self._unsent[:steps]
-        finally:
-            self._sent_at = time.monotonic()
+        finally:  # A server that is slow or down takes a twentieth of the time at most.
+            now = time.monotonic()
+            self._due = now + max(_SECONDS_BETWEEN_UPLOADS, 20 * (now - began))
 
 
 def _values(line: Mapping[str, Any]) -> dict[str, float]:

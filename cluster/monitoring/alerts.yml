@@ -22,11 +22,15 @@ groups:
           summary: "{{ $labels.run }} has diverged and stopped."
 
       - alert: RecsysFailed
-        expr: max_over_time(recsys_status{status="failed"}[30m]) > 0
+        expr: |-
+          sum by (namespace, model, run) (
+            max_over_time(recsys_status{status="failed", slot=""}[30m])
+            or label_replace(increase(recsys_trials_total{status="failed"}[30m]), "of", "trials", "", "")
+          ) > 0
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.run }} has stopped with an error."
+          summary: "{{ $labels.run }} or one of its trials has stopped with an error."
 
       # Three times the default of train.checkpoint_seconds.
       - alert: RecsysCheckpointStale

@@ -26,6 +26,8 @@ tests:
       - {series: 'recsys_status{run="wild", status="diverged"}', values: 0 0 1 stale}
       - {series: 'recsys_status{run="search", slot="0", status="diverged"}', values: 0 0 1 0}
       - {series: 'recsys_status{run="full", status="failed"}', values: 0 0 1 stale}
+      - {series: 'recsys_status{run="search", status="failed"}', values: 0x30}
+      - {series: 'recsys_trials_total{run="search", status="failed"}', values: 0 0 1x28}
     alert_rule_test:
       - {alertname: RecsysLossNotFinite, eval_time: 1m}
       - alertname: RecsysLossNotFinite
@@ -38,8 +40,10 @@ tests:
       - alertname: RecsysFailed
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {run: full, status: failed, severity: critical}
-            exp_annotations: {summary: full has stopped with an error.}
+          - exp_labels: {run: full, severity: critical}
+            exp_annotations: {summary: full or one of its trials has stopped with an error.}
+          - exp_labels: {run: search, severity: critical}
+            exp_annotations: {summary: search or one of its trials has stopped with an error.}
 
   - name: a stale checkpoint
     interval: 1m

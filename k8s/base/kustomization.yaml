@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - namespace.yaml
+  - account.yaml
   - ray-cluster.yaml
   - tensorboard.yaml
   - network-policy.yaml

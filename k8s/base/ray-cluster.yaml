@@ -32,6 +32,7 @@ spec:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
       spec:
+        serviceAccountName: recsys
         affinity:  # No spot node, by the labels of Karpenter, EKS, GKE and AKS.
           nodeAffinity:
             requiredDuringSchedulingIgnoredDuringExecution:
@@ -74,6 +75,7 @@ spec:
         object-store-memory: "500000000"
       template:
         spec:
+          serviceAccountName: recsys
           automountServiceAccountToken: false
           terminationGracePeriodSeconds: 60  # Ray drains for 30 s, in which a checkpoint is saved.
           securityContext: *pod-security

@@ -10,6 +10,7 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: tensorboard}
     spec:
+      serviceAccountName: recsys
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true

@@ -9,6 +9,7 @@ spec:
   submitterPodTemplate:
     spec:
       restartPolicy: Never
+      serviceAccountName: recsys
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from recsys import files
 from recsys.api.inputs import resolve_all
@@ -12,9 +12,6 @@ from recsys.files import PathLike
 from recsys.launcher import launcher
 from recsys.observer import Observer
 from recsys.workers import Workers
-
-if TYPE_CHECKING:
-    pass
 
 _log = logging.getLogger(__name__)
 
@@ -90,9 +87,10 @@ def train(
         return result
     with (
         (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
-        exporter.watching() as vitals,
         Trackers(run, observers) as trackers,
-        launcher(workers, device, resolved, [trackers, vitals], progress, path) as launch,
+        launcher(
+            workers, device, resolved, [trackers, exporter.whole.vitals], progress, path
+        ) as launch,
         files.writing_to(path),
     ):
         if result := run.finished_result():  # Another process may have written it meanwhile.

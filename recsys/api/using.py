@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from recsys import files
-from recsys.errors import InputError, unknown
+from recsys.errors import unknown
 from recsys.files import PathLike
 from recsys.launcher import launcher
 from recsys.workers import Workers
@@ -95,11 +95,10 @@ def compare(
     from recsys.comparison.compare import compare_runs
     from recsys.comparison.experiment import runs_in
     from recsys.comparison.page import check_writable, write_page
-    from recsys.data.options import LogOptions
+    from recsys.training.later_data import refuse_log_options
 
     if data is None:
-        for key in LogOptions.given(log_options):
-            raise InputError(f"--{key.replace('_', '-')} needs a log, given with --data.")
+        refuse_log_options(log_options)
     folders = [runs] if isinstance(runs, str | os.PathLike) else runs
     opened = [run for folder in folders for run in runs_in(files.place(folder))]
     if page := None if html is None else files.place(html):

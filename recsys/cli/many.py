@@ -7,6 +7,7 @@ from typer import Argument, Option
 from recsys import api
 from recsys.cli import options, show
 from recsys.data.options import PrepareOptions
+from recsys.errors import InputError
 
 WorkersEach = Annotated[
     int | None, Option(metavar="N", help="Ray workers for each run. By default, one process.")
@@ -110,3 +111,5 @@ def experiment(
             concurrency=concurrency,
         )
     show.result(result, show.comparison, as_json=json)
+    if result["failed"]:
+        raise InputError(f"These runs failed: {', '.join(result['failed'])}.")

@@ -76,6 +76,13 @@ def _parameter(group: type[LogOptions], name: str) -> inspect.Parameter:
     )
 
 
+class File(str):
+    """Marks text as a path. A `Path` would spoil an address."""
+
+    def __fspath__(self) -> str:
+        return str(self)
+
+
 def parse_settings(assignments: list[str] | None) -> dict[str, str]:
     settings = {}
     for assignment in assignments or []:

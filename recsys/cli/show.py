@@ -108,8 +108,6 @@ def comparison(value: Result) -> Lines:
     for title, header, rows in tables(value):
         yield f"{title}:"
         yield _table(header, rows)
-    for name in value.get("failed", ()):
-        yield f"Failed: {name}"
     if value["html"]:
         yield f"Report: {value['html']}"
 

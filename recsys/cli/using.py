@@ -55,9 +55,12 @@ def recommend(
     at: Annotated[str | None, Option(metavar="T", help="The time of the request.")] = None,
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
     only: Annotated[
-        str | None, Option(metavar="FILE", help="Offer only these items: an id on each line.")
+        list[str] | None,
+        Option(metavar="FILE", help="Offer only these: an id on each line. Repeatable."),
     ] = None,
-    exclude: Annotated[str | None, Option(metavar="FILE", help="Never offer these items.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Never offer these. Repeatable.")
+    ] = None,
     exclude_seen: Annotated[
         bool, Option("--exclude-seen", help="Leave out a session's own items. A user's always are.")
     ] = False,
@@ -71,7 +74,9 @@ def recommend(
         raise InputError(f"{option} needs --output, a .parquet or .csv file.")
     if input is None and log_options:
         raise InputError(f"--{next(iter(log_options)).replace('_', '-')} needs --input.")
-    filters: dict[str, Any] = {"only": only, "exclude": exclude, "exclude_seen": exclude_seen}
+    filters: dict[str, Any] = {"exclude_seen": exclude_seen}
+    for key, names in (("only", only), ("exclude", exclude)):
+        filters[key] = list(map(options.File, names)) if names else None
     if output is not None:
         if any(option is not None for option in (items, user, times, at)):
             raise InputError("--output takes none of --items, --user, --times and --at.")
@@ -91,7 +96,7 @@ def recommend(
     if result["unknown_items"]:
         _log.info("Skipped unknown items: %s.", ", ".join(map(repr, result["unknown_items"])))
     if len(result["items"]) < k:
-        _log.info("The model has %d items left to offer.", len(result["items"]))
+        _log.info("Items left to offer: %d.", len(result["items"]))
     show.result(result, show.recommendation, as_json=json)
 
 

@@ -58,6 +58,7 @@ def compare_runs(
         "shares": shares,
         "best": rows[0]["name"],
         "groups": rows,
+        "warnings": examples.warnings,
     }
 
 

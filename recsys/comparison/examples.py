@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +19,7 @@ from recsys.evaluation.ranks import MISS
 from recsys.training.group import Group
 from recsys.training.hardware import choose_device
 from recsys.training.job import evaluate_run
-from recsys.training.later_data import dataset_to_score
+from recsys.training.later_data import dataset_to_score, joint_history
 from recsys.training.observers import LoopObserver
 from recsys.training.run import RANKS, Run
 
@@ -34,6 +34,7 @@ class Examples:
     reference: Run  # whose training data says what is popular
     table: pa.Table
     ranks: dict[str, Ints]  # by the run's folder
+    warnings: list[str]
 
     @classmethod
     def of(
@@ -42,12 +43,11 @@ class Examples:
         first, task = runs[0], runs[0].settings.task
         if other := next((run for run in runs if run.settings.task != task), None):
             raise InputError(f"{first.path} is a {task} run, and {other.path} is not.")
-        keys = _KEYS[task]
+        keys, notes = _KEYS[task], [_Warnings(run) for run in runs]
         if data is None:
             tables = [_stored(run) for run in runs]
         else:
-            tables = [_scored(run, data, log_options, device) for run in runs]
-            tables = _shared(tables, keys) if task == "collaborative" else tables
+            tables = [_scored(own, runs, data, log_options, device) for own in notes]
         tables = [each.sort_by([(key, "ascending") for key in keys]) for each in tables]
         for run, table in zip(runs, tables, strict=True):
             if not table.select(keys).equals(tables[0].select(keys)):
@@ -61,7 +61,8 @@ class Examples:
                     f"({len(tables[0]):,} and {len(table):,} examples). {advice}"
                 )
         ranks = (table["rank"].fill_null(MISS).to_numpy() for table in tables)
-        return cls(first, tables[0], dict(zip((str(r.path) for r in runs), ranks, strict=True)))
+        by_folder = dict(zip((str(run.path) for run in runs), ranks, strict=True))
+        return cls(first, tables[0], by_folder, [text for own in notes for text in own.texts])
 
     @property
     def owner(self) -> str:
@@ -133,25 +134,30 @@ def _stored(run: Run) -> pa.Table:
     return files.read_table(run.path / RANKS)
 
 
-def _scored(run: Run, data: Any, log_options: Mapping[str, Any] | None, device: str) -> pa.Table:
-    _log.info("Scoring %s.", run.path)
+def _scored(
+    notes: "_Warnings",
+    runs: Sequence[Run],
+    data: Any,
+    log_options: Mapping[str, Any] | None,
+    device: str,
+) -> pa.Table:
+    """An interaction that one run's own data had is no example for that run, and so for none."""
+    _log.info("Scoring %s.", (run := notes.run).path)
     tables: list[pa.Table] = []
-    with dataset_to_score(run, data, log_options, "test") as dataset:
-        evaluate_run(Group(choose_device(device)), _Warnings(), run, dataset, "test", tables.append)
-    return pa.concat_tables(tables)
+    with dataset_to_score(run, data, log_options, "test", runs) as dataset:
+        evaluate_run(Group(choose_device(device)), notes, run, dataset, "test", tables.append)
+    table, own = pa.concat_tables(tables), dataset.manifest.content_hash
+    if history := joint_history([each for each in runs if each.data.content_hash != own]):
+        table = table.join(history, ["user", "item"], join_type="left anti")
+    if not len(table):
+        raise InputError("Every interaction of this test split is in the data of one of the runs.")
+    return table
 
 
 class _Warnings(LoopObserver):
+    def __init__(self, run: Run) -> None:
+        self.run, self.texts = run, list[str]()
+
     def on_note(self, text: str) -> None:
-        if text.startswith("Warning"):
-            _log.warning("%s", text)
-
-
-def _shared(tables: list[pa.Table], keys: list[str]) -> list[pa.Table]:
-    """An interaction that a run's own data had is no example for that run, and so for none."""
-    shared = reduce(lambda a, b: a.join(b, keys, join_type="left semi"), tables).select(keys)
-    if not len(shared):
-        raise InputError("Each interaction of the log is in the data of one of the runs.")
-    if extra := max(map(len, tables)) - len(shared):
-        _log.info("Left out %d or more interactions that some run's own data had.", extra)
-    return [each.join(shared, keys, join_type="left semi") for each in tables]
+        if text.startswith("Warning: "):
+            self.texts.append(f"{self.run.path}: {text.removeprefix('Warning: ')}")

@@ -10,12 +10,12 @@ from recsys.comparison.compare import compare_runs
 from recsys.comparison.page import write_page
 from recsys.comparison.study import Variant
 from recsys.data.dataset import Dataset
-from recsys.errors import InputError
+from recsys.errors import InputError, unknown
 from recsys.files import Place
 from recsys.search.agenda import Finals
 from recsys.search.attempt import Attempt
 from recsys.search.tune import Runner
-from recsys.training.run import EXPERIMENT, RESULT, Run
+from recsys.training.run import CONFIG, EXPERIMENT, RESULT, Run
 from recsys.training.settings import resolve
 
 FORMAT_VERSION = 1
@@ -47,18 +47,26 @@ class Experiment:
             raise InputError(f"{path} exists and is not an experiment. Choose another --out.")
         task, attempts = dataset.manifest.task, list[Attempt]()
         for turn in range(seeds):
-            for name, model, preset, settings in variants:
+            for name, model, preset, shared, apart in variants:
+                for key in apart.keys() & given.keys():
+                    raise InputError(f"{name} has a {key} of its own, so --set can't change it.")
                 try:
-                    values = settings | _applicable(given, task, model)
+                    values = _applicable({**shared, **given}, task, model) | apart
                     own = resolve(task, model, preset, values, has_validation=dataset.has("valid"))
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from None
                 if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.
                     own = own.updated({"train.seed": (seed := own.train.seed + turn)})
                     attempts.append(Attempt(f"{name}/seed-{seed}", len(attempts), own, tests=True))
-        for key in given.keys() - {key for each in attempts for key in each.settings.values()}:
-            attempts[0].settings.updated({key: given[key]})  # Refuses it, with the nearest.
-        (experiment := cls(path, dataset, attempts)).unfinished()
+        known = {key for each in attempts for key in each.settings.values()}
+        for key in {*given, *variants[0].shared} - known:
+            raise unknown("setting", key, known)
+        experiment = cls(path, dataset, attempts)
+        for run in map(experiment._run, experiment.unfinished()):
+            # `train` would go on from there, under another schedule than the other seeds have.
+            epochs = run.settings.train.epochs
+            if (run.path / CONFIG).exists() and Run.open(run.path).settings.train.epochs != epochs:
+                raise InputError(f"{run.path} has another train.epochs. Choose another --out.")
         return experiment
 
     def unfinished(self) -> list[Attempt]:
@@ -71,12 +79,14 @@ class Experiment:
         _log.info("Experiment folder: %s", self.path)
         _log.info("%d of %d runs are done.", len(names) - len(waiting), len(names))
         runner(finals := Finals(waiting))
-        for name, error in finals.errors.items():
-            _log.warning("Warning: %s is left out. %s", name, error)
+        left_out = [f"{name} is left out. {error}" for name, error in finals.errors.items()]
+        if len(left_out) == len(names):
+            raise InputError(f"Every run has failed. {left_out[0]}")
         done = [
             self._run(attempt) for attempt in self.attempts if attempt.name not in finals.errors
         ]
         result = compare_runs(done)
+        result["warnings"] += left_out
         write_page(result, report := self.path / "report.html")
         return result | {"experiment": str(self.path), "html": str(report), "failed": finals.errors}
 

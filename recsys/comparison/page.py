@@ -47,7 +47,8 @@ def write_page(result: Result, path: Place) -> None:
     first, *others = ("".join(_table(table)) for table in tables(result))
     title = f"<h1>Best by {result['metric'].upper()}: {escape(label(result['groups'][0]))}</h1>"
     with files.replacing(path) as partial:
-        parts = [_HEAD + title, first, *others[:1], *_plot(result), *others[1:], _METHOD]
+        warnings = [others.pop()] if result["warnings"] else []
+        parts = [_HEAD + title, *warnings, first, *others[:1], *_plot(result), *others[1:], _METHOD]
         partial.write_text("\n".join(parts), encoding="utf-8")
 
 

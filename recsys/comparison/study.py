@@ -35,7 +35,8 @@ class Variant(NamedTuple):
     name: str  # of its folder
     model: str
     preset: str | None
-    settings: dict[str, Any]
+    shared: dict[str, Any]  # the file's settings, which its model may lack
+    own: dict[str, Any]
 
 
 def read_study(path: Place) -> tuple[list[Variant], int]:
@@ -78,4 +79,4 @@ def _variants(study: _File, line: _Run) -> Iterator[Variant]:
             [line.name or line.model, *(f"{k.partition('.')[2]}={v}" for k, v in own.items())]
         )
         preset = line.preset if "preset" in line.model_fields_set else study.preset
-        yield Variant(name, line.model, preset, fixed | flatten(line.settings) | own)
+        yield Variant(name, line.model, preset, fixed, flatten(line.settings) | own)

@@ -55,6 +55,9 @@ def tables(result: Result) -> list[Table]:
             f"{metric.upper()} {_TITLES.get(by, _LENGTH[result['task']])}, with each part's share"
         )
         found.append(Table(title, ["Name", *(f"{k} ({v:.0%})" for k, v in shares.items())], rows))
+    found.append(
+        Table("Warnings", ["Warning"], [[" ".join(w.split())] for w in result["warnings"]])
+    )
     return [table for table in found if table.rows]
 
 

@@ -40,12 +40,12 @@ class Known:
         return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
 
     def history(self) -> pa.Table | None:
-        """The items that a collaborative run's users have seen, as ids: (place, user, item)."""
+        """The items that a collaborative run's users have seen, as ids, oldest first."""
         if (users := self.vocabularies.users) is None:
             return None
         seen = self.histories("seen")
         user, item = users.ids.take(seen.rows), self.vocabularies.items.ids.take(seen.items)
-        return pa.table({"place": np.arange(len(item)), "user": user, "item": item})
+        return pa.table({"user": user, "item": item})
 
     def write(self, dataset: Dataset) -> None:
         counted = {"id": dataset.vocabulary.ids, "count": dataset.item_counts()}

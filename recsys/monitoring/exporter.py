@@ -13,7 +13,6 @@ from prometheus_client.registry import Collector
 from recsys.errors import DivergedError, InputError
 from recsys.files import Place
 from recsys.monitoring.series import Shown, families
-from recsys.monitoring.vitals import Vitals
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ class Exporter(Collector):
 
     def __init__(self, model: str, folder: Place) -> None:
         self._labels = {"model": model, "run": folder.name.encode(errors="replace").decode()}
-        self.slots: list[Shown] = []
+        self.whole, self.slots = Shown(self._labels), list[Shown]()
         self._scrapes: deque[float] = deque(maxlen=2)
         self._scraped = threading.Event()
 
@@ -37,19 +36,8 @@ class Exporter(Collector):
         return shown
 
     @contextmanager
-    def watching(self) -> Iterator[Vitals]:
-        """Show one run, which ends as the block does."""
-        self.slots.append(shown := Shown(self._labels))
-        try:
-            yield shown.vitals
-        except Exception as error:
-            shown.status = "diverged" if isinstance(error, DivergedError) else "failed"
-            raise
-        shown.status = "finished"
-
-    @contextmanager
     def serving(self, host: str, port: int | None) -> Iterator[None]:
-        """Without a port, nothing is served."""
+        """The run or search ends as the block does. Without a port, nothing is served."""
         if port is None:
             yield
             return
@@ -67,17 +55,19 @@ class Exporter(Collector):
         _log.info("Metrics: http://%s:%d/metrics", named, server.server_port)
         try:
             yield
-        except Exception:
+        except Exception as error:
+            self.whole.status = "diverged" if isinstance(error, DivergedError) else "failed"
             self._wait_for_scrape()
             raise
         else:
+            self.whole.status = "finished"
             self._wait_for_scrape()
         finally:
             server.shutdown()
             server.server_close()
 
     def collect(self) -> list[Metric]:
-        scraped, found = self._scraped, families(list(self.slots))
+        scraped, found = self._scraped, families([self.whole, *self.slots])
         self._scrapes.append(time.monotonic())
         scraped.set()
         return found

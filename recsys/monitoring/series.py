@@ -15,6 +15,7 @@ Status = Literal["running", "finished", "stopped", "diverged", "failed"]
 HELP = {
     "recsys_status": "1 for the state that the run is in, and 0 for the others.",
     "recsys_trial": "The number of the trial in this slot of a search.",
+    "recsys_trials_total": "A search's runs that have ended, by how.",
     "recsys_step": "The last finished step.",
     "recsys_last_step": "The step at which the run ends, unless it stops early.",
     "recsys_epoch": "The epoch of the last finished step, from 1.",
@@ -37,12 +38,13 @@ _Sample = tuple[str, float | None, dict[str, str]]
 
 @dataclass
 class Shown:
-    """A run, or a search's slot: the trials that follow each other there share their series."""
+    """A run, a search, or its slot: the trials that follow each other there share their series."""
 
     labels: dict[str, str]
     vitals: Vitals = field(default_factory=Vitals)
     status: Status = "running"
     trial: int | None = None
+    ended: dict[Status, int] = field(default_factory=dict)  # of a search's runs
 
 
 def families(runs: Iterable[Shown]) -> list[Metric]:
@@ -64,6 +66,8 @@ def _samples(run: Shown) -> Iterator[_Sample]:
     vitals, record = run.vitals, run.vitals.record
     for status in get_args(Status):
         yield "recsys_status", status == run.status, {"status": status}
+    for status, count in run.ended.items():
+        yield "recsys_trials_total", count, {"status": status}
     yield "recsys_trial", run.trial, {}
     yield "recsys_step", vitals.step, {}
     yield "recsys_last_step", vitals.last_step, {}

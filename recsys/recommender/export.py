@@ -38,11 +38,11 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
     if not (files.is_vacant(out) or is_unfinished):
         raise InputError(f"{out} exists and is not empty. Choose a new --out.")
 
-    recommender = Recommender(run)
     with files.writing_to(out), files.staging(out) as staged:
         facts = {"format_version": FORMAT_VERSION, "model": run.settings.name, "run": str(run.path)}
         facts |= {"weights_hash": weights_hash, **run.known.vocabularies.sizes}
-        facts["dim"] = _write_vectors(recommender, run, staged)
+        facts["dim"] = _write_vectors(run, staged)
+        recommender = Recommender(run)
         samples = [
             {"request": request, "expected": recommender.recommend(**request)}
             for request in _requests(run)
@@ -51,6 +51,8 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
         for name in (*copied, CONFIG):
             files.download(run.path / name, staged / name)
         files.write_json(out / EXPORT, facts)
+        for name in run.known.names if run.parent else ():  # to evaluate it on its own dataset
+            files.copy(run.inherited.folder / name, out / run.inherited.folder.name / name)
         for file in sorted(staged.iterdir(), key=lambda file: file.name == CONFIG):
             files.move(file, out / file.name)
     return _result(out, facts)
@@ -61,10 +63,10 @@ def _result(out: Place, facts: dict[str, Any]) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def _write_vectors(recommender: Recommender, run: Run, folder: Path) -> int | None:
+def _write_vectors(run: Run, folder: Path) -> int | None:
     """Returns their width, unless the model has none."""
     width = None
-    for kind, vectors in recommender._scorer.model.index_vectors().items():
+    for kind, vectors in run.load_model()[0].index_vectors().items():
         ids, width = getattr(run.known.vocabularies, kind).ids, vectors.shape[1]
         with files.parquet_parts(folder / _VECTORS[kind]) as write:
             for first in range(0, len(ids), _ROWS):

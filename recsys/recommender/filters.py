@@ -12,13 +12,14 @@ from torch import Tensor
 from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
+from recsys.data.logs.id_lists import read_ids
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
 from recsys.evaluation.users import hide
 from recsys.files import PathLike
 
-Ids = PathLike | Iterable[str | int] | None
-"""The path of a file of ids, or the ids themselves."""
+Ids = PathLike | Iterable[str | int | os.PathLike[str]] | None
+"""The path of a file of ids, or the ids themselves. Among those, a `Path` is a file."""
 
 _log = logging.getLogger(__name__)
 
@@ -57,11 +58,14 @@ class Filter(NamedTuple):
 def _numbers(given: Ids, option: str, items: Vocabulary, column: str | None) -> Ints:
     """A list of sold-out items may well hold only unknown ones. A list of offers can't."""
     if isinstance(given, str | os.PathLike):
-        from recsys.data.logs.id_lists import read_ids
-
         ids = read_ids(given, column, items.__contains__)
     elif isinstance(given, Iterable):
-        ids = [str(each) for each in given]
+        ids = []
+        for each in given:
+            if isinstance(each, os.PathLike):
+                ids += read_ids(each, column, items.__contains__)
+            else:
+                ids.append(str(each))
     else:
         raise InputError(f"{option} takes a file or a list of ids, not {given!r}.")
     numbers = items.encode(ids := list(dict.fromkeys(ids)))

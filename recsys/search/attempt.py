@@ -94,7 +94,8 @@ class Attempting(LoopObserver):
                 work = partial(train_run, token=claim_run(run, dataset), tests=tests)
                 observer = Observers(self._vitals, trackers, self)
                 result = trackers.finish(launch(work, observer=observer, run=run, dataset=dataset))
-            self._reports.put(Report(result["steps"], result["valid"][self._metric], "finished"))
+            score = result["valid"] and result["valid"][self._metric]
+            self._reports.put(Report(result["steps"], score, "finished"))
         except KeyboardInterrupt:  # how a loop answers `stop`
             pass
         except DivergedError as error:

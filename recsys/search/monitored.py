@@ -10,6 +10,7 @@ from recsys.search.tune import Runner
 
 
 def monitored(runner: Runner, exporter: Exporter) -> Runner:
+    exporter.whole.ended = dict.fromkeys(("finished", "stopped", "diverged", "failed"), 0)
     return lambda agenda: runner(_Monitored(agenda, exporter))
 
 
@@ -33,9 +34,12 @@ class _Monitored(Agenda):
 
     def hear(self, attempt: Attempt, report: Report) -> bool:
         shown, goes_on = self._shown[attempt.name], self._agenda.hear(attempt, report)
+        whole = self._exporter.whole
         if vitals := report.vitals:
             (processes := self._processes[attempt.name]).add(vitals.began)
             shown.vitals = replace(vitals, restarts=vitals.restarts + len(processes) - 1)
+            whole.vitals.progressed = max(whole.vitals.progressed, vitals.progressed)
         if not goes_on:
             shown.status = "stopped" if report.status == "unfinished" else report.status
+            whole.ended[shown.status] += 1
         return goes_on

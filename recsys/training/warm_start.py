@@ -18,7 +18,7 @@ from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, DamagedError, Progress
 from recsys.training.group import Group
 from recsys.training.moments import Moments, by_name, state_of
-from recsys.training.run import SETTINGS, Overlap, Parent, Run
+from recsys.training.run import Overlap, Parent, Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import task_for
 from recsys.training.writer import Writer
@@ -38,10 +38,12 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
     parent.result("to start from")
     if _shapes(parent.settings) != _shapes(settings):
         theirs, ours = parent.settings.model.model_dump(), settings.model.model_dump()
-        causes = (f"its model.{k} is {v}, not {ours[k]}" for k, v in theirs.items() if v != ours[k])
+        differing = {k: v for k, v in theirs.items() if v != ours[k]}
+        causes = (f"its model.{k} is {v}, not {ours[k]}" for k, v in differing.items())
+        advice = " ".join(f"--set model.{k}={v}" for k, v in differing.items())
         raise InputError(
-            f"The weights of {parent.path} have other shapes: {'; '.join(causes)}. To use its "
-            f"settings, add --config {parent.path / SETTINGS}."
+            f"The weights of {parent.path} have other shapes: {'; '.join(causes)}. To match it, "
+            f"give {advice}."
         )
     old, new = parent.known.vocabularies, dataset.vocabularies
     overlaps = {}
@@ -90,7 +92,7 @@ def _moments(parent: Run, model: Model) -> dict[str, Moments]:
     try:
         return by_name(model, parent.checkpoints.optimizer(parent.result()["best_step"]))
     except DamagedError:
-        _log.info("%s lacks its best checkpoint, so the optimiser starts anew.", parent.path)
+        _log.info("%s has no optimiser state, so that starts anew.", parent.path)
         return {}
 
 
@@ -99,6 +101,9 @@ def _carry_over(
     old: Model, moments: dict[str, Moments], model: Model, dataset: Extended
 ) -> dict[str, Moments]:
     """Copy the weights into `model`. Returns the moments, renumbered alike."""
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.load_state_dict(old.get_submodule(name).state_dict())
     for name, weight in model.named_parameters():
         earlier = old.get_parameter(name)
         if not (kinds := model.id_tables.get(name)):
@@ -160,8 +165,8 @@ def _warn_of_overlap(parent: Run, dataset: Extended) -> None:
         span = dataset.manifest.splits[split].times
         if dataset.users and (count := dataset.seen_earlier(split)):
             overlap = f"has {count:,} interactions that the parent's data had"
-        elif not dataset.users and span and last and span[1] <= last:
-            overlap = f"ends before the parent's training data does, at {format_time(last)}"
+        elif not dataset.users and span and last and span[0] < last:
+            overlap = f"starts before the parent's training data ends, at {format_time(last)}"
         else:
             continue
         _log.warning("Warning: the %s split %s. That may flatter the model.", split, overlap)

@@ -9,7 +9,7 @@ import recsys
 from recsys import InputError
 from recsys.data.synthetic import shop
 from tests.servers import need
-from tests.support import log_of_users, prepared, train
+from tests.support import NO_SPLITS, log_of_users, prepared, train
 
 ODD = "<script>document.title=1<|script> & 5%_[x]"
 
@@ -76,9 +76,11 @@ def test_other_test_data_is_refused_until_a_log_is_given(trained, users_trained,
     with pytest.raises(InputError, match="is a session run"):
         recsys.compare(folders([trained, users_trained]))
 
-    groups = recsys.compare(both, log)["groups"]
+    result = recsys.compare(both, log, html=tmp_path / "report.html")
 
-    assert len(groups) == 2
+    groups = result["groups"]
+    assert len(groups) == len(result["warnings"]) == 2  # The log is no later.
+    assert "will flatter it" in (tmp_path / "report.html").read_text()
     for group in groups:
         scored = recsys.evaluate(group["runs"][0], log)["metrics"]
         assert group["metrics"]["mrr@20"]["mean"] == pytest.approx(scored["mrr@20"])
@@ -126,3 +128,11 @@ def test_the_report_renders_in_chromium_and_replaces_only_a_report(runs, tmp_pat
     assert "<td>&lt;script&gt;</td>" in dom and "<li>&lt;script&gt;</li>" in dom
     assert (dom.count("<table>"), dom.count("<circle")) == (5, 4)
     assert not re.search("src=|href=|url\\(", dom)
+
+
+def test_no_run_is_scored_on_what_it_trained_on(users_trained, users_dataset, tmp_path):
+    everything = prepared(tmp_path / "data", shop(400), task="collaborative", **NO_SPLITS)
+    informed = train(everything, tmp_path / "informed")
+
+    with pytest.raises(InputError, match="in the data of one of the runs"):
+        recsys.compare(folders([users_trained, informed]), users_dataset.path)

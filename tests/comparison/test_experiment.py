@@ -8,11 +8,12 @@ import recsys
 from recsys import InputError
 from recsys.comparison.experiment import Experiment
 from recsys.comparison.study import read_study
+from recsys.data.synthetic import shop
 from tests.support import ROOT, SMALL, at_step, history, train
 
 STUDY = """
 seeds: 2
-settings: {train: {max_steps: 3}}
+settings: {train: {max_steps: 3}, model.dim: 16}
 runs:
   - recent
   - {model: gng-ode, vary: {model.ode: [gng, none]}}
@@ -41,7 +42,7 @@ def test_an_experiment_trains_each_run_once_and_ends_in_the_report(experiment, d
     seeds = {each["name"]: each["seeds"] for each in result["groups"]}
     assert seeds == {"recent": [0], "gng-ode,ode=gng": [0, 1], "gng-ode,ode=none": [0, 1]}
     assert result["failed"].keys() == {"wild/seed-0", "wild/seed-1"}
-    assert "gng-ode,ode=none" in Path(result["html"]).read_text()
+    assert "wild/seed-1 is left out" in Path(result["html"]).read_text()
     assert recsys.compare([tmp_path / "out"])["groups"] == result["groups"]
     train(dataset, tmp_path / "alone", {"train.max_steps": 3, "train.seed": 1, "model.ode": "none"})
     assert history(tmp_path / "alone") == history(tmp_path / "out/gng-ode,ode=none/seed-1")
@@ -71,6 +72,7 @@ def test_an_interrupted_experiment_resumes(experiment, tmp_path, monkeypatch):
         ("runs: [{model: narm, vary: {model.dim: 8}}]", {}, "needs a list"),
         ("runs: [recent, {model: narm, settings: {model.ode: x}}]", {}, "narm: Unknown setting"),
         ("runs: [recent, ease]", {}, "ease is a collaborative model"),
+        ("runs: [narm]\nvary: {model.dim: [8, 16]}", {}, "has a model.dim of its own"),
         ("runs: [narm]", {"settings": {"train.epoch": 1}}, "Did you mean 'train.epochs'"),
     ],
 )
@@ -88,6 +90,8 @@ def test_a_folder_that_holds_other_runs_is_refused(experiment, tmp_path):
 
     with pytest.raises(InputError, match=r"its model\.max_length is 200, not 5"):
         experiment("runs: [popular, {model: recent, settings: {model.max_length: 5}}]")
+    with pytest.raises(InputError, match=r"has another train\.epochs"):
+        experiment("runs: [recent]", settings={"train.epochs": 1})
     with pytest.raises(InputError, match="is not an experiment"):
         experiment("runs: [recent]", out=tmp_path)
 
@@ -99,3 +103,10 @@ def test_every_shipped_study_is_sound(file, dataset, users_dataset, tmp_path):
     attempts = Experiment.at(tmp_path, data, *read_study(file), {}).attempts
 
     assert len({str(each.settings) for each in attempts}) == len(attempts) > 2
+
+
+def test_an_experiment_needs_no_validation_split(tmp_path):
+    (tmp_path / "study.json").write_text('{"runs": ["recent", "popular"]}')
+    options = {"log_options": {"valid_fraction": 0}, "out": tmp_path / "out"}
+
+    assert len(recsys.experiment(tmp_path / "study.json", shop(100), **options)["groups"]) == 2

@@ -34,9 +34,10 @@ def test_a_filtered_list_is_the_best_of_what_is_allowed(model, data, k, seen):
 def test_a_log_and_the_command_line_filter_alike(cli, trained, tmp_path):
     model = recsys.load(trained["run"])
     sold_out = model.recommend(SESSION, k=8)["items"][::2]
-    (file := tmp_path / "sold-out.txt").write_text("\n".join([*sold_out, "never-seen"]))
+    (file := tmp_path / "sold-out.txt").write_text("\n".join([*sold_out[1:], "never-seen"]))
+    (more := tmp_path / "banned.csv").write_text(f"sep=;\nn;sku\n1;{sold_out[0]}")
     pq.write_table(log_of(SESSION), log := tmp_path / "log.parquet")
-    options = ("recommend", trained["run"], "--exclude", file, "--exclude-seen")
+    options = ("recommend", trained["run"], "--exclude", file, "--exclude", more, "--exclude-seen")
 
     one = cli(*options, "--items", ",".join(SESSION), "--json")
     cli(*options, "--input", log, "--output", tmp_path / "lists.parquet")
@@ -85,7 +86,7 @@ def test_filters_that_leave_little_say_so(cli, trained, tmp_path):
         )
 
     few, unknown = recommend("--only", "pets-01\npets-02"), recommend("--exclude", "x\ny")
-    assert len(few.json["items"]) == 2 and "has 2 items left to offer" in few.err
+    assert len(few.json["items"]) == 2 and "left to offer: 2" in few.err
     assert len(unknown.json["items"]) == 20 and "doesn't know 2 of the 2 ids" in unknown.err
     assert len(recommend("--exclude", "").json["items"]) == 20
     for option, text, message in (

@@ -86,7 +86,8 @@ def test_the_run_records_its_origins_and_needs_no_parent_later(days, tmp_path):
     assert config["parent"]["path"] == str(parent) and config["recsys_version"]
     assert config["data"]["content_hash"] == days[1].manifest.content_hash
     assert config["data"]["last_time"] == days[1].manifest.splits["train"].times[1]
-    assert recsys.evaluate(run)["metrics"] == result["test"]
+    for folder in (run, recsys.export(run, tmp_path / "export")["export"]):
+        assert recsys.evaluate(folder)["metrics"] == result["test"]
     assert len(recsys.load(run).recommend(["coffee-03", "tea-03"], k=5)["items"]) == 5
 
 
@@ -142,7 +143,12 @@ def test_a_parent_that_doesnt_fit_is_refused(dataset, trained, users_trained, tm
     (unfinished / "result.json").unlink()
     out = tmp_path / "run"
     for data, settings, parent, message in (
-        (dataset, {"model.dim": 8}, trained["run"], "its model.dim is 16, not 8.*--config"),
+        (
+            dataset,
+            {"model.dim": 8},
+            trained["run"],
+            "its model.dim is 16, not 8.*--set model.dim=16",
+        ),
         (dataset, {"model.layers": 2}, trained["run"], "its model.layers is 1, not 2"),
         (dataset, {}, users_trained["run"], "is a run of gode-cf"),
         (strangers, {}, trained["run"], "knows none of this data's items"),

@@ -1,6 +1,7 @@
 """Read a file of item ids: one on each line, or a table with an item column."""
 
 import csv
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,7 +48,10 @@ def _of_text(
     file: LogFile, find: Callable[[Sequence[str]], int | None], is_known: Callable[[str], bool]
 ) -> list[str]:
     with TemporaryDirectory(prefix="recsys-") as folder:
-        text = copy_text(file, None, Path(folder, "ids")).read_text(encoding="utf-8")
+        data = copy_text(file, None, Path(folder, "ids")).read_bytes()
+    if data.startswith(b"PK\3\4") or b"\0" in data:
+        raise InputError(f"{file} is not text. Save it as CSV.")
+    text = re.sub(r"\Asep=.\n", "", data.decode())  # Excel's first line
     lines = [line for line in text.split("\n") if line.strip(f"{_DELIMITERS} ")]
     if not lines:
         return []

@@ -41,5 +41,6 @@ def _encoding(file: LogFile) -> str:
     with file.open() as stream:
         guess = chardet.detect(stream.read(_BLOCK), max_bytes=_BLOCK, include_encodings=_ENCODINGS)
     if guess["encoding"] == "Windows-1252":
-        _log.warning("Warning: %s is read as Windows-1252. If it isn't, give --encoding.", file)
+        advice = "If it isn't, save it as UTF-8 or, for a log, give --encoding."
+        _log.warning("Warning: %s is read as Windows-1252. %s", file, advice)
     return (guess["encoding"] or "ascii").replace("ascii", "utf-8")  # It saw only the start.

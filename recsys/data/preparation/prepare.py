@@ -51,6 +51,11 @@ def prepare_test(
         clicks = read_clicks(db, None, log, whole, earlier)
         if history is not None:
             db.connection.register("history", history)
+            new = "clicks ANTI JOIN history ON owner = history.user AND clicks.item = history.item"
+            if not db.count(new):
+                raise InputError(
+                    "A run's own data has every interaction of the log: none can test."
+                )
             rating = ", 'Infinity'::DOUBLE" * (clicks.options.min_rating is not None)
             db.run(
                 f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
