@@ -61,7 +61,7 @@ def odd(tmp_path_factory):
         "007\na,b\né".encode(),
         '\ufeff"007"\r\n"a,b"\r\n\r\n é \r\n'.encode(),
         "SKU\n007\na,b\né\n".replace("a,b", '"a,b"').encode("utf-16"),
-        "id;name;Item ID\n1;x;007\n2;y;a,b\n3;z;é\n;;\n".encode("cp1252"),
+        "Stock;;\nid;name;Item ID\n1;x;007\n2;y;a,b\n3;z;é\n;;\n".encode("cp1252"),
         pa.table({"stock": [1, 2, 3], "sku": ["007", "a,b", "é"]}),
     ],
 )

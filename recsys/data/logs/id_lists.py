@@ -1,8 +1,8 @@
 """Read a file of item ids: one on each line, or a table with an item column."""
 
 import csv
-import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +17,7 @@ from recsys.data.logs.text import copy_text
 from recsys.errors import InputError
 
 _DELIMITERS = ",;\t|"
+_TITLES = 10  # The header is among this many lines.
 
 
 def read_ids(
@@ -51,22 +52,20 @@ def _of_text(
         data = copy_text(file, None, Path(folder, "ids")).read_bytes()
     if data.startswith(b"PK\3\4") or b"\0" in data:
         raise InputError(f"{file} is not text. Save it as CSV.")
-    text = re.sub(r"\Asep=.\n", "", data.decode())  # Excel's first line
-    lines = [line for line in text.split("\n") if line.strip(f"{_DELIMITERS} ")]
-    if not lines:
-        return []
-    delimiter = max(_DELIMITERS, key=lines[0].count)
-    rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    if not is_known(lines[0]) and (column := find(rows[0])) is not None:
-        cells = (row[column] for row in rows[1:] if len(row) > column)
-        return [cell if is_known(cell) else cell.strip() for cell in cells if cell.strip()]
+    lines = [line for line in data.decode().split("\n") if line.strip(f"{_DELIMITERS} ")]
+    for first, line in enumerate(takewhile(lambda line: not is_known(line), lines[:_TITLES])):
+        rows = csv.reader(lines[first:], delimiter=_delimiter(line), skipinitialspace=True)
+        if (column := find(next(rows))) is not None:
+            cells = (row[column] for row in rows if len(row) > column)
+            return [cell if is_known(cell) else cell.strip() for cell in cells if cell.strip()]
+        if any(map(is_known, _cells(line))):
+            break
 
     def whole(line: str) -> str:
         """Only a model knows whether a comma or a space is part of an id."""
         if is_known(line) or is_known(line := line.strip()):
             return line
-        row = next(csv.reader([line], delimiter=max(_DELIMITERS, key=line.count)))
-        cells = list(filter(None, row))
+        cells = _cells(line)
         if len(cells) > 1 and any(is_known(cell.strip()) for cell in cells):
             raise InputError(
                 f"{file} has the line {line[:60]!r}. Put one id on each line, or give the "
@@ -75,3 +74,11 @@ def _of_text(
         return cells[0] if len(cells) == 1 else line
 
     return list(map(whole, lines))
+
+
+def _delimiter(line: str) -> str:
+    return max(_DELIMITERS, key=line.count)
+
+
+def _cells(line: str) -> list[str]:
+    return list(filter(None, next(csv.reader([line], delimiter=_delimiter(line)))))
