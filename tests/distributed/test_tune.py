@@ -75,6 +75,7 @@ def test_a_search_survives_kills_and_repeats_no_ended_trial(machine, cluster, da
     assert recsys.evaluate(result["best"]["run"])["metrics"] == result["best"]["test"]
 
 
+@pytest.mark.slow
 def test_a_stopped_trial_frees_its_workers(machine, dataset, tmp_path):
     """The winner's test needs both CPUs of the cluster, right after the stopped trial."""
     command = searching(dataset, tmp_path, [1e-7], {"train.epochs": 9, "train.patience": 99})
