@@ -126,7 +126,7 @@ def test_users_keep_their_earlier_items_but_not_todays_targets(tmp_path, caplog)
     assert graph == {"ann": [*"abcx"], "cat": ["a"], "bob": [*"bcde"], "eve": [*"ae"]}
     assert seen.all_items.decode(seen.histories("train").items[seen.train_positions()]) == [*"xa"]
     assert result["parent"]["users"] == {"shared": 1, "new": 1, "absent": 2}
-    assert sorted(recsys.load(tmp_path / "new").recommend(user="bob")["items"]) == ["a", "x"]
+    assert sorted(recsys.load(tmp_path / "new").recommend(user="bob")["items"]) == [*"axy"]
 
 
 def test_held_out_data_that_the_parent_had_draws_a_warning(

@@ -133,9 +133,10 @@ def tisasrec(m, s):
 
 
 def tgsrec(m, s):
-    age, mean = torch.tensor(s.seconds[-1] - s.seconds).float()[:, None], s.clicks.mean(0)
+    x = s.clicks * m.config.dim**0.5
+    age, mean = torch.tensor(s.seconds[-1] - s.seconds).float()[:, None], x.mean(0)
     q = torch.cat([mean, m.phase_bias.cos()])
-    timed = torch.cat([s.clicks, (age * m.frequencies + m.phase_bias).cos()], 1)
+    timed = torch.cat([x, (age * m.frequencies + m.phase_bias).cos()], 1)
     parts = (m.query(q)[None], *m.key_value(timed).chunk(2, dim=1))
     o = F.scaled_dot_product_attention(*(p.view(len(p), 2, -1).transpose(0, 1) for p in parts))
     return m.merge(torch.cat([m.norm(q + m.mix(o.flatten())), mean]))

@@ -46,7 +46,9 @@ class TgsRec(NeuralSessionModel):
         self, embeddings: Tensor, nodes: Nodes, structure: tuple[Clicks, Tensor]
     ) -> tuple[Tensor, Tensor]:
         clicks, age = structure
-        mean = clicks.mean(inputs := embeddings.index_select(0, clicks.node))
+        # As published, inputs start within 1 of 0. Smaller ones would drown in the time code.
+        inputs = embeddings.index_select(0, clicks.node) * self.config.dim**0.5
+        mean = clicks.mean(inputs)
         query = torch.cat([mean, self.phase_bias.cos().expand_as(mean)], dim=1)
         timed = torch.cat([inputs, (age * self.frequencies + self.phase_bias).cos()], dim=1)
         keys, values = self.key_value(timed).chunk(2, dim=1)
