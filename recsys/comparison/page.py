@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from html import escape
+from typing import NamedTuple
 
 from recsys import files
 from recsys.comparison.tables import Result, Table, label, tables
@@ -33,6 +34,16 @@ correction for all pairs of rows. Neither covers the luck of the seeds, which th
 seeds does. Head, middle and tail each have a third of the first run's training clicks.</p>
 """
 _WIDTH, _HEIGHT, _MARGIN = 900, 400, 50
+_FIGURES = ("low", "mean", "high")
+
+
+class _Point(NamedTuple):
+    number: int  # in the list below the plots
+    name: str
+    seconds: float
+    low: float
+    mean: float
+    high: float
 
 
 def check_writable(path: Place) -> None:
@@ -48,7 +59,15 @@ def write_page(result: Result, path: Place) -> None:
     title = f"<h1>Best by {result['metric'].upper()}: {escape(label(result['groups'][0]))}</h1>"
     with files.replacing(path) as partial:
         warnings = [others.pop()] if result["warnings"] else []
-        parts = [_HEAD + title, *warnings, first, *others[:1], *_plot(result), *others[1:], _METHOD]
+        parts = [
+            _HEAD + title,
+            *warnings,
+            first,
+            *others[:1],
+            *_plots(result),
+            *others[1:],
+            _METHOD,
+        ]
         partial.write_text("\n".join(parts), encoding="utf-8")
 
 
@@ -60,41 +79,52 @@ def _table(table: Table) -> Iterator[str]:
     yield "</table></div>"
 
 
-def _plot(result: Result) -> Iterator[str]:
-    """Accuracy against training time. A point has its number in the list below."""
+def _plots(result: Result) -> Iterator[str]:
+    """Accuracy against training time. Weak models crowd the leaders, who then get a second plot."""
     metric = result["metric"]
-    if not (groups := [own for own in result["groups"] if own["seconds"] is not None]):
-        return
-    figures = [
-        {k: 100 * own["metrics"][metric][k] for k in ("low", "mean", "high")} for own in groups
+    groups = [own for own in result["groups"] if own["seconds"] is not None]
+    points = [
+        _Point(n, label(own), own["seconds"], *(100 * own["metrics"][metric][k] for k in _FIGURES))
+        for n, own in enumerate(groups, 1)
     ]
-    powers = [math.log10(max(own["seconds"], 0.1)) for own in groups]
-    left, right = math.floor(min(powers)), math.floor(max(powers)) + 1
-    least, most = min(each["low"] for each in figures), max(each["high"] for each in figures)
+    if points:
+        yield f"<h2>{metric.upper()} in percent, against training time</h2>"
+        yield from _plot(points)
+        leaders = [point for point in points if point.mean >= 0.9 * points[0].mean]
+        if 2 < len(leaders) < len(points):
+            yield from ("<h2>The leaders alone</h2>", *_plot(leaders))
+        yield f"<ol>{''.join(f'<li>{escape(point.name)}</li>' for point in points)}</ol>"
+
+
+def _plot(points: list[_Point]) -> Iterator[str]:
+    times = _ticks(min(p.seconds for p in points), max(p.seconds for p in points))
+    values = _ticks(min(p.low for p in points), max(p.high for p in points))
+
+    def x(time: float) -> int:
+        return round(_MARGIN + (time - times[0]) / (times[-1] - times[0]) * (_WIDTH - 2 * _MARGIN))
+
+    def y(value: float) -> int:
+        return round(10 + (values[-1] - value) / (values[-1] - values[0]) * (_HEIGHT - _MARGIN))
+
+    def line(time: float, value: float, to_time: float, to_value: float) -> str:
+        return f'<line x1="{x(time)}" y1="{y(value)}" x2="{x(to_time)}" y2="{y(to_value)}"/>'
+
+    yield f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="A plot of the table">'
+    for time in times:
+        yield line(time, values[0], time, values[-1])
+        yield f'<text x="{x(time)}" y="{_HEIGHT - 20}" text-anchor="middle">{time:,g} s</text>'
+    for value in values:
+        yield line(times[0], value, times[-1], value)
+        yield f'<text x="{_MARGIN - 8}" y="{y(value) + 4}" text-anchor="end">{value:g}</text>'
+    for number, name, time, low, mean, high in points:
+        yield f'<g class="group"><title>{escape(name)}</title>{line(time, low, time, high)}'
+        yield f'<circle cx="{x(time)}" cy="{y(mean)}" r="4"/>'
+        yield f'<text x="{x(time) + 6}" y="{y(mean) + 4}">{number}</text></g>'
+    yield "</svg>"
+
+
+def _ticks(least: float, most: float) -> list[float]:
+    """About six round numbers that cover the range."""
     rough = max(most - least, 0.05) / 6
     step = next(s for n in (1, 2, 5, 10) if (s := n * 10 ** math.floor(math.log10(rough))) >= rough)
-    bottom, top, base = math.floor(least / step), math.floor(most / step) + 1, _HEIGHT - 20
-
-    def x(power: float) -> float:
-        return round(_MARGIN + (power - left) / (right - left) * (_WIDTH - 2 * _MARGIN), 1)
-
-    def y(value: float) -> float:
-        return round(10 + (top - value / step) / (top - bottom) * (_HEIGHT - _MARGIN), 1)
-
-    def line(power: float, value: float, to_power: float, to_value: float) -> str:
-        return f'<line x1="{x(power)}" y1="{y(value)}" x2="{x(to_power)}" y2="{y(to_value)}"/>'
-
-    yield f"<h2>{metric.upper()} in percent, against training time</h2>"
-    yield f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="A plot of the table">'
-    for power in range(left, right + 1):
-        yield line(power, bottom * step, power, top * step)
-        yield f'<text x="{x(power)}" y="{base}" text-anchor="middle">{10**power:,g} s</text>'
-    for value in (n * step for n in range(bottom, top + 1)):
-        yield line(left, value, right, value)
-        yield f'<text x="{_MARGIN - 8}" y="{y(value) + 4}" text-anchor="end">{value:g}</text>'
-    for number, (own, at, figure) in enumerate(zip(groups, powers, figures, strict=True), 1):
-        yield f'<g class="group"><title>{escape(label(own))}</title>'
-        yield line(at, figure["low"], at, figure["high"])
-        yield f'<circle cx="{x(at)}" cy="{y(figure["mean"])}" r="4"/>'
-        yield f'<text x="{x(at) + 6}" y="{y(figure["mean"]) + 4}">{number}</text></g>'
-    yield f"</svg><ol>{''.join(f'<li>{escape(label(own))}</li>' for own in groups)}</ol>"
+    return [n * step for n in range(math.floor(least / step), math.floor(most / step) + 2)]

@@ -126,7 +126,7 @@ def test_the_report_renders_in_chromium_and_replaces_only_a_report(runs, tmp_pat
     dom = subprocess.check_output(["chromium", *options, "--dump-dom", page.as_uri()], text=True)
     assert "<script" not in dom and "<title>recsys comparison</title>" in dom
     assert "<td>&lt;script&gt;</td>" in dom and "<li>&lt;script&gt;</li>" in dom
-    assert (dom.count("<table>"), dom.count("<circle")) == (5, 4)
+    assert (dom.count("<table>"), dom.partition("</svg>")[0].count("<circle")) == (5, 4)
     assert not re.search("src=|href=|url\\(", dom)
 
 
