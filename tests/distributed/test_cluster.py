@@ -63,6 +63,7 @@ def test_a_run_inside_a_jobs_temporary_folder_is_refused():
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_without_a_cluster_workers_start_their_own(machine, dataset):
     options = ("--data", dataset.path, *set_options(SMALL), "--seconds", 0, "--json")
     figures = json.loads(machine.run("recsys", "bench", "gng-ode", "--workers", 1, *options))

@@ -22,7 +22,9 @@ pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
 
 
 @pytest.mark.parametrize(
-    ("form", "model"), [([], "gng-ode"), (["--working-dir", "."], "gode-cf")], ids=str
+    ("form", "model"),
+    [([], "gng-ode"), pytest.param(["--working-dir", "."], "gode-cf", marks=pytest.mark.slow)],
+    ids=str,
 )
 def test_the_printed_command_submits_a_job_that_agrees_with_one_process(
     machine, cluster, form, model, tmp_path

@@ -7,10 +7,13 @@ import re
 import pytest
 import yaml
 
+from tests.distributed.watched import LONG
 from tests.servers import MONITORING, prometheus, until
 from tests.support import free_ports, history
 
 pytestmark = pytest.mark.ray
+
+SETTINGS = LONG | {"train.epochs": 9, "train.checkpoint_every": 20, "eval.every": 60}
 
 
 def shipped_queries():
@@ -33,7 +36,7 @@ def test_a_killed_worker_is_replaced_and_all_of_it_is_scraped(
         def values(query):
             return [float(value) for each in over_time(query) for _, value in each["values"]]
 
-        with watched.running(options=("--metrics-port", port)):
+        with watched.running(SETTINGS, options=("--metrics-port", port)):
             watched.wait_for_checkpoint()
             [worker] = (p for p in cluster.node.family() if "TrainWorker" in "".join(p.cmdline()))
             worker.kill()
@@ -50,4 +53,4 @@ def test_a_killed_worker_is_replaced_and_all_of_it_is_scraped(
         assert not over_time('ALERTS{alertstate="firing"}')
 
     assert "The workers have been restarted (1)" in watched.errors
-    watched.assert_undisturbed()
+    watched.assert_undisturbed(SETTINGS)

@@ -62,9 +62,9 @@ class Watched:
             assert self.driver.poll() is None, self.driver.stderr.read()
             time.sleep(0.05)
 
-    def assert_undisturbed(self):
+    def assert_undisturbed(self, settings=LONG):
         """Bit for bit the run of two workers that nothing happened to, dropout included."""
-        in_group(begin(self.dataset, self.scratch, LONG), workers=2)
+        in_group(begin(self.dataset, self.scratch, settings), workers=2)
         assert_same_run(self.run, self.scratch)
 
     def assert_like_one_process(self, settings):

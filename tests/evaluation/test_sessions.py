@@ -17,11 +17,11 @@ def test_every_example_is_ranked_once_and_kept_by_session_and_position(tmp_path)
     result = recsys.train("recent", tmp_path / "data", out=tmp_path / "run")
     ranks = pq.read_table(tmp_path / "run" / "ranks-test.parquet").to_pylist()
     assert sorted(tuple(row.values()) for row in ranks) == [
-        ("s0", 1, False, None),
-        ("s0", 2, True, 2),
-        ("s0", 3, False, None),
-        ("s0", 4, True, 2),
-        ("s1", 1, False, None),
+        ("s0", 1, "b", False, None),
+        ("s0", 2, "a", True, 2),
+        ("s0", 3, "?", False, None),
+        ("s0", 4, "b", True, 2),
+        ("s1", 1, "a", False, None),
     ]
     assert result["test_counts"] == {"examples": 5, "unknown_targets": 1, "unknown_prefixes": 1}
     metrics = result["test"]

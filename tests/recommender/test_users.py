@@ -87,7 +87,7 @@ def test_a_csv_file_holds_no_formula(cli, tiny, tmp_path):
 def test_a_user_with_every_item_gets_an_empty_list_and_a_note(cli, tiny):
     outcome = cli("recommend", tiny, "--user", "all", "--json")
 
-    assert outcome.json["items"] == [] and "0 items left" in outcome.err
+    assert outcome.json["items"] == [] and "left to offer: 0" in outcome.err
     assert cli("recommend", tiny, "--user", "@me", "--json").json["items"] == ["=1+1"]
 
 

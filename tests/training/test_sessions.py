@@ -9,7 +9,8 @@ from recsys.models.registry import MODELS
 from tests.support import NO_DROPOUT, SMALL, begin, in_group, losses, one_after_another
 
 TRAINED = [m.name for m in MODELS if m.task == "session" and m.load().has_loss()]
-RECIPES = [(name, preset) for name in TRAINED[1:] for preset in (None, "paper")]
+DENSE = ("sgnn-hn", "lessr", "gce-gnn", "tisasrec")  # Each reads a dense table in its own way.
+RECIPES = [*((name, None) for name in TRAINED[1:]), *((name, "paper") for name in DENSE)]
 SHORT = NO_DROPOUT | {"train.max_steps": 5, "train.batch_size": 17}
 
 pytestmark = pytest.mark.xdist_group("sessions")
