@@ -74,10 +74,14 @@ class Examples:
         return self.table[self.owner].combine_chunks().dictionary_encode().indices.to_numpy()
 
     @cached_property
+    def targets(self) -> Ints:
+        """How many examples each one's session or user has."""
+        return np.bincount(self.unit)[self.unit]
+
+    @cached_property
     def weight(self) -> Floats:
         """Sessions' metrics are means over examples, and users' are means over users."""
-        targets = np.bincount(self.unit)[self.unit]
-        return np.ones(len(targets)) if self.owner == "session" else 1 / targets
+        return np.ones(len(self.unit)) if self.owner == "session" else 1 / self.targets
 
     def by_unit(self, values: Floats) -> Floats:
         return np.bincount(self.unit, values).astype(np.float64)
@@ -91,10 +95,9 @@ class Examples:
         gains = gain[self.ranks[str(run.path)].clip(max=len(gain) - 1)]
         if self.owner == "session":
             return gains
-        targets = np.bincount(self.unit)[self.unit]
-        return gains / (
-            targets if name == "recall" else gain.cumsum()[targets.clip(max=len(gain) - 1)]
-        )
+        if name == "recall":
+            return gains / self.targets
+        return gains / gain.cumsum()[self.targets.clip(max=len(gain) - 1)]
 
     @cached_property
     def slices(self) -> dict[str, dict[str, Bools]]:

@@ -63,9 +63,13 @@ class SessionBatch:
         return self.click_session[self.node_first]
 
     @property
+    def last_click(self) -> Ints:
+        return self.offsets[1:] - 1
+
+    @property
     def last_node(self) -> Ints:
         """The node of each session's last click."""
-        return self.click_node[self.offsets[1:] - 1]
+        return self.click_node[self.last_click]
 
     def smallest_gaps(self, otherwise: float) -> Floats:
         """Of each session, not counting gaps of zero."""

@@ -88,7 +88,7 @@ class Recommender:
             numbers = numbers_of(self._known_users(), [str(user)], "user")
             request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
-            request, unknown = request_of(self._run, items, times, at)
+            request, unknown = request_of(self._run.data, self._vocabularies, items, times, at)
         filter_ = self._filter(only, exclude, exclude_seen)
         _, _, best, scores = self._scorer.best(request, disliked, filter_, k)
         return {
@@ -167,7 +167,9 @@ class Recommender:
         for number, (items, own_times, own_at) in enumerate(zip(sessions, *clocks, strict=True)):
             try:
                 self._check_times(own_times, own_at)
-                request, skipped = request_of(self._run, items, own_times, own_at)
+                request, skipped = request_of(
+                    self._run.data, self._vocabularies, items, own_times, own_at
+                )
             except InputError as error:
                 raise InputError(f"Session {number}: {error}") from None
             requests.append(request)

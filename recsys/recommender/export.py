@@ -9,9 +9,10 @@ import pyarrow as pa
 import torch
 
 from recsys import files
-from recsys.data.vocabulary import Vocabulary
+from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.files import Place
+from recsys.models.base import Model
 from recsys.recommender import Recommender
 from recsys.training.checkpoints import WEIGHTS
 from recsys.training.run import CONFIG, EXPORT, RESULT, SETTINGS, Run
@@ -40,12 +41,14 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
 
     with files.writing_to(out), files.staging(out) as staged:
         facts = {"format_version": FORMAT_VERSION, "model": run.settings.name, "run": str(run.path)}
-        facts |= {"weights_hash": weights_hash, **run.known.vocabularies.sizes}
-        facts["dim"] = _write_vectors(run, staged)
+        model, known = run.load_model()
+        facts |= {"weights_hash": weights_hash, **known.sizes}
+        facts["dim"] = _write_vectors(model, known, staged)
+        del model  # The samples are answered as a server would, which loads its own.
         recommender = Recommender(run)
         samples = [
             {"request": request, "expected": recommender.recommend(**request)}
-            for request in _requests(run)
+            for request in _requests(known, run.data.has_times)
         ]
         (staged / _SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
         for name in (*copied, CONFIG):
@@ -63,11 +66,11 @@ def _result(out: Place, facts: dict[str, Any]) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def _write_vectors(run: Run, folder: Path) -> int | None:
+def _write_vectors(model: Model, known: Vocabularies, folder: Path) -> int | None:
     """Returns their width, unless the model has none."""
     width = None
-    for kind, vectors in run.load_model()[0].index_vectors().items():
-        ids, width = getattr(run.known.vocabularies, kind).ids, vectors.shape[1]
+    for kind, vectors in model.index_vectors().items():
+        ids, width = getattr(known, kind).ids, vectors.shape[1]
         with files.parquet_parts(folder / _VECTORS[kind]) as write:
             for first in range(0, len(ids), _ROWS):
                 values = vectors[first : first + _ROWS].flatten().numpy()
@@ -76,9 +79,9 @@ def _write_vectors(run: Run, folder: Path) -> int | None:
     return width
 
 
-def _requests(run: Run) -> list[dict[str, Any]]:
+def _requests(known: Vocabularies, has_times: bool) -> list[dict[str, Any]]:
     """The lists of items are synthetic: no one's real session leaves with the model."""
-    random, known = np.random.default_rng(0), run.known.vocabularies
+    random = np.random.default_rng(0)
 
     def some(vocabulary: Vocabulary, count: int) -> list[str]:
         return vocabulary.decode(random.integers(min(len(vocabulary), 1000), size=count))
@@ -86,7 +89,7 @@ def _requests(run: Run) -> list[dict[str, Any]]:
     requests: list[dict[str, Any]] = [{"items": some(known.items, n)} for n in _SAMPLE_LENGTHS]
     if known.users:
         requests += [{"user": user} for user in some(known.users, 5)]
-    elif run.data.has_times:
+    elif has_times:
         for request in requests[1::2]:
             gaps = random.integers(1, 300, size=len(request["items"]))
             request["times"] = (1_700_000_000 + gaps.cumsum()).tolist()

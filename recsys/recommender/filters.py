@@ -12,7 +12,6 @@ from torch import Tensor
 from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
-from recsys.data.logs.id_lists import read_ids
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
 from recsys.evaluation.users import hide
@@ -57,15 +56,18 @@ class Filter(NamedTuple):
 
 def _numbers(given: Ids, option: str, items: Vocabulary, column: str | None) -> Ints:
     """A list of sold-out items may well hold only unknown ones. A list of offers can't."""
+
+    def read(path: PathLike) -> list[str]:
+        from recsys.data.logs.id_lists import read_ids  # Loading a model needs no reader of files.
+
+        return read_ids(path, column, items.__contains__)
+
     if isinstance(given, str | os.PathLike):
-        ids = read_ids(given, column, items.__contains__)
+        ids = read(given)
     elif isinstance(given, Iterable):
         ids = []
         for each in given:
-            if isinstance(each, os.PathLike):
-                ids += read_ids(each, column, items.__contains__)
-            else:
-                ids.append(str(each))
+            ids += read(each) if isinstance(each, os.PathLike) else [str(each)]
     else:
         raise InputError(f"{option} takes a file or a list of ids, not {given!r}.")
     numbers = items.encode(ids := list(dict.fromkeys(ids)))

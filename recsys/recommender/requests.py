@@ -8,25 +8,29 @@ from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.data.times import SECOND, Time, parse_time
-from recsys.data.vocabulary import Vocabulary
+from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
-from recsys.training.run import DataFacts, Run
+from recsys.training.run import DataFacts
 
 
 def request_of(
-    run: Run, items: Sequence[str | int], times: Sequence[Time] | None, at: Time | None
+    data: DataFacts,
+    vocabularies: Vocabularies,
+    items: Sequence[str | int],
+    times: Sequence[Time] | None,
+    at: Time | None,
 ) -> tuple[Examples | Histories, list[str]]:
     """A session or a new user, and the ids that the model doesn't know."""
     if isinstance(items, str):
         raise InputError(f"Give the items as a list, such as [{items!r}].")
-    ids, vocabularies = [str(item) for item in items], run.known.vocabularies
+    ids = [str(item) for item in items]
     numbers = numbers_of(vocabularies.items, ids, "item")
     known = numbers != UNKNOWN
     unknown = list(dict.fromkeys(ids[i] for i in np.flatnonzero(~known)))
     if vocabularies.users is not None:
         own = np.array(list(dict.fromkeys(numbers[known])))
         return Histories(np.array([UNKNOWN]), np.array([0, len(own)]), own), unknown
-    clicks, request = _times(run.data, len(numbers), times, at)
+    clicks, request = _times(data, len(numbers), times, at)
     wait = np.nan if request is None else (request - clicks[known][-1]) / SECOND
     return Examples.request(numbers[known], clicks[known], wait), unknown
 

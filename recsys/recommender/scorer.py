@@ -23,19 +23,19 @@ from recsys.workers import Wanted
 
 class Scorer:
     def __init__(self, run: Run, device: str) -> None:
-        self.model, self.vocabularies = run.load_model()
+        self._model, self.vocabularies = run.load_model()
         self._device = torch.device(device)
         self._rows = rows_at_a_time(len(self.vocabularies.items), run.settings.eval.batch_size)
-        self.model.to(self._device)
+        self._model.to(self._device)
         with torch.no_grad():
-            self.model.before_scoring()
+            self._model.before_scoring()
 
     @torch.no_grad()
     def best(
         self, request: Examples | Histories, disliked: Histories | None, filter_: Filter, k: int
     ) -> tuple[Ints, Ints, Ints, Any]:
         """Of each offer: its row of the request, its place in that row's list, item and score."""
-        scores = self.model.score(to_device(self.model.collate(request), self._device))
+        scores = self._model.score(to_device(self._model.collate(request), self._device))
         filter_.apply(scores, request)
         if disliked is not None:
             hide(scores, disliked)
@@ -46,7 +46,7 @@ class Scorer:
     @torch.no_grad()
     def encode(self, requests: list[Any]) -> tuple[Any, Any, list[dict[str, float]]]:
         """Of each request: the query, P(new), and the scores of its own items by their ids."""
-        found = self.model.queries(self.model.collate(type(requests[0]).join(requests)))
+        found = self._model.queries(self._model.collate(type(requests[0]).join(requests)))
         repeats: list[dict[str, float]] = [{} for _ in requests]
         if found.repeats is None:
             return found.vectors.numpy(), np.ones(len(requests), np.float32), repeats

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -129,7 +128,7 @@ class Run:
             parent = config["parent"] and Parent(**config["parent"])
             return cls(path, settings, DataFacts(**config["data"]), parent, config["id"])
 
-    @cached_property
+    @property
     def known(self) -> Known:
         return Known(self.path, self.settings.task)
 

@@ -75,9 +75,7 @@ class Task(ABC):
                     write(table)
 
         for module in model.eval().modules():
-            if isinstance(
-                module, torch.nn.BatchNorm1d
-            ):  # The leader's statistics are the saved ones.
+            if isinstance(module, torch.nn.BatchNorm1d):  # The leader's statistics are saved.
                 own = {name: value.cpu() for name, value in module.state_dict().items()}
                 module.load_state_dict(self.group.gather(own)[0])
         with torch.no_grad():

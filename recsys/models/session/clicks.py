@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from recsys.data.arrays import Ints, inverse, offsets_of, stable_order
+from recsys.data.arrays import Ints, inverse, ranges, stable_order
 from recsys.data.batch import SessionBatch
 from recsys.models.base import tensor
 from recsys.models.ops import in_fp32
@@ -24,14 +24,11 @@ class Clicks(NamedTuple):
 
     @classmethod
     def of(cls, batch: SessionBatch) -> "Clicks":
-        click, session, last = (
-            np.arange(len(batch.click_node)),
-            batch.click_session,
-            batch.offsets[1:] - 1,
-        )
+        session, last = batch.click_session, batch.last_click
+        click = np.arange(len(session))
         latest = last[batch.node_session] - batch.node_recency()
         position, back = click - batch.offsets[session], last[session] - click
-        lengths = np.diff(batch.offsets)[:, None].astype(np.float64)
+        lengths = batch.lengths[:, None].astype(np.float64)
         return cls(*map(tensor, (batch.click_node, session, position, back, last, latest, lengths)))
 
     def total(self, values: Tensor) -> Tensor:
@@ -51,8 +48,7 @@ class Sequences(NamedTuple):
 
     @classmethod
     def of(cls, lengths: Ints) -> "Sequences":
-        owner = np.repeat(np.arange(len(lengths)), lengths)
-        step = np.arange(len(owner)) - offsets_of(lengths)[owner]
+        owner, step = ranges(0 * lengths, lengths)
         place = inverse(stable_order(lengths.max() - lengths))  # The longest comes first.
         order = np.argsort((step << 32) + place[owner])
         return cls(tensor(order), tensor(inverse(order)), np.bincount(step).tolist())

@@ -103,7 +103,7 @@ class Pairs(NamedTuple):
     @classmethod
     def for_blocks(cls, batch: SessionBatch, blocks: int) -> list["Pairs"]:
         """The last block is needed only at each session's last click."""
-        every, last = np.arange(len(batch.click_node)), batch.offsets[1:] - 1
+        every, last = np.arange(len(batch.click_node)), batch.last_click
         of = [cls(*map(tensor, (each, *earlier_clicks(batch, each)))) for each in (every, last)]
         return [of[0]] * (blocks - 1) + [of[1]]
 

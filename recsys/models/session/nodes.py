@@ -35,7 +35,7 @@ class Nodes(NamedTuple):
             recency=bucket(batch.node_recency()),
             clicks=bucket(np.bincount(batch.click_node)),
             last=tensor(batch.last_node),
-            length=bucket(np.diff(batch.offsets)),
+            length=bucket(batch.lengths),
             distinct=bucket(np.bincount(batch.node_session)),
         )
 

@@ -16,14 +16,16 @@ class Gru4RecConfig(NeuralConfig):
     """Width of the GRU."""
 
 
-class Gru4Rec(NeuralSessionModel):
-    config_type = Gru4RecConfig
-    presets = published(GNG_ODE_TRAINING, dim=64, dropout=0.3)
+class Recurrent(NeuralSessionModel):
+    """A subclass adds a `gru` over the clicks, its `input_dropout`, and `read_out`."""
 
-    def __init__(self, config: Gru4RecConfig, items: int) -> None:
-        super().__init__(config, items, state_dim=config.hidden)
-        self.gru = nn.GRU(config.dim, config.hidden, bias=False)
-        self.output = nn.Linear(config.hidden, config.dim)
+    config_type = Gru4RecConfig
+    gru: nn.GRU
+    input_dropout: nn.Module
+
+    def read_out(self, states: Tensor, clicks: Clicks) -> Tensor:
+        """`[clicks, hidden]` to `[sessions, dim]`."""
+        raise NotImplementedError
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, tuple[Clicks, Sequences]]:
         return batch, (Clicks.of(batch), Sequences.of(batch.lengths))
@@ -32,6 +34,20 @@ class Gru4Rec(NeuralSessionModel):
         self, embeddings: Tensor, nodes: Nodes, structure: tuple[Clicks, Sequences]
     ) -> tuple[Tensor, Tensor]:
         clicks, sequences = structure
-        states = sequences.run(self.gru, self.dropout(embeddings.index_select(0, clicks.node)))
-        last = states.index_select(0, clicks.last)
-        return states.index_select(0, clicks.latest), self.output(last)
+        inputs = self.input_dropout(embeddings.index_select(0, clicks.node))
+        states = sequences.run(self.gru, inputs)
+        sessions = self.read_out(states, clicks)
+        return states.index_select(0, clicks.latest), sessions
+
+
+class Gru4Rec(Recurrent):
+    presets = published(GNG_ODE_TRAINING, dim=64, dropout=0.3)
+
+    def __init__(self, config: Gru4RecConfig, items: int) -> None:
+        super().__init__(config, items, state_dim=config.hidden)
+        self.input_dropout = self.dropout
+        self.gru = nn.GRU(config.dim, config.hidden, bias=False)
+        self.output = nn.Linear(config.hidden, config.dim)
+
+    def read_out(self, states: Tensor, clicks: Clicks) -> Tensor:
+        return self.output(states.index_select(0, clicks.last))

@@ -3,18 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from recsys.data.batch import SessionBatch
 from recsys.models.ops import Dropout
-from recsys.models.session.baselines.gru4rec import Gru4RecConfig
+from recsys.models.session.baselines.gru4rec import Gru4RecConfig, Recurrent
 from recsys.models.session.baselines.recipes import published
-from recsys.models.session.clicks import Clicks, Sequences
+from recsys.models.session.clicks import Clicks
 from recsys.models.session.layers import weighted_sums
-from recsys.models.session.neural import NeuralSessionModel
-from recsys.models.session.nodes import Nodes
 
 
-class Narm(NeuralSessionModel):
-    config_type = Gru4RecConfig
+class Narm(Recurrent):
     presets = published(dim=50, hidden=100, dropout=0.5, max_length=19)
 
     def __init__(self, config: Gru4RecConfig, items: int) -> None:
@@ -25,18 +21,9 @@ class Narm(NeuralSessionModel):
         self.attention = nn.Linear(width, 1, bias=False)
         self.output = nn.Linear(2 * width, config.dim, bias=False)
 
-    def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, tuple[Clicks, Sequences]]:
-        return batch, (Clicks.of(batch), Sequences.of(batch.lengths))
-
-    def encode(
-        self, embeddings: Tensor, nodes: Nodes, structure: tuple[Clicks, Sequences]
-    ) -> tuple[Tensor, Tensor]:
-        clicks, sequences = structure
-        states = sequences.run(
-            self.gru, self.input_dropout(embeddings.index_select(0, clicks.node))
-        )
+    def read_out(self, states: Tensor, clicks: Clicks) -> Tensor:
         last = states.index_select(0, clicks.last)
         hidden = self.key(states) + self.query(last).index_select(0, clicks.session)
         logits = self.attention(hidden.sigmoid()).squeeze(1)
         both = torch.cat([weighted_sums(states, logits, clicks.session, len(last)), last], dim=1)
-        return states.index_select(0, clicks.latest), self.output(self.dropout(both))
+        return self.output(self.dropout(both))

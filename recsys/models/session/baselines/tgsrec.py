@@ -39,7 +39,7 @@ class TgsRec(NeuralSessionModel):
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, tuple[Clicks, Tensor]]:
         elapsed = batch.click_elapsed
-        age = elapsed[batch.offsets[1:] - 1][batch.click_session] - elapsed
+        age = elapsed[batch.last_click][batch.click_session] - elapsed
         return batch, (Clicks.of(batch), tensor(age[:, None]))
 
     def encode(
