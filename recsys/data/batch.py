@@ -46,6 +46,13 @@ class SessionBatch:
             node_first=self.node_first[order],
         )
 
+    def with_gaps(self, gaps: Floats | float) -> Self:
+        """The same clicks, these seconds apart."""
+        gap = np.where(np.diff(self.click_session, prepend=-1) > 0, 0.0, gaps)
+        elapsed = gap.cumsum()
+        elapsed -= elapsed[self.offsets[self.click_session]]
+        return replace(self, click_gap=gap, click_elapsed=elapsed)
+
     @property
     def sessions(self) -> int:
         return len(self.offsets) - 1

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
+from recsys.data.arrays import Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
 from recsys.errors import InputError
@@ -42,7 +43,7 @@ class Footprint(NamedTuple):
 
 
 class Repeats(NamedTuple):
-    """Log-probabilities of the sessions' own items, and of any other."""
+    """Log-probabilities of the sessions' own items, and of the softmax over the others."""
 
     session: Tensor  # [nodes]
     item: Tensor  # [nodes]
@@ -50,9 +51,18 @@ class Repeats(NamedTuple):
     new: Tensor  # [sessions]
 
 
+class Votes(NamedTuple):
+    """Probabilities to add to those of the softmax. An item may get several."""
+
+    session: Tensor  # [votes]
+    item: Tensor  # [votes]
+    probability: Tensor  # [votes]
+
+
 class Queries(NamedTuple):
     vectors: Tensor  # [examples, any], to multiply with the items' `index_vectors`
     repeats: Repeats | None = None
+    votes: Votes | None = None
 
 
 class Model(nn.Module):
@@ -98,6 +108,12 @@ class Model(nn.Module):
         """Take in the training split, before the first step of a new or resumed run.
 
         What `score` needs of it must be saved with the weights.
+        """
+
+    def inherit(self, parent: Self, source: Ints) -> None:
+        """In a warm start, add what the parent's `fit` counted. Its parameters are copied anyway.
+
+        `source` is each item's number in the parent, or `UNKNOWN`.
         """
 
     def collate(self, examples: Any, draws: Draws | None = None) -> Any:

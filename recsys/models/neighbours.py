@@ -12,6 +12,8 @@ from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 
 _BLOCK = 2**24  # the most entries that a block can have
+_PAIRS = 2**23  # of items, that are counted exactly
+_SORTED_ROWS = 512  # at a time
 
 
 def cooccurrences(histories: Histories, items: int) -> Iterator[tuple[int, sparse.coo_array]]:
@@ -38,30 +40,43 @@ def nearest(
     return neighbours, weights
 
 
-def followers(data: TrainData, weights: Floats) -> sparse.csr_array:
-    """`[items, items]`: the sum of `weights[k - 1]` over the times that j came k clicks after i."""
-    shape = (len(data.item_counts),) * 2
-    total = sparse.csr_array(shape)
+def followers(
+    data: TrainData, weights: Floats, k: int, *, both_ways: bool = False
+) -> tuple[Ints, Floats]:
+    """Each item's `strongest` k, where one that came n clicks after it adds `weights[n - 1]`.
+
+    Memory doesn't grow with the log: when the pairs get too many, each item drops its weakest.
+    """
+    items = len(data.item_counts)
+    total, kept = sparse.csr_array((items, items)), max(2 * k, _PAIRS // 2 // items)
     for sessions in data.sessions():
         session, click = ranges(sessions.offsets[:-1], sessions.offsets[1:])
         earlier, later = ranges(
             click + 1, np.minimum(click + 1 + len(weights), sessions.offsets[session + 1])
         )
         pairs = sessions.items[earlier], sessions.items[later]
-        total += sparse.csr_array((weights[later - earlier - 1], pairs), shape)
-    return total
+        part = sparse.csr_array((weights[later - earlier - 1], pairs), total.shape)
+        total += part + part.T if both_ways else part
+        if total.nnz > 2 * kept * items:
+            columns, values = strongest(total, kept)
+            arrays = values.ravel(), columns.ravel(), kept * np.arange(items + 1)
+            total = sparse.csr_array(arrays, total.shape)
+            total.sum_duplicates()
+    return strongest(total, k)
 
 
-def strongest(matrix: sparse.coo_array, k: int) -> tuple[Ints, Floats]:
+def strongest(matrix: sparse.sparray, k: int) -> tuple[Ints, Floats]:
     """The columns and values of each row's k largest entries. Ties go to the lower column."""
-    order = np.lexsort((matrix.col, -matrix.data, matrix.row))
-    place = places_in_rows(matrix.row[order])
-    best, place = order[place < k], place[place < k]
-    columns, values = np.zeros((matrix.shape[0], k), np.int64), np.zeros((matrix.shape[0], k))
-    columns[matrix.row[best], place], values[matrix.row[best], place] = (
-        matrix.col[best],
-        matrix.data[best],
-    )
+    matrix = matrix.tocsr().sorted_indices()
+    rows = matrix.shape[0]
+    columns, values = np.zeros((rows, k), np.int64), np.zeros((rows, k))
+    for first in range(0, rows, _SORTED_ROWS):
+        block = matrix[first : first + _SORTED_ROWS].tocoo()
+        order = np.lexsort((-block.data, block.row))
+        place = places_in_rows(block.row[order])
+        best, place = order[place < k], place[place < k]
+        row = first + block.row[best]
+        columns[row, place], values[row, place] = block.col[best], block.data[best]
     return columns, values
 
 

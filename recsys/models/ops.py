@@ -14,6 +14,11 @@ def in_fp32(like: Tensor) -> AbstractContextManager[Any]:
     return torch.autocast(device, enabled=False) if casts else nullcontext()
 
 
+def is_eager_cpu(like: Tensor) -> bool:
+    """Where nothing fuses operators for us, as a GPU's kernels and `torch.compile` do."""
+    return like.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
 def unit(vectors: Tensor) -> Tensor:
     """`F.normalize` of each row, in at least fp32."""
     return _Unit.apply(vectors.to(torch.promote_types(vectors.dtype, torch.float32)))
@@ -22,17 +27,25 @@ def unit(vectors: Tensor) -> Tensor:
 class _Unit(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, vectors: Tensor) -> Tensor:
-        inverse = torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_(min=1e-12)
-        units = vectors * inverse.reciprocal_()
+        units, inverse = _normalise(vectors)
         ctx.save_for_backward(units, inverse)
         return units
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        units, inverse = ctx.saved_tensors
-        buffer = grad * units
-        along = buffer.sum(dim=1, keepdim=True)
-        return torch.addcmul(grad, units, along, value=-1, out=buffer).mul_(inverse)
+        return _through_normalise(grad, *ctx.saved_tensors)
+
+
+def _normalise(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The unit rows, and the inverses of the rows' lengths."""
+    inverse = torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_(min=1e-12)
+    return vectors * inverse.reciprocal_(), inverse
+
+
+def _through_normalise(grad: Tensor, units: Tensor, inverse: Tensor) -> Tensor:
+    buffer = grad * units
+    along = buffer.sum(dim=1, keepdim=True)
+    return torch.addcmul(grad, units, along, value=-1, out=buffer).mul_(inverse)
 
 
 def rows_and_units(table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,12 +56,14 @@ def rows_and_units(table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
 class _RowsAndUnits(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.ids = ids
-        return table.index_select(0, ids), _Unit.forward(ctx, table)
+        units, inverse = _normalise(table)
+        ctx.save_for_backward(ids, units, inverse)
+        return table.index_select(0, ids), units
 
     @staticmethod
     def backward(ctx: Any, d_rows: Tensor, d_units: Tensor) -> tuple[Tensor, None]:
-        return _Unit.backward(ctx, d_units).index_add_(0, ctx.ids, d_rows), None
+        ids, *saved = ctx.saved_tensors
+        return _through_normalise(d_units, *saved).index_add_(0, ids, d_rows), None
 
 
 def split_rows(values: Tensor, first: int) -> tuple[Tensor, Tensor]:
@@ -63,7 +78,7 @@ class Dropout(nn.Dropout):
     """On a CPU, torch draws one random number for each element. This cuts each draw into four."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training or not self.p or input.device.type != "cpu":
+        if not (self.training and self.p and is_eager_cpu(input)):
             return super().forward(input)
         draws = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         quarters = draws.view(torch.int16)[: input.numel()].view(input.shape)
@@ -73,8 +88,9 @@ class Dropout(nn.Dropout):
 
 
 def segment_logsumexp(values: Tensor, segment: Tensor, initial: Tensor) -> Tensor:
-    """For each segment, log(exp(its `initial`) + the sum of exp(its `values`))."""
-    top = initial.detach().scatter_reduce(0, segment, values.detach(), "amax")
+    """For each segment, log(exp(its `initial`) + the sum of exp(its `values`)), by column."""
+    places = segment[:, None].expand_as(values)
+    top = initial.detach().scatter_reduce(0, places, values.detach(), "amax")
     terms = (values - top.index_select(0, segment)).exp()
     return (initial - top).exp().index_add(0, segment, terms).log() + top
 

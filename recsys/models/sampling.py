@@ -13,6 +13,10 @@ class NegativeSampler:
         self._counts = counts
         self._cumulative = np.cumsum(counts)
 
+    def chance(self, items: Ints) -> Floats:
+        """The probability that a draw is each of these."""
+        return (self._counts[items] / self._cumulative[-1] + 1 / self.items) / 2
+
     def draw(self, random: np.random.Generator, size: int) -> tuple[Ints, Floats]:
         """The distinct items among `size` draws, in order, and what to add to each one's logit.
 

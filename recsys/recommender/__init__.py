@@ -39,6 +39,7 @@ class Encoding(TypedDict):
     queries: NDArray[np.float32]  # [sessions, dim]
     p_new: NDArray[np.float32]  # [sessions]
     repeats: list[dict[str, float]]
+    votes: list[dict[str, float]]
     unknown_items: list[list[str]]
 
 
@@ -174,8 +175,10 @@ class Recommender:
                 raise InputError(f"Session {number}: {error}") from None
             requests.append(request)
             unknown.append(skipped)
-        queries, p_new, repeats = self._scorer.encode(requests)
-        return {"queries": queries, "p_new": p_new, "repeats": repeats, "unknown_items": unknown}
+        queries, p_new, repeats, votes = self._scorer.encode(requests)
+        return Encoding(
+            queries=queries, p_new=p_new, repeats=repeats, votes=votes, unknown_items=unknown
+        )
 
     def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool) -> Filter:
         column = self._run.data.columns.get("item")

@@ -13,12 +13,14 @@ from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.evaluation.ranks import rows_at_a_time, top_scores
 from recsys.evaluation.users import hide
-from recsys.models.base import to_device
+from recsys.models.base import Repeats, Votes, to_device
 from recsys.recommender.filters import Filter
 from recsys.recommender.lists import schema_for
 from recsys.recommender.logs import Part
 from recsys.training.run import Run
 from recsys.workers import Wanted
+
+_ById = list[dict[str, float]]
 
 
 class Scorer:
@@ -44,17 +46,21 @@ class Scorer:
         return row, place, items[row, place], values[row, place]
 
     @torch.no_grad()
-    def encode(self, requests: list[Any]) -> tuple[Any, Any, list[dict[str, float]]]:
-        """Of each request: the query, P(new), and the scores of its own items by their ids."""
+    def encode(self, requests: list[Any]) -> tuple[Any, Any, _ById, _ById]:
+        """Of each request: the query, the softmax's share, its own items' scores, and the votes."""
+        count = len(requests)
         found = self._model.queries(self._model.collate(type(requests[0]).join(requests)))
-        repeats: list[dict[str, float]] = [{} for _ in requests]
-        if found.repeats is None:
-            return found.vectors.numpy(), np.ones(len(requests), np.float32), repeats
-        session, item, score, log_new = found.repeats
-        ids = self.vocabularies.items.decode(item.numpy())
-        for row, id_, value in zip(session.tolist(), ids, score.tolist(), strict=True):
-            repeats[row][id_] = value
-        return found.vectors.numpy(), log_new.exp().numpy(), repeats
+        p_new = found.repeats.new.exp() if found.repeats else torch.ones(count)
+        repeats, votes = (self._by_id(each, count) for each in (found.repeats, found.votes))
+        return found.vectors.numpy(), p_new.numpy(), repeats, votes
+
+    def _by_id(self, entries: Repeats | Votes | None, requests: int) -> _ById:
+        sums: _ById = [{} for _ in range(requests)]
+        if entries:
+            ids = self.vocabularies.items.decode(entries.item.numpy())
+            for row, id_, value in zip(entries[0].tolist(), ids, entries[2].tolist(), strict=True):
+                sums[row][id_] = sums[row].get(id_, 0) + value
+        return sums
 
     def lists(self, part: Part, filter_: Filter, k: int) -> pa.Table:
         schema = schema_for("session" if self.vocabularies.users is None else "user")

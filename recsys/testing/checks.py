@@ -46,7 +46,7 @@ def any_vectors_give_the_scores(recipe: Recipe) -> None:
     model, requests = recipe.build(), recipe.requests()
     if not (vectors := model.index_vectors()):
         return
-    queries, repeats = model.queries(model.collate(requests))
+    queries, repeats, votes = model.queries(model.collate(requests))
     scores = queries @ vectors["items"].T
     if repeats:
         scores[repeats.session, repeats.item] = -torch.inf
@@ -54,6 +54,8 @@ def any_vectors_give_the_scores(recipe: Recipe) -> None:
         scores[repeats.session, repeats.item] = repeats.score
     elif recipe.task == "session":
         scores = scores.log_softmax(dim=1)
+    if votes:
+        scores = scores.exp().index_put_(votes[:2], votes.probability, accumulate=True).log()
     assert_close(scores, scores_of(model, requests), rtol=0, atol=1e-4)
 
 

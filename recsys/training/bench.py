@@ -27,6 +27,7 @@ from recsys.training.tasks import task_for
 _WARMUP_STEPS = 5
 _PROFILED_STEPS = 5
 _ROUNDS = 5
+_WAITING = ("aten::item", "aten::is_nonzero", "aten::nonzero", "aten::_unique2")
 
 
 @as_memory_error()
@@ -77,6 +78,7 @@ def measure(
             with profile(record_shapes=True) as profiler:
                 take(_PROFILED_STEPS)
             figures["profile"] = _slowest(profiler, group.device)
+            figures |= _calls_per_step(profiler)
             figures["sent_bytes_per_step"] = _sent_bytes(profiler) // _PROFILED_STEPS
     return figures
 
@@ -112,6 +114,17 @@ def _gemm_gflops(device: torch.device) -> float:
 def _peak_rss_mb() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _calls_per_step(profiler: profile) -> dict[str, int]:
+    """Operators that no other operator called, and those of them that a host would wait for."""
+    events = [event for event in profiler.events() if event.name.startswith("aten::")]
+    inner = {child.id for event in events for child in event.cpu_children}
+    names = [event.name for event in events if event.id not in inner]
+    return {
+        "operators_per_step": len(names) // _PROFILED_STEPS,
+        "syncs_per_step": sum(name in _WAITING for name in names) // _PROFILED_STEPS,
+    }
 
 
 def _sent_bytes(profiler: profile) -> int:

@@ -101,6 +101,7 @@ def _carry_over(
     old: Model, moments: dict[str, Moments], model: Model, dataset: Extended
 ) -> dict[str, Moments]:
     """Copy the weights into `model`. Returns the moments, renumbered alike."""
+    model.inherit(old, _sources(dataset.earlier.vocabularies, dataset.vocabularies, ("items",)))
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.load_state_dict(old.get_submodule(name).state_dict())

@@ -86,6 +86,7 @@ def test_bench_times_the_model_and_its_reference(cli, dataset):
         assert figures[key] > 0
     assert figures["precision"] == "fp32" and 100 < figures["peak_rss_mb"] < 100_000
     assert any(line["operator"] == "aten::mm" for line in figures["profile"])
+    assert figures["operators_per_step"] > 100 and figures["syncs_per_step"] == 2
     assert "gemm_gflops" in cli("bench", "gng-ode", *options).out
 
 

@@ -33,7 +33,9 @@ def test_the_manuals_numpy_rebuilds_the_top_20(dataset, settings, tmp_path, monk
     assert encoded["unknown_items"] == [[], ["unknown"], []]
     for n, (session, times) in enumerate(zip(SESSIONS, TIMES, strict=True)):
         expected = model.recommend(session, times=times)
-        items, scores = manual["top"](*(encoded[k][n] for k in ("queries", "p_new", "repeats")))
+        items, scores = manual["top"](
+            *(encoded[k][n] for k in ("queries", "p_new", "repeats", "votes"))
+        )
         assert items == expected["items"]
         assert scores == pytest.approx(expected["scores"], abs=1e-4)
 

@@ -31,6 +31,10 @@ class RankingConfig(EmbeddingConfig):
     """An epoch takes each interaction once, or as many by drawing a user and then an item."""
     recency_decay: float = Field(1.0, ge=0, le=10)
     """In the graph and the loss, an interaction weighs (1 + the user's later ones)^-this."""
+    transitions: int = Field(3, ge=0, le=100)
+    """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
+    popularity: float = Field(0.12, ge=0, le=1)
+    """Scoring scales an item by (1 + the sum of its interactions' squared weights)^this."""
 
 
 DEFAULTS = {
@@ -67,6 +71,7 @@ PENALTIES = {"penalty": [1e-4, 1e-3, 1e-2]}
 def bpr_preset(grid: Mapping[str, list[Any]], **model: Any) -> Preset:
     """How the GODE-CF paper trains every model, with its `grid` and these `model.` settings."""
     shared = {"loss": "bpr", "penalty": 1e-4, "pairs": "by-user", "recency_decay": 0}
+    shared |= {"transitions": 0, "popularity": 0}
     settings = {f"model.{key}": value for key, value in (shared | model).items()}
     space = {f"model.{key}": values for key, values in grid.items()}
     return Preset(CLASSIC_TRAINING | settings, {"train.epochs": 250}, space)

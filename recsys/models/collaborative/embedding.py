@@ -16,7 +16,7 @@ from recsys.models.collaborative.config import DEFAULTS, EmbeddingConfig
 from recsys.models.collaborative.graph import Graph, recency_weights
 from recsys.models.sparse import Csr
 
-_BYTES_PER_INTERACTION = 100
+_BYTES_PER_EDGE = 100
 
 
 class EmbeddingModel(Model):
@@ -25,10 +25,12 @@ class EmbeddingModel(Model):
     defaults: ClassVar[Mapping[str, Any]] = DEFAULTS
     id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {"table": ("users", "items")}
 
-    def __init__(self, config: EmbeddingConfig, items: int, users: int, decay: float = 0) -> None:
+    def __init__(
+        self, config: EmbeddingConfig, items: int, users: int, decay: float = 0, window: int = 0
+    ) -> None:
         super().__init__(config, items)
         self.users, self._decay = users, decay
-        self.graph = Graph(users, items, decay)
+        self.graph = Graph(users, items, decay, window)
         self.table = nn.Parameter(torch.empty(users + items, config.dim))
         if config.deviation is None:
             for part in self.table.detach().split([users, items]):
@@ -42,7 +44,7 @@ class EmbeddingModel(Model):
         """A share of the table, Adam's moments and the gradient, and the final table whole."""
         table = 4 * (load.users + load.items) * config.dim
         tables = 4 * table // load.shares + table
-        return Footprint(tables, _BYTES_PER_INTERACTION * load.examples, "Lower model.dim")
+        return Footprint(tables, _BYTES_PER_EDGE * load.examples, "Lower model.dim")
 
     def vectors(self) -> Tensor:
         """`[nodes, any]`, as scoring multiplies them."""

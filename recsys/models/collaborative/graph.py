@@ -1,7 +1,8 @@
 """The graph of users and items, and its normalised adjacency matrix Â.
 
-An interaction is two *entries* of Â: of M interactions, entry e is in its user's row and entry
-M + e in its item's. Values that differ from Â's own, as under dropout, are listed in that order.
+Its edges are the interactions, and then any transitions between a user's items. An edge is two
+*entries* of Â: of M edges, entry e is in the row of its user or earlier item, and entry M + e in
+that of its other end. Values that differ from Â's own, as under dropout, are listed in that order.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import Floats, Ints, offsets_of, stable_order
+from recsys.data.arrays import Floats, Ints, offsets_of, ranges, stable_order
 from recsys.data.histories import Histories
 from recsys.models.base import tensor, to_device
 from recsys.models.sparse import Csr, SparseMatrix
@@ -19,27 +20,40 @@ def recency_weights(histories: Histories, decay: float) -> Floats:
     return (1.0 + histories.later()) ** -decay
 
 
+def _transitions(histories: Histories, window: int, items: int) -> sparse.coo_array:
+    """`[items, items]`: an item that came n after another, up to `window`, adds 1 / n."""
+    after = np.arange(1, len(histories.items) + 1)
+    earlier, later = ranges(after, after + np.minimum(histories.later(), window))
+    pairs = histories.items[earlier], histories.items[later]
+    return sparse.csr_array((1 / (later - earlier), pairs), (items, items)).tocoo()
+
+
 class Graph(nn.Module):
     """Lives on the host. Its interactions are saved with the weights, and the rest is rebuilt."""
 
-    def __init__(self, users: int, items: int, decay: float) -> None:
+    def __init__(self, users: int, items: int, decay: float, window: int) -> None:
         super().__init__()
+        self._window = window
         self.users, self.nodes, self._decay = users, users + items, decay
         self.fill(Histories.of(np.zeros(0, np.int64), np.zeros(0, np.int64), users))
 
     def fill(self, histories: Histories) -> None:
         self.histories = histories
         self.weights = recency_weights(histories, self._decay)  # [interactions]
-        self.row = np.append(histories.rows, self.users + histories.items)  # [entries]
-        self.column = np.roll(self.row, len(histories.items))
-        self.degree = np.bincount(self.row, minlength=self.nodes)
-        self.values = self.normalised(self.weights)
+        user, item = histories.rows, self.users + histories.items
+        self.degree = np.bincount(np.append(user, item), minlength=self.nodes)  # in interactions
+        links = _transitions(histories, self._window, self.nodes - self.users)
+        self.edges = np.append(self.weights, links.data)  # [edges], their weights
+        self.row = np.concatenate([user, self.users + links.row, item, self.users + links.col])
+        self.column = np.roll(self.row, len(self.edges))
+        self.values = self.normalised(self.edges)
+        self._offsets = offsets_of(np.bincount(self.row, minlength=self.nodes))
         self._order = stable_order(self.row)
         self._own = self._on_host(self.values)
         self._resident: dict[torch.device, tuple[Csr, Tensor]] = {}
 
     def normalised(self, weights: Floats) -> Floats:
-        """The entries of D^-1/2 A D^-1/2, for an A with these weights on the interactions."""
+        """The entries of D^-1/2 A D^-1/2, for an A with these weights on the edges."""
         weights = np.tile(weights, 2)
         degree = np.bincount(self.row, weights, minlength=self.nodes)
         scale = np.where(degree > 0, degree, 1) ** -0.5
@@ -72,7 +86,7 @@ class Graph(nn.Module):
 
     def _on_host(self, values: Floats) -> sparse.csr_array:
         order = self._order
-        arrays = values[order].astype(np.float32), self.column[order], offsets_of(self.degree)
+        arrays = values[order].astype(np.float32), self.column[order], self._offsets
         return sparse.csr_array(arrays, shape=(self.nodes, self.nodes))
 
 

@@ -44,10 +44,10 @@ class Gtn(RankingModel):
         """Dropout falls on the embeddings."""
 
     def incidence(self) -> SparseMatrix:
-        """B, `[interactions, nodes]`: the difference between an interaction's two ends."""
+        """B, `[edges, nodes]`: the difference between an edge's two ends."""
         graph, device = self.graph, self.table.device
         if device not in self._incidence:
-            count, weights = len(graph.weights), np.tile(graph.weights, 2)
+            count, weights = len(graph.edges), np.tile(graph.edges, 2)
             degree = np.bincount(graph.row, weights)[graph.row]
             values = np.repeat([-1, 1], count) * np.sqrt(weights / (degree + 1))
             rows = np.tile(np.arange(count), 2)

@@ -29,15 +29,15 @@ class LayerGcn(RankingModel):
     _pruned: tuple[int, Floats] | None = None  # of the latest epoch
 
     def entry_values(self, draws: Draws) -> Floats | None:
-        """Each epoch prunes `dropout` of the interactions: by degree, then uniformly, in turn."""
+        """Each epoch prunes `dropout` of the edges: by degree, then uniformly, in turn."""
         if not self.config.dropout:
             return None
         if self._pruned is None or self._pruned[0] != draws.epoch:
-            graph, count = self.graph, len(self.graph.weights)
+            graph, count = self.graph, len(self.graph.edges)
             chance = graph.normalised(np.ones(count))[:count] if draws.epoch % 2 == 0 else 1
             # The earliest of exponential clocks are a weighted draw without replacement.
             order = np.argsort(draws.per_epoch().exponential(size=count) / chance)
-            weights = graph.weights.copy()
+            weights = graph.edges.copy()
             weights[order[int((1 - self.config.dropout) * count) :]] = 0
             self._pruned = draws.epoch, graph.normalised(weights)
         return self._pruned[1]

@@ -17,13 +17,12 @@ class TorchSparse:
         if values is not None:
             return self._coo(values)
         if device not in self._own:
-            adjacency = self._coo(tensor(self._graph.weights).repeat(2).to(device))
+            adjacency = self._coo(tensor(self._graph.edges).repeat(2).to(device))
             scale = adjacency.sum(dim=1).to_dense().clamp(min=1e-30).rsqrt()
             self._own[device] = (adjacency * scale[:, None] * scale).coalesce()
         return self._own[device]
 
     def _coo(self, values: Tensor) -> Tensor:
         graph, size = self._graph, (self._graph.nodes,) * 2
-        user, item = tensor(graph.histories.rows), graph.users + tensor(graph.histories.items)
-        places = torch.stack([torch.cat([user, item]), torch.cat([item, user])]).to(values.device)
+        places = torch.stack([tensor(graph.row), tensor(graph.column)]).to(values.device)
         return torch.sparse_coo_tensor(places, values, size, check_invariants=False).coalesce()

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
 from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
-from recsys.models.base import tensor
+from recsys.models.base import Footprint, Load, tensor
 from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.models.collaborative.pairs import Pairs, PairSampler
@@ -32,9 +33,14 @@ class RankingModel(EmbeddingModel):
     """Whether `propagate` calls `Propagation.polynomial` with a power of Â."""
 
     def __init__(self, config: RankingConfig, items: int, users: int) -> None:
-        super().__init__(config, items, users, config.recency_decay)
+        super().__init__(config, items, users, config.recency_decay, config.transitions)
         self.join_columns: Callable[[Tensor], Tensor] = _whole
         """Training replaces it where a worker has only some of the `free_columns`."""
+
+    @classmethod
+    def footprint(cls, config: Any, load: Load) -> Footprint:
+        edges = load.examples * (1 + config.transitions)
+        return super().footprint(config, load._replace(examples=edges))
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         """The rows that `graph` selects: of the final table, and of the one that is penalised."""
@@ -83,7 +89,12 @@ class RankingModel(EmbeddingModel):
         return terms
 
     def vectors(self) -> Tensor:
-        return self._compared(self.propagate(Propagation(self.graph.matrix(self.table.device)))[0])
+        graph, device = self.graph, self.table.device
+        final = self._compared(self.propagate(Propagation(graph.matrix(device)))[0])
+        if not self.config.popularity:
+            return final
+        lately = np.bincount(self.users + graph.histories.items, graph.weights**2, graph.nodes)
+        return final * tensor((1 + lately[:, None]) ** self.config.popularity).to(device)
 
     def _compared(self, final: Tensor) -> Tensor:
         final = self.join_columns(final)

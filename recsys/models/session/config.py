@@ -25,6 +25,10 @@ class NeuralConfig(SessionConfig):
     """Draws for the sampled softmax, shared by the global batch. 0 is the full softmax."""
     repeat_head: bool = True
     """Score the session's own items with a head of their own."""
+    votes: int = Field(32, ge=0, le=1000)
+    """With the repeat head, each of a session's items votes for this many neighbours."""
+    smoothing: int = Field(2, ge=0, le=10)
+    """With votes, the random item vectors start with this many hops towards their neighbours'."""
     later_share: float = Field(0.5, ge=0, le=1)
     """Share of examples whose softmax target is drawn from the next `lookahead` clicks."""
     lookahead: int = Field(8, ge=1, le=1_000_000)

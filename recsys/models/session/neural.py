@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
@@ -18,6 +19,7 @@ from recsys.models.session.config import SPACE, NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
 from recsys.models.session.targets import Targets
+from recsys.models.session.votes import Neighbours, NextClicks
 
 _STATES = 20  # vectors that even a session of one click leaves for the backward pass
 
@@ -25,7 +27,8 @@ _STATES = 20  # vectors that even a session of one click leaves for the backward
 class Inputs(NamedTuple):
     nodes: Nodes
     structure: Any  # what the subclass's `arrange` built
-    targets: Targets | None
+    targets: Targets | None = None
+    following: NextClicks | None = None
 
 
 class NeuralSessionModel(Model):
@@ -33,7 +36,7 @@ class NeuralSessionModel(Model):
 
     Without the repeat head they are a softmax of scaled cosines between the session's vector and
     the items. With it, the head gives the session's own items theirs, and the other items share
-    P(new) by that softmax. The two then train apart, each with its own loss.
+    P(new) by that softmax and by any votes. These train apart, each with its own loss.
     """
 
     config_type: ClassVar[type[NeuralConfig]] = NeuralConfig
@@ -44,9 +47,10 @@ class NeuralSessionModel(Model):
         """`state_dim` is the width of the nodes' states, where that is not `config.dim`."""
         super().__init__(config, items)
         self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
-        self.repeat = (
-            RepeatHead(config.dim, state_dim or config.dim) if config.repeat_head else None
-        )
+        self.voting = self.repeat = None
+        if config.repeat_head:
+            self.voting = Neighbours(items, config.votes) if config.votes else None
+            self.repeat = RepeatHead(config.dim, state_dim or config.dim, votes=config.votes > 0)
         self.dropout = Dropout(config.dropout)
         self.median_gap = SavedNumber(1.0)
         self._cached: Tensor | None = None
@@ -55,11 +59,11 @@ class NeuralSessionModel(Model):
     @classmethod
     def footprint(cls, config: NeuralConfig, load: Load) -> Footprint:
         """The table and Adam's moments. A full softmax adds a unit table and two gradients."""
-        tables = (3 if config.negatives else 6) * load.items * config.dim
+        row = (3 if config.negatives else 6) * config.dim + 2 * config.votes * config.repeat_head
         each = min(config.negatives or load.items, load.items) + _STATES * config.dim
         advice = "Lower model.dim, raise train.accumulate"
         advice += "" if config.negatives else ", sample with model.negatives=2048"
-        return Footprint(4 * (tables + load.batch * each), advice=advice)
+        return Footprint(4 * (load.items * row + load.batch * each), advice=advice)
 
     def draw_uniform(self) -> None:
         """Draw every weight that the model has so far from within 1 / sqrt(dim) of 0."""
@@ -77,16 +81,25 @@ class NeuralSessionModel(Model):
     def fit(self, data: TrainData) -> None:
         self.median_gap.value = data.median_gap
         self._sampler = NegativeSampler(data.item_counts)
+        if self.voting:
+            self.voting.fit(data)
+            self.voting.smooth(self.table.weight, self.config.smoothing)
+
+    def inherit(self, parent: Self, source: Ints) -> None:
+        if self.voting and parent.voting:
+            self.voting.inherit(parent.voting, source)
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
         batch, structure = self.arrange(SessionBatch.pack(examples, self.config.max_length))
-        targets = None
-        if draws is not None:
-            targets = Targets.of(examples, batch, draws, self._sampler, self.config)
-        return Inputs(Nodes.of(batch), structure, targets)
+        if draws is None:
+            return Inputs(Nodes.of(batch), structure)
+        targets, following = Targets.of(examples, batch, draws, self._sampler, self.config), None
+        if self.voting:
+            following = NextClicks.of(examples, batch, self._sampler.chance(examples.target))
+        return Inputs(Nodes.of(batch), structure, targets, following)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
-        nodes, structure, targets = inputs
+        nodes, structure, targets, following = inputs
         assert targets is not None, "collate needs draws to build targets"
         if self.config.negatives:
             rows, catalogue = self.table(targets.rows), None
@@ -98,32 +111,45 @@ class NeuralSessionModel(Model):
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
         with _fp32_on_cpu():
             states, sessions = self.encode(embeddings, nodes, structure)
-            outcomes = self.repeat(states, sessions, nodes) if self.repeat else None
+            choices = self.repeat(states, sessions, nodes) if self.repeat else []
 
         queries, positives = self._query(sessions), self._compared(positives)
         candidates = self._compared(negatives) if catalogue is None else catalogue
         others = self._log_partition(queries, candidates, targets)
         terms = {"softmax": F.softplus(others - (queries * positives).sum(dim=1)).mean()}
-        if outcomes is not None:
-            terms["repeat"] = -torch.cat(outcomes).index_select(0, targets.outcome).mean()
+        if choices:
+            terms["repeat"] = -torch.cat(choices[0]).index_select(0, targets.outcome).mean()
+        if self.voting and following:
+            is_new = targets.outcome >= len(nodes.item)
+            terms["votes"] = (self.voting.loss(choices[1], nodes, following) * is_new).mean()
         return terms
 
     def score(self, inputs: Inputs) -> Tensor:
-        queries, repeats = self.queries(inputs)
+        queries, repeats, votes = self.queries(inputs)
         logits = self._logits(queries)
-        if repeats is None:
-            return logits.log_softmax(dim=1)
-        logits[repeats.session, repeats.item] = -torch.inf
-        scores = logits.log_softmax(dim=1) + repeats.new[:, None]
-        return scores.index_put_((repeats.session, repeats.item), repeats.score)
+        if repeats:
+            logits[repeats.session, repeats.item] = -torch.inf
+        # The scores are the largest tensor by far: a second would be paged in anew each time.
+        scores = torch.log_softmax(logits, dim=1, out=None if logits.requires_grad else logits)
+        if repeats:
+            scores += repeats.new[:, None]
+            scores[repeats.session, repeats.item] = repeats.score
+        if votes:
+            places, which = (votes.session * self.items + votes.item).unique(return_inverse=True)
+            added = scores.new_zeros(len(places)).index_add_(0, which, votes.probability)
+            scores.view(-1)[places] = scores.view(-1)[places].logaddexp(added.log())
+        return scores
 
     def queries(self, inputs: Inputs) -> Queries:
-        nodes, structure, _ = inputs
-        states, sessions = self.encode(self.table(nodes.item), nodes, structure)
-        repeats = None
-        if self.repeat:
-            repeats = Repeats(nodes.session, nodes.item, *self.repeat(states, sessions, nodes))
-        return Queries(self._query(sessions), repeats)
+        nodes = inputs.nodes
+        states, sessions = self.encode(self.table(nodes.item), nodes, inputs.structure)
+        if not self.repeat:
+            return Queries(self._query(sessions))
+        choices = self.repeat(states, sessions, nodes)
+        repeats = Repeats(nodes.session, nodes.item, *choices[0])
+        if not self.voting:
+            return Queries(self._query(sessions), repeats)
+        return Queries(self._query(sessions), *self.voting.vote(choices[1], nodes, repeats))
 
     def index_vectors(self) -> dict[str, Tensor]:
         return {"items": self._compared(self.table.weight)}

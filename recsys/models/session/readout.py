@@ -19,8 +19,11 @@ class AttentionReadout(nn.Module):
         self.attention = nn.Linear(dim, 1, bias=False)
         self.output = nn.Linear(2 * dim, dim, bias=False)
 
-    def forward(self, states: Tensor, nodes: Nodes) -> Tensor:
-        """`[nodes, dim]` to `[sessions, dim]`. GNG-ODE's Eq. 14 and 15."""
+    def forward(self, states: Tensor, nodes: Nodes, skip: Tensor | None = None) -> Tensor:
+        """`[nodes, dim]` to `[sessions, dim]`. GNG-ODE's Eq. 14 and 15.
+
+        `skip` is pooled alike, and added as it is.
+        """
         dropped = self.dropout(states)
         # The query's gradient is a sum over the nodes that nearly cancels: in bf16 it is noise.
         with in_fp32(states):
@@ -32,4 +35,8 @@ class AttentionReadout(nn.Module):
         weights = segment_softmax(logits, nodes.session, nodes.sessions)
         last = states.index_select(0, nodes.last)
         long_term = torch.zeros_like(last).index_add_(0, nodes.session, dropped * weights[:, None])
-        return self.output(torch.cat([long_term, last], dim=1))
+        sessions = self.output(torch.cat([long_term, last], dim=1))
+        if skip is None:
+            return sessions
+        direct = skip.index_select(0, nodes.last) / 2
+        return sessions + direct.index_add_(0, nodes.session, skip * weights[:, None])

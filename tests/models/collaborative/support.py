@@ -20,10 +20,14 @@ def interactions(decay=0.0):
     return matrix
 
 
-def adjacency(decay=0.0):
+def adjacency(decay=0.0, window=0):
     """Â, dense."""
     matrix = torch.zeros(USERS + ITEMS, USERS + ITEMS)
     matrix[:USERS, USERS:] = interactions(decay)
+    for items in LISTS:
+        for n in range(1, window + 1):
+            for earlier, later in zip(items, items[n:], strict=False):
+                matrix[USERS + earlier, USERS + later] += 1 / n
     matrix = matrix + matrix.T
     scale = matrix.sum(dim=1).rsqrt().nan_to_num(posinf=0)
     return scale[:, None] * matrix * scale

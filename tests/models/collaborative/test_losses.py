@@ -24,9 +24,16 @@ def nodes_of(pairs):
     return pairs.rows[pairs.places].tensor_split([len(pairs.weight), 2 * len(pairs.weight)])
 
 
-def test_later_interactions_weigh_more_in_the_graph():
-    matrix = build("lightgcn").graph.matrix(torch.device("cpu"))
-    assert_close(matrix @ torch.eye(USERS + ITEMS), adjacency(1))
+@pytest.mark.parametrize("window", [0, 1, 3])
+def test_the_graph_weighs_later_interactions_more_and_links_a_users_items(window):
+    matrix = build("lightgcn", transitions=window).graph.matrix(torch.device("cpu"))
+    assert_close(matrix @ torch.eye(USERS + ITEMS), adjacency(1, window))
+
+
+def test_scoring_lengthens_the_items_that_many_took_late():
+    lengths = build("mf", popularity=0.5).vectors().norm(dim=1)
+    lately = interactions(1).square().sum(dim=0)
+    assert_close(lengths, torch.cat([torch.ones(USERS), (1 + lately).sqrt()]))
 
 
 def test_dropout_drops_entries_and_keeps_their_mean():
@@ -49,7 +56,7 @@ def test_bpr():
 
 
 def test_the_sampled_softmax_tends_to_the_one_over_unseen_items():
-    model = build("lightgcn", negatives=200_000)
+    model = build("lightgcn", negatives=200_000, popularity=0)
     inputs, final, weights = inputs_of(model), model.vectors(), interactions(1)
     user, item, _ = nodes_of(inputs.pairs)
     others = (weights[user] > 0) & ~F.one_hot(item - USERS, ITEMS).bool()

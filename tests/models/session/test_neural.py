@@ -17,7 +17,7 @@ from recsys.testing.samples import (
 )
 from tests.support import build
 
-PLAIN = {"negatives": 0, "later_share": 0}
+PLAIN = {"negatives": 0, "later_share": 0, "votes": 0}
 
 
 def loss_of(model, examples):
@@ -77,5 +77,5 @@ def test_any_encoder_gets_the_head_and_the_losses():
 
     model, examples = LastClick(NeuralConfig(dim=4), ITEMS), random_examples()
     model.fit(TrainData(np.ones(ITEMS, dtype=int), median_gap=1.0))
-    assert loss_of(model, examples).keys() == {"softmax", "repeat"}
+    assert loss_of(model, examples).keys() == {"softmax", "repeat", "votes"}
     assert scores_of(model, examples).shape == (len(examples), ITEMS)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from recsys.data.batch import SessionBatch
 from recsys.data.train_data import TrainData
 from recsys.models.base import tensor
-from recsys.models.neighbours import followers, strongest
+from recsys.models.neighbours import followers
 from recsys.models.session.baselines.recipes import SR_GNN_TRAINING, published
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.config import NeuralConfig
@@ -64,8 +64,8 @@ class GceGnn(NeuralSessionModel):
     def fit(self, data: TrainData) -> None:
         """An item with too few neighbours repeats them, and one with none has itself."""
         super().fit(data)
-        after, k = followers(data, np.ones(_WINDOW)), self.config.neighbours
-        neighbours, counts = strongest((after + after.T).tocoo(), k)
+        k = self.config.neighbours
+        neighbours, counts = followers(data, np.ones(_WINDOW), k, both_ways=True)
         neighbours[counts[:, 0] == 0, 0] = np.flatnonzero(counts[:, 0] == 0)
         turn = np.arange(k) % (counts > 0).sum(axis=1, keepdims=True).clip(1)
         self.neighbours.copy_(tensor(np.take_along_axis(neighbours, turn, 1)))

@@ -12,7 +12,7 @@ from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, tensor
-from recsys.models.neighbours import followers, strongest, without_ties
+from recsys.models.neighbours import followers, without_ties
 
 
 class SequentialRulesConfig(Config):
@@ -34,8 +34,8 @@ class SequentialRules(Model):
         self.weights = nn.Buffer(torch.zeros(items, config.neighbours))
 
     def fit(self, data: TrainData) -> None:
-        rules = followers(data, np.arange(1.0, self.config.window + 1) ** -self.config.decay)
-        items, weights = strongest(rules.tocoo(), self.config.neighbours)
+        by_distance = np.arange(1.0, self.config.window + 1) ** -self.config.decay
+        items, weights = followers(data, by_distance, self.config.neighbours)
         self.followers.copy_(tensor(items))
         self.weights.copy_(tensor(weights))
 

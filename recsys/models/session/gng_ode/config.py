@@ -37,6 +37,10 @@ class GngOdeConfig(NeuralConfig):
     """The ODE time that one unit of the clock lasts."""
     tail: float = Field(1.0, ge=0)
     """Units that the ODE runs on after the last click, unless the request has a time."""
+    timing: bool = True
+    """The age of a node's latest click, and the gaps around it, are inputs to the ODE."""
+    residual: bool = True
+    """The readout adds the items' own vectors to the session's."""
     recency: bool = True
     """Add a recency embedding to the readout's attention."""
     backend: Literal["tuned", "torch", "dgl"] = "tuned"
@@ -50,6 +54,8 @@ PAPER = Preset(
         "model.negatives": 0,
         "model.repeat_head": False,
         "model.later_share": 0,
+        "model.timing": False,
+        "model.residual": False,
         "model.recency": False,
         "model.align_nodes": False,
         "model.clock": "linear",

@@ -10,12 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recsys.models.ops import is_eager_cpu
+
 _aten = torch.ops.aten
 
 
 def gru_cell(x: Tensor, h: Tensor, w_x: Tensor, w_h: Tensor, b_x: Tensor, b_h: Tensor) -> Tensor:
     """`torch.gru_cell`, which has a fused kernel on a GPU but none on a CPU."""
-    cell = _GruCell.apply if x.device.type == "cpu" else torch.gru_cell
+    cell = _GruCell.apply if is_eager_cpu(x) else torch.gru_cell
     return cell(x, h, w_x, w_h, b_x, b_h)
 
 
@@ -51,7 +53,10 @@ class _GruCell(torch.autograd.Function):
 
 def reset_and_update(logits: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
     """r * h and z, from the logits of r and z side by side. Overwrites the logits."""
-    return _ResetAndUpdate.apply(logits, h)
+    if not torch.compiler.is_compiling():
+        return _ResetAndUpdate.apply(logits, h)
+    r, z = logits.sigmoid().chunk(2, dim=1)
+    return r * h, z
 
 
 class _ResetAndUpdate(torch.autograd.Function):

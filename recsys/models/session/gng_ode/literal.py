@@ -47,12 +47,17 @@ class Graph(NamedTuple):
 
 
 def evolve(
-    encoder: nn.ModuleList, function: Any, embeddings: Tensor, graph: Graph, config: GngOdeConfig
+    encoder: nn.ModuleList,
+    function: Any,
+    embeddings: Tensor,
+    timing: Tensor | None,
+    graph: Graph,
+    config: GngOdeConfig,
 ) -> Tensor:
     x = F.normalize(embeddings)
     for layer in encoder:
         x = _ggnn(layer, x, graph, config) if config.encoder == "ggnn" else layer(x, None)
-    h = x = F.normalize(x.to(embeddings.dtype))
+    h = x = F.normalize((x if timing is None else x + timing).to(embeddings.dtype))
     if function is None:
         return x
 

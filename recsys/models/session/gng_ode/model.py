@@ -1,11 +1,9 @@
 """The model, in its tuned form."""
 
 import logging
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from recsys.data.batch import SessionBatch
 from recsys.data.train_data import TrainData
@@ -19,6 +17,7 @@ from recsys.models.session.gng_ode.functions import build_function
 from recsys.models.session.gng_ode.graph import TemporalGraph, neighbour_means
 from recsys.models.session.gng_ode.shuffled import ShuffledGaps
 from recsys.models.session.gng_ode.solvers import Plan, solve
+from recsys.models.session.gng_ode.timing import FEATURES, timing
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.readout import AttentionReadout
@@ -33,6 +32,11 @@ class Graphs(NamedTuple):
     temporal: Plan | None
 
 
+class Structure(NamedTuple):
+    graphs: Graphs | literal.Graph
+    timing: Tensor | None
+
+
 class GngOde(NeuralSessionModel):
     config_type = GngOdeConfig
     presets: ClassVar[dict[str, Preset]] = {"paper": PAPER}
@@ -45,6 +49,7 @@ class GngOde(NeuralSessionModel):
         self.encoder = build_encoder(config)
         self.function = build_function(config)
         self.readout = AttentionReadout(config.dim, config.dropout, recency=config.recency)
+        self.timing = nn.Linear(FEATURES, config.dim, bias=False) if config.timing else None
         self._warned = False
         self.shuffled = ShuffledGaps() if config.gaps == "shuffled" else None
         self.draw_uniform()
@@ -54,36 +59,44 @@ class GngOde(NeuralSessionModel):
         if self.shuffled:
             self.shuffled.fit(data)
 
-    def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
-        if self.config.gaps != "real":
-            gaps = self.shuffled.draw(batch) if self.shuffled else self.median_gap.value
-            is_first = np.diff(batch.click_session, prepend=-1) > 0
-            batch = replace(batch, click_gap=np.where(is_first, 0.0, gaps))
-        times = clock(batch, self.config, self.median_gap.value)
-        if self.config.backend != "tuned":
-            return batch, literal.Graph.of(batch, *times, self.config)
-        if self.function is None:
-            return batch, Graphs(neighbour_means(batch), None)
-        batch, graph = TemporalGraph.of(batch, *times, self.config)
-        return batch, Graphs(neighbour_means(batch), Plan.of(graph, self.config))
+    def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Structure]:
+        config, median_gap = self.config, self.median_gap.value
+        if config.gaps != "real":
+            batch = batch.with_gaps(self.shuffled.draw(batch) if self.shuffled else median_gap)
+        times = clock(batch, config, median_gap)
+        graphs: Graphs | literal.Graph
+        if config.backend != "tuned":
+            graphs = literal.Graph.of(batch, *times, config)
+        elif self.function is None:
+            graphs = Graphs(neighbour_means(batch), None)
+        else:
+            batch, graph = TemporalGraph.of(batch, *times, config)
+            graphs = Graphs(neighbour_means(batch), Plan.of(graph, config))
+        return batch, Structure(graphs, timing(batch, median_gap) if config.timing else None)
 
-    def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
-        states = self.evolve(self.dropout(embeddings), nodes, structure)
+    def encode(
+        self, embeddings: Tensor, nodes: Nodes, structure: Structure
+    ) -> tuple[Tensor, Tensor]:
+        units = unit(self.dropout(embeddings))
+        states = self.evolve(units, nodes, structure)
         if not self.training:
             self._check_bounds(states)
         states = unit(states)
-        return states, self.readout(states, nodes)
+        return states, self.readout(states, nodes, units if self.config.residual else None)
 
-    def evolve(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> Tensor:
-        """h(T), `[nodes, dim]`, before it is scaled to unit length."""
-        if self.config.backend != "tuned":
-            return literal.evolve(self.encoder, self.function, embeddings, structure, self.config)
-        x = unit(embeddings)
+    def evolve(self, units: Tensor, nodes: Nodes, structure: Structure) -> Tensor:
+        """From embeddings of unit length to h(T), `[nodes, dim]`."""
+        x, graphs = units, structure.graphs
+        timed = self.timing(structure.timing) if self.timing else None
+        if isinstance(graphs, literal.Graph):
+            return literal.evolve(self.encoder, self.function, x, timed, graphs, self.config)
         for layer in self.encoder:
-            x = layer(x, structure.static)
-        if self.function is None:
+            x = layer(x, graphs.static)
+        if timed is not None:
+            x = x + timed
+        if self.function is None or graphs.temporal is None:
             return x
-        return solve(self.function, unit(x), structure.temporal, nodes.session, self.config)
+        return solve(self.function, unit(x), graphs.temporal, nodes.session, self.config)
 
     def solver_evaluations(self) -> int:
         return self.function.evaluations if self.function else 0

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from recsys.data.batch import SessionBatch
 from recsys.errors import DivergedError
+from recsys.models.ops import unit
 from recsys.models.session.gng_ode.clock import clock
 from recsys.models.session.gng_ode.functions import OdeFunction, Relaxation
 from recsys.models.session.gng_ode.graph import TemporalGraph
@@ -19,9 +20,9 @@ from tests.support import build
 
 def states_of(model, examples):
     """h(T) by item."""
-    nodes, structure, _ = model.collate(examples)
+    nodes, structure, *_ = model.collate(examples)
     with torch.no_grad():
-        states = model.evolve(model.table(nodes.item), nodes, structure)
+        states = model.evolve(unit(model.table(nodes.item)), nodes, structure)
     return states[nodes.item.argsort()]
 
 
@@ -116,7 +117,7 @@ def test_an_edge_has_no_effect_before_its_time(backend, convolution, solver):
 
     def difference(**options):
         options |= {"backend": backend, "convolution": convolution, "solver": solver, "steps": 8}
-        model = build(encoder="identity", time_scale=0.5, **options)
+        model = build(encoder="identity", timing=False, time_scale=0.5, **options)
         one, other = (prefixes_of(([1, 2, 3, last], [0, 10, 20, 40])) for last in (1, 2))
         return (states_of(model, one) - states_of(model, other)).abs().max()
 

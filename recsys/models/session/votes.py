@@ -1,0 +1,114 @@
+"""Each of a session's items votes for its neighbours: those clicked near it in training.
+
+Counts know what a few clicks say of a rare item, long before its vector does.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+from torch import Tensor, nn
+
+from recsys.data.arrays import UNKNOWN, Floats, Ints, ranges
+from recsys.data.batch import SessionBatch
+from recsys.data.examples import Examples
+from recsys.data.train_data import TrainData
+from recsys.models.base import Repeats, Votes, tensor
+from recsys.models.neighbours import followers, strongest
+from recsys.models.session.nodes import Nodes
+from recsys.models.session.repeat import Choice
+
+_WINDOW = 10  # Two clicks count as 1 / their distance, up to this distance.
+_REACH = 200  # clicks ahead in which a session's own counts are found, to bound a step's cost
+_DOUBT = 4.0  # joins an item's total count, so that one with few neighbours casts less than a vote
+_TRUST = 0.5  # The head weighs votes against popularity, and the softmax is a better fallback.
+
+
+class NextClicks(NamedTuple):
+    item: Tensor  # [sessions]
+    chance: Tensor  # [sessions], the item's probability by popularity
+    own: Tensor  # [nodes], what the node's own session added to its count with that item
+
+    @classmethod
+    def of(cls, examples: Examples, batch: SessionBatch, chance: Floats) -> "NextClicks":
+        """`own` holds where the next click is new. Those are the examples that train the votes."""
+        example, click = ranges(examples.stop, np.minimum(examples.end, examples.stop + _REACH))
+        is_target = examples.items[click] == examples.target[example]
+        example, click = example[is_target], click[is_target]
+        pair, near = ranges(
+            np.maximum(click - _WINDOW, examples.start[example]),
+            np.minimum(click + _WINDOW + 1, examples.end[example]),
+        )
+        weight = 1 / np.abs(near - click[pair]).clip(1)
+        keys = np.append(example[pair], batch.node_session) << 32
+        keys += np.append(examples.items[near], batch.node_item)
+        _, key = np.unique(keys, return_inverse=True)
+        own = np.bincount(key[: len(near)], weight, minlength=len(keys))[key[len(near) :]]
+        return cls(tensor(examples.target), tensor(chance), tensor(own))
+
+
+class Neighbours(nn.Module):
+    def __init__(self, items: int, k: int) -> None:
+        super().__init__()
+        self.items = nn.Buffer(torch.zeros(items, k, dtype=torch.int32))
+        self.counts = nn.Buffer(torch.zeros(items, k))
+
+    def fit(self, data: TrainData) -> None:
+        weights = 1 / np.arange(1, _WINDOW + 1)
+        self._keep(*followers(data, weights, self.items.shape[1], both_ways=True))
+
+    def inherit(self, parent: "Neighbours", source: Ints) -> None:
+        """Add the parent's counts. `source` is each item's number there, or `UNKNOWN`."""
+        number, known = np.zeros(len(parent.items), np.int64), np.flatnonzero(source != UNKNOWN)
+        number[source[known]] = known
+        ours = np.arange(len(source))
+        both = self._matrix(ours, len(ours)) + parent._matrix(number, len(ours))
+        self._keep(*strongest(both, self.items.shape[1]))
+
+    @torch.no_grad()
+    def smooth(self, table: Tensor, hops: int) -> None:
+        """Turn random rows towards their neighbours', and keep their mean length."""
+        length = table.norm(dim=1).mean()
+        shares = F.normalize(self.counts, p=1)
+        for _ in range(hops):
+            table += F.embedding_bag(self.items, table, mode="sum", per_sample_weights=shares)
+            table *= length / table.norm(dim=1, keepdim=True)
+
+    def loss(self, voters: Choice, nodes: Nodes, following: NextClicks) -> Tensor:
+        """For each session, -log P(its next click), by the votes or else by popularity.
+
+        A session's own clicks are taken out of the counts: they would give its next click away.
+        """
+        items, counts, totals = self._rows(nodes)
+        count = (counts * (items == following.item.index_select(0, nodes.session)[:, None])).sum(1)
+        votes = voters.node.exp() * (count - following.own).relu_() / totals
+        return -(voters.none.exp() * following.chance).index_add(0, nodes.session, votes).log()
+
+    def vote(self, voters: Choice, nodes: Nodes, repeats: Repeats) -> tuple[Repeats, Votes]:
+        """Split P(new) between the votes and the softmax. The session's own items get none."""
+        items, counts, totals = self._rows(nodes)
+        first = nodes.session * len(self.items)
+        is_new = torch.isin(first[:, None] + items, first + nodes.item, invert=True)
+        votes = counts * is_new * (_TRUST * voters.node.exp() / totals)[:, None]
+        total = voters.none.exp().index_add(0, nodes.session, votes.sum(dim=1))
+        votes *= (repeats.new.exp() / total).index_select(0, nodes.session)[:, None]
+        node, place = votes.nonzero(as_tuple=True)
+        return (
+            repeats._replace(new=repeats.new + voters.none - total.log()),
+            Votes(nodes.session[node], items[node, place].long(), votes[node, place]),
+        )
+
+    def _rows(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
+        counts = self.counts.index_select(0, nodes.item)
+        return self.items.index_select(0, nodes.item), counts, counts.sum(dim=1) + _DOUBT
+
+    def _keep(self, items: Ints, counts: Floats) -> None:
+        self.items.copy_(tensor(items))
+        self.counts.copy_(tensor(counts * (items != np.arange(len(items))[:, None])))
+
+    def _matrix(self, number: Ints, size: int) -> sparse.csr_array:
+        row, place = self.counts.numpy().nonzero()
+        places = number[row], number[self.items.numpy()[row, place]]
+        return sparse.csr_array((self.counts.numpy()[row, place], places), (size, size))
