@@ -24,13 +24,13 @@ def _names(value: Any) -> Any:
 
 
 class TrainConfig(Config):
-    epochs: int = Field(3, ge=1)
+    epochs: int = Field(2, ge=1)
     """Passes over the training split. Shapes the linear schedule."""
     max_steps: int | None = Field(None, ge=1)
     """Stop after this step. Never shapes the schedule."""
     batch_size: int = Field(512, ge=1, le=2**31)
     """Examples in a step, over all workers."""
-    lr: float = Field(3e-3, gt=0)
+    lr: float = Field(0.01, gt=0)
     """The peak learning rate of AdamW."""
     weight_decay: float = Field(0.0, ge=0)
     """Of everything but biases."""

@@ -25,6 +25,7 @@ from recsys.evaluation.users import rank_users
 from recsys.models.base import Model, to_device
 from recsys.training.columns import Columns
 from recsys.training.group import Group
+from recsys.training.hardware import keep_freed_memory
 from recsys.training.settings import Settings
 
 
@@ -74,6 +75,7 @@ class Task(ABC):
                 if write and table is not None:
                     write(table)
 
+        keep_freed_memory(self.group.device)
         for module in model.eval().modules():
             if isinstance(module, torch.nn.BatchNorm1d):  # The leader's statistics are saved.
                 own = {name: value.cpu() for name, value in module.state_dict().items()}

@@ -33,12 +33,12 @@ class RankingConfig(EmbeddingConfig):
     """In the graph and the loss, an interaction weighs (1 + the user's later ones)^-this."""
     transitions: int = Field(3, ge=0, le=100)
     """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
-    popularity: float = Field(0.12, ge=0, le=1)
+    popularity: float = Field(0.2, ge=0, le=1)
     """Scoring scales an item by (1 + the sum of its interactions' squared weights)^this."""
 
 
 DEFAULTS = {
-    "train.epochs": 30,
+    "train.epochs": 15,
     "train.batch_size": 4096,
     "train.lr": 0.02,
     "train.warmup_steps": 0,

@@ -15,7 +15,7 @@ class SessionConfig(Config):
 class NeuralConfig(SessionConfig):
     dim: int = Field(128, ge=1, le=16_384)
     """Width of the embeddings and states."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
     """Rate of all of the model's dropout."""
     similarity: Literal["cosine", "centred", "dot", "capped"] = "cosine"
     """Of a session and an item. `centred` is a correlation. `capped` limits items' lengths to 1."""
@@ -27,16 +27,16 @@ class NeuralConfig(SessionConfig):
     """Score the session's own items with a head of their own."""
     votes: int = Field(32, ge=0, le=1000)
     """With the repeat head, each of a session's items votes for this many neighbours."""
-    smoothing: int = Field(2, ge=0, le=10)
+    smoothing: int = Field(1, ge=0, le=10)
     """With votes, the random item vectors start with this many hops towards their neighbours'."""
-    later_share: float = Field(0.5, ge=0, le=1)
+    later_share: float = Field(0.25, ge=0, le=1)
     """Share of examples whose softmax target is drawn from the next `lookahead` clicks."""
     lookahead: int = Field(8, ge=1, le=1_000_000)
     """How many of the next clicks a later target is drawn from."""
 
 
 SPACE = {
-    "train.lr": {"low": 1e-3, "high": 2e-2, "log": True},
+    "train.lr": {"low": 2e-3, "high": 3e-2, "log": True},
     "model.dim": [64, 128, 256],
     "model.dropout": {"low": 0, "high": 0.5},
     "model.scale": {"low": 8, "high": 20},

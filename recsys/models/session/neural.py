@@ -22,6 +22,7 @@ from recsys.models.session.targets import Targets
 from recsys.models.session.votes import Neighbours, NextClicks
 
 _STATES = 20  # vectors that even a session of one click leaves for the backward pass
+_COPIED_BYTES = 2**27
 
 
 class Inputs(NamedTuple):
@@ -180,12 +181,19 @@ class NeuralSessionModel(Model):
         return log_partition(queries, candidates, targets.bias, targets.masked, self._is_bounded)
 
     def _logits(self, queries: Tensor) -> Tensor:
-        """For cosines, scaling the products spares a copy of the table at unit length."""
-        table, is_cosine = self.table.weight, self.config.similarity == "cosine"
+        """One query multiplies a `[dim, items]` copy of the table several times as fast.
+
+        Under cosines, a large table is spared that copy: the products are scaled instead.
+        """
+        table = self.table.weight
+        spares = self.config.similarity == "cosine" and table.nbytes > _COPIED_BYTES
         if (known := self._cached) is None or torch.is_grad_enabled():
-            known = 1 / table.norm(dim=1).clamp(min=1e-12) if is_cosine else self._compared(table)
+            if spares:
+                known = 1 / table.norm(dim=1).clamp(min=1e-12)
+            else:
+                known = self._compared(table).T.contiguous()
             self._cached = None if self.training or torch.is_grad_enabled() else known.detach()
-        return (queries @ table.T).mul_(known) if is_cosine else queries @ known.T
+        return (queries @ table.T).mul_(known) if spares else queries @ known
 
 
 def capped(rows: Tensor) -> Tensor:

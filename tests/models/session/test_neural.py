@@ -79,3 +79,9 @@ def test_any_encoder_gets_the_head_and_the_losses():
     model.fit(TrainData(np.ones(ITEMS, dtype=int), median_gap=1.0))
     assert loss_of(model, examples).keys() == {"softmax", "repeat", "votes"}
     assert scores_of(model, examples).shape == (len(examples), ITEMS)
+
+
+def test_a_table_too_large_to_copy_gives_the_same_scores(monkeypatch):
+    expected = scores_of(build(), random_examples())
+    monkeypatch.setattr("recsys.models.session.neural._COPIED_BYTES", 0)
+    assert_close(scores_of(build(), random_examples()), expected)

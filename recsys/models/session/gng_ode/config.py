@@ -9,7 +9,7 @@ from recsys.models.session.config import NeuralConfig
 
 
 class GngOdeConfig(NeuralConfig):
-    encoder: Literal["ggnn", "mlp", "identity"] = "ggnn"
+    encoder: Literal["ggnn", "mlp", "identity"] = "identity"
     """What makes the initial states."""
     layers: int = Field(1, ge=1, le=5)
     """Layers of the GGNN encoder."""
@@ -23,7 +23,7 @@ class GngOdeConfig(NeuralConfig):
     """With t-Alignment, a node also rests until its first click."""
     solver: Literal["exponential", "euler", "rk4", "dopri5"] = "exponential"
     """The ODE solver."""
-    steps: int = Field(2, ge=1, le=1000)
+    steps: int = Field(1, ge=1, le=1000)
     """Steps of a fixed-step solver."""
     tolerance: float = Field(1e-3, gt=0)
     """Dopri5's relative and absolute tolerance."""
@@ -33,12 +33,14 @@ class GngOdeConfig(NeuralConfig):
     """A gap lasts log2(1 + gap / the training median) units, or gap / the prefix's smallest."""
     gaps: Literal["real", "even", "shuffled"] = "real"
     """For ablations: every gap is the training median, or is drawn from the training gaps."""
-    time_scale: float = Field(0.04, gt=0)
+    time_scale: float = Field(0.3, gt=0)
     """The ODE time that one unit of the clock lasts."""
     tail: float = Field(1.0, ge=0)
     """Units that the ODE runs on after the last click, unless the request has a time."""
     timing: bool = True
     """The age of a node's latest click, and the gaps around it, are inputs to the ODE."""
+    normalise: bool = False
+    """Embeddings, initial states and final states are scaled to length 1."""
     residual: bool = True
     """The readout adds the items' own vectors to the session's."""
     recency: bool = True
@@ -54,7 +56,9 @@ PAPER = Preset(
         "model.negatives": 0,
         "model.repeat_head": False,
         "model.later_share": 0,
+        "model.encoder": "ggnn",
         "model.timing": False,
+        "model.normalise": True,
         "model.residual": False,
         "model.recency": False,
         "model.align_nodes": False,
@@ -73,4 +77,4 @@ PAPER = Preset(
     space={"model.dim": [64, 128, 256, 512]},
 )
 
-WARM = {"train.epochs": 2, "train.lr": 6e-3, "train.warmup_steps": 5}
+WARM = {"train.lr": 6e-3, "train.warmup_steps": 5}

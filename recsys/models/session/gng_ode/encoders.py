@@ -30,7 +30,7 @@ class MlpLayer(nn.Module):
         super().__init__()
         self.mlp = nn.Sequential(nn.Linear(dim, dim), nn.GELU(), nn.Linear(dim, dim))
 
-    def forward(self, states: Tensor, neighbour_means: SparseMatrix) -> Tensor:
+    def forward(self, states: Tensor, neighbour_means: None) -> Tensor:
         return self.mlp(states)
 
 

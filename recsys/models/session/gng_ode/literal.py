@@ -54,10 +54,11 @@ def evolve(
     graph: Graph,
     config: GngOdeConfig,
 ) -> Tensor:
-    x = F.normalize(embeddings)
+    x = embeddings
     for layer in encoder:
         x = _ggnn(layer, x, graph, config) if config.encoder == "ggnn" else layer(x, None)
-    h = x = F.normalize((x if timing is None else x + timing).to(embeddings.dtype))
+    x = (x if timing is None else x + timing).to(embeddings.dtype)
+    h = x = F.normalize(x) if config.normalise else x
     if function is None:
         return x
 

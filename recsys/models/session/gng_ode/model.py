@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class Graphs(NamedTuple):
-    static: SparseMatrix
+    static: SparseMatrix | None
     temporal: Plan | None
 
 
@@ -67,43 +67,47 @@ class GngOde(NeuralSessionModel):
         graphs: Graphs | literal.Graph
         if config.backend != "tuned":
             graphs = literal.Graph.of(batch, *times, config)
-        elif self.function is None:
-            graphs = Graphs(neighbour_means(batch), None)
         else:
-            batch, graph = TemporalGraph.of(batch, *times, config)
-            graphs = Graphs(neighbour_means(batch), Plan.of(graph, config))
+            plan = None
+            if self.function is not None:
+                batch, graph = TemporalGraph.of(batch, *times, config)
+                plan = Plan.of(graph, config)
+            graphs = Graphs(neighbour_means(batch) if config.encoder == "ggnn" else None, plan)
         return batch, Structure(graphs, timing(batch, median_gap) if config.timing else None)
 
     def encode(
         self, embeddings: Tensor, nodes: Nodes, structure: Structure
     ) -> tuple[Tensor, Tensor]:
-        units = unit(self.dropout(embeddings))
-        states = self.evolve(units, nodes, structure)
-        if not self.training:
-            self._check_bounds(states)
-        states = unit(states)
-        return states, self.readout(states, nodes, units if self.config.residual else None)
+        items = self._rescaled(self.dropout(embeddings))
+        states = self._rescaled(self.evolve(items, nodes, structure))
+        return states, self.readout(states, nodes, items if self.config.residual else None)
 
-    def evolve(self, units: Tensor, nodes: Nodes, structure: Structure) -> Tensor:
-        """From embeddings of unit length to h(T), `[nodes, dim]`."""
-        x, graphs = units, structure.graphs
+    def evolve(self, items: Tensor, nodes: Nodes, structure: Structure) -> Tensor:
+        """From the nodes' embeddings to h(T), `[nodes, dim]`."""
+        x, graphs = items, structure.graphs
         timed = self.timing(structure.timing) if self.timing else None
         if isinstance(graphs, literal.Graph):
             return literal.evolve(self.encoder, self.function, x, timed, graphs, self.config)
         for layer in self.encoder:
             x = layer(x, graphs.static)
-        if timed is not None:
-            x = x + timed
+        x = self._rescaled((x if timed is None else x + timed).to(items.dtype))
         if self.function is None or graphs.temporal is None:
             return x
-        return solve(self.function, unit(x), graphs.temporal, nodes.session, self.config)
+        states = solve(self.function, x, graphs.temporal, nodes.session, self.config)
+        if not self.training:
+            self._check_bounds(x, states)
+        return states
 
     def solver_evaluations(self) -> int:
         return self.function.evaluations if self.function else 0
 
-    def _check_bounds(self, states: Tensor) -> None:
-        """A gated ODE stays within [-1, 1] (Corollary 1), unless the solver has overshot."""
-        if self._warned or self.config.ode not in ("gng", "gru") or states.abs().max() < 2:
+    def _rescaled(self, states: Tensor) -> Tensor:
+        return unit(states) if self.config.normalise else states
+
+    def _check_bounds(self, start: Tensor, end: Tensor) -> None:
+        """A gated ODE moves towards [-1, 1] (Corollary 1), unless the solver has overshot."""
+        may_warn = not self._warned and self.config.ode in ("gng", "gru")
+        if not may_warn or end.abs().max() < 1 + start.abs().max().clamp(min=1):
             return
         self._warned = True
         _log.warning(

@@ -1,0 +1,9 @@
+# The default recipe, less one part at a time. `mf` has no propagation, and so no transitions.
+seeds: 3
+runs:
+  - gode-cf
+  - {model: gode-cf, name: no-popularity, settings: {model.popularity: 0}}
+  - {model: gode-cf, name: no-transitions, settings: {model.transitions: 0}}
+  - {model: gode-cf, name: no-order, settings: {model.transitions: 0, model.recency_decay: 0}}
+  - lightgcn
+  - mf
