@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO := runs/demo
 
-.PHONY: install demo test slow chaos lint format alerts cluster cluster-stop
+.PHONY: install demo test slow chaos lint format settings alerts cluster cluster-stop
 
 install: $(INSTALLED)
 
@@ -38,6 +38,10 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+settings: install
+	{ sed '/^## /,$$d' docs/settings.md; $(BIN)/python docs/settings.py; } > docs/settings.new
+	mv docs/settings.new docs/settings.md
 
 # A PrometheusRule can't include a rule file, so it holds a copy.
 alerts:

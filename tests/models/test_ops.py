@@ -57,7 +57,7 @@ def test_segments_survive_large_values():
     low, high = torch.tensor([0.0, 1]).softmax(0)
     assert_close(segment_softmax(values, segment, 2), torch.tensor([low, 1, high]))
     expected = torch.tensor([values[::2].logsumexp(0), 0])
-    assert_close(segment_logsumexp(values, segment, torch.zeros(2)), expected)
+    assert_close(segment_logsumexp(values[:, None], segment, torch.zeros(2, 1))[:, 0], expected)
 
 
 def test_dropout_drops_its_share_in_every_column_and_keeps_the_mean():

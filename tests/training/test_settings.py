@@ -1,9 +1,8 @@
-import re
+import runpy
 
 import pytest
 
 from recsys import InputError
-from recsys.models.registry import MODELS
 from recsys.training.settings import Settings, read_settings, resolve
 from tests.support import ROOT
 
@@ -83,18 +82,7 @@ def test_a_file_that_is_not_settings_is_named(tmp_path, content):
         read_settings(tmp_path / "bad.yaml")
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
-def test_the_manual_has_every_setting_with_its_values(model):
-    def rows(name):
-        text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-        table = text.partition(f"## `{name}`")[2].partition("##")[0]
-        return {k: (d, p or d) for k, d, p in re.findall(r"`(\S+)` \| (\S+) \| (\S*) \|", table)}
-
-    manual = (
-        rows("gng-ode") | (rows("gode-cf") if model.task != "session" else {}) | rows(model.name)
-    )
-    trains = model.load().has_loss()
-    for column, preset in enumerate([None, "paper"] if trains else [None]):
-        settings = resolve(model.task, model.name, preset, {}, has_validation=True)
-        keys = [key for key in settings.values() if trains or key.startswith("model.")]
-        assert settings.updated({key: manual[key][column] for key in keys}) == settings
+def test_the_manual_has_todays_settings():
+    tables = runpy.run_path(str(ROOT / "docs" / "settings.py"))["tables"]
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert page[page.index("## `") :] == "\n".join(tables()), "Run `make settings`."

@@ -58,7 +58,7 @@ def test_later_targets_come_from_the_next_clicks_of_the_same_session():
         ([0, 1, 2, 3, 4, 5], range(6)), ([10, 11, 12], range(3)), ([20, 21], [0, 1])
     )
     examples = sessions.examples()[np.repeat([0, 5], 3000)]
-    inputs = build(lookahead=4, negatives=0).collate(examples, draws_for(examples))
+    inputs = build(later_share=0.5, lookahead=4, negatives=0).collate(examples, draws_for(examples))
     items, counts = np.unique(inputs.targets.rows[-len(examples) :], return_counts=True)
     assert items.tolist() == [1, 2, 3, 4, 11, 12]
     assert counts / 3000 == pytest.approx([5 / 8, 1 / 8, 1 / 8, 1 / 8, 3 / 4, 1 / 4], abs=0.03)

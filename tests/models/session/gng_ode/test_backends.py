@@ -22,9 +22,9 @@ RECIPES = [
     {},
     {"preset": "paper"},
     {"preset": "paper", "convolution": "attention"},
-    {"layers": 5},
+    {"encoder": "ggnn", "layers": 5},
     {"encoder": "mlp"},
-    {"encoder": "identity"},
+    {"normalise": True},
     {"ode": "none"},
     {"ode": "gcn"},
 ]
@@ -91,7 +91,7 @@ def test_the_dgl_backend_runs_on_dgl_and_without_it_on_torch(monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["tuned", "torch", pytest.param("dgl", marks=needs_dgl)])
-@pytest.mark.parametrize("options", [*RECIPES, {"solver": "dopri5"}], ids=name)
+@pytest.mark.parametrize("options", [*RECIPES, {"solver": "dopri5", "time_scale": 0.04}], ids=name)
 def test_bf16_keeps_the_state_in_fp32_and_the_loss_and_gradients_close(backend, options):
     model, examples = build(backend=backend, **options), random_examples()
     inputs = model.collate(examples, draws_for(examples))

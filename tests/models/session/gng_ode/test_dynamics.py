@@ -102,7 +102,7 @@ def test_dopri5_names_a_state_that_is_not_finite():
     st.sampled_from([0.04, 1e3]),
 )
 def test_the_default_solver_keeps_the_state_within_one_for_any_gaps(clicks, kind, time_scale):
-    model = build(clock=kind, time_scale=time_scale)
+    model = build(clock=kind, time_scale=time_scale, normalise=True, steps=2)
     for parameter in model.function.parameters():
         parameter.data *= 30
     items, gaps = zip(*clicks, strict=True)
@@ -117,7 +117,7 @@ def test_an_edge_has_no_effect_before_its_time(backend, convolution, solver):
 
     def difference(**options):
         options |= {"backend": backend, "convolution": convolution, "solver": solver, "steps": 8}
-        model = build(encoder="identity", timing=False, time_scale=0.5, **options)
+        model = build(timing=False, time_scale=0.5, **options)
         one, other = (prefixes_of(([1, 2, 3, last], [0, 10, 20, 40])) for last in (1, 2))
         return (states_of(model, one) - states_of(model, other)).abs().max()
 
