@@ -50,9 +50,9 @@ def sessions(folder: Path, items: int) -> Path:
     return dataset(folder, ("session", CLICKS, CLICKS // 6, items), *splits)
 
 
-def bench(model: str, data: Path, workers: int | None, batch: int) -> dict[str, Any]:
+def bench(model: str, data: Path, workers: int | None, batch: int, *more: str) -> dict[str, Any]:
     options = ("--set", f"train.batch_size={batch}", *(("--workers", workers) if workers else ()))
-    result = measure("bench", model, "--data", data, *FP32, *options, "--profile").result
+    result = measure("bench", model, "--data", data, *FP32, *options, *more, "--profile").result
     kept = ("examples_per_second", "gemm_gflops", "peak_rss_mb", "sent_bytes_per_step")
     return {"ray_workers": workers, "batch": batch} | {key: round(result[key]) for key in kept}
 
@@ -82,7 +82,7 @@ def graph(folder: Path) -> Rows:
     options = ("--task", "collaborative", "--valid-fraction", 0, "--test-fraction", 0)
     data = dataset(folder, ("user", EDGES, 500_000, 100_000), *options)
     for count in (1, 2):
-        yield bench("gode-cf", data, count, 4096)
+        yield bench("gode-cf", data, count, 4096, "--set", "model.transitions=0")
 
 
 def main() -> None:

@@ -29,7 +29,8 @@ def test_the_history_has_each_step_once_and_each_example_once_an_epoch(dataset, 
 
     assert [line["step"] for line in lines] == list(range(1, trained["steps"] + 1))
     for line in lines:
-        assert line["loss"] == pytest.approx(line["terms"]["softmax"] + line["terms"]["repeat"])
+        assert line["terms"].keys() == {"softmax", "repeat", "votes"}
+        assert line["loss"] == pytest.approx(sum(line["terms"].values()))
         assert line["lr"] > 0 and line["grad_norm"] > 0
     for epoch in (1, 2):
         *others, last = own = [line for line in lines if line["epoch"] == epoch]
@@ -60,12 +61,13 @@ def test_training_stops_when_patience_ends_and_keeps_the_best(dataset, tmp_path,
     torch.testing.assert_close(kept, best, rtol=0, atol=0)
 
 
-def test_the_result_is_of_whole_splits_even_if_training_sampled(dataset, tmp_path):
-    result = train(dataset, tmp_path, {"eval.max_examples": 20})
+def test_the_result_is_of_whole_splits_even_if_training_sampled(tmp_path):
+    dataset = prepared(tmp_path / "data", shop(400), valid_fraction=0.4)  # A shard has several.
+    result = train(dataset, run := tmp_path / "run", {"eval.max_examples": 20})
 
-    assert result["valid"] != history(tmp_path)[-1]["valid"]
+    assert result["valid"] != history(run)[result["best_step"] - 1]["valid"]
     for split in ("valid", "test"):
-        assert result[split] == recsys.evaluate(tmp_path, split=split, device="cpu")["metrics"]
+        assert result[split] == recsys.evaluate(run, split=split, device="cpu")["metrics"]
 
 
 def test_without_validation_the_last_model_is_kept(tmp_path):
@@ -102,8 +104,8 @@ def test_bf16_follows_fp32(dataset, tmp_path, recipe):
     "variant",
     [
         {"model.solver": "dopri5"},
-        {"model.solver": "rk4", "model.convolution": "attention", "model.layers": 3},
-        {"model.ode": "none", "model.encoder": "identity", "model.repeat_head": False},
+        {"model.solver": "rk4", "model.convolution": "attention", "model.time_scale": 0.04},
+        {"model.ode": "none", "model.encoder": "ggnn", "model.repeat_head": False},
         {"model.backend": "torch", "model.solver": "euler", "model.encoder": "mlp"},
     ],
     ids=str,

@@ -111,7 +111,7 @@ def test_a_new_item_starts_near_the_items_clicked_beside_it(trained, tmp_path):
 
     rows = {id_: each[0] for (_, id_), each in rows_by_id(tmp_path / "run", 0)[0].items()}
     start = rows["fresh"] - (rows["pets-00"] + rows["pets-01"]) / 2
-    assert 0 < start.abs().max() <= 16**-0.5 + 1e-6  # what a cold start would draw
+    assert 0 < start.norm() < 0.7  # about what a cold start would draw
 
 
 def test_users_keep_their_earlier_items_but_not_todays_targets(tmp_path, caplog):
