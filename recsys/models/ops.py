@@ -19,6 +19,16 @@ def is_eager_cpu(like: Tensor) -> bool:
     return like.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
+class Count:
+    """Compiled code doesn't count: each new value would have it compiled anew."""
+
+    value = 0
+
+    def add(self, number: int = 1) -> None:
+        if not torch.compiler.is_compiling():
+            self.value += number
+
+
 def unit(vectors: Tensor) -> Tensor:
     """`F.normalize` of each row, in at least fp32."""
     return _Unit.apply(vectors.to(torch.promote_types(vectors.dtype, torch.float32)))

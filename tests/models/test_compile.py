@@ -29,3 +29,5 @@ def test_the_loss_compiles_to_one_graph_with_the_same_gradients(recipe, options)
     torch.compiler.reset()
     compiled = torch.compile(model.loss, fullgraph=True, backend="aot_eager")
     assert_close(gradients(compiled, model, inputs), expected, rtol=1e-3, atol=1e-4)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        compiled(inputs)

@@ -14,7 +14,7 @@ from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr
 from recsys.models.collaborative.literal import TorchSparse
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
-from recsys.models.ops import in_fp32
+from recsys.models.ops import Count, in_fp32
 
 _MAX_POWERS = 64  # The k-th weighs about e^-t t^k / k!, and t is at most 10.
 _NEGLIGIBLE = 1e-7
@@ -74,7 +74,7 @@ class GodeCf(RankingModel):
         self.uses_last_hop = self.free_columns(config) > 0
         self._coefficients = self._solve_for_coefficients() if self.uses_last_hop else []
         self._literal = TorchSparse(self.graph)
-        self._evaluations = 0
+        self._evaluations = Count()
 
     @classmethod
     def free_columns(cls, config: GodeCfConfig) -> int:
@@ -86,14 +86,15 @@ class GodeCf(RankingModel):
         if self.uses_last_hop:
             weight = self._weight(initial)
             terms = {k * config.layers: c * weight**k for k, c in enumerate(self._coefficients)}
-            self._evaluations += len(terms) - 1
+            self._evaluations.add(len(terms) - 1)
             return graph.polynomial(initial, terms)
 
         tuned = config.backend == "tuned"
         matrix = graph if tuned else self._literal.matrix(initial.device, graph.values)
 
         def slope(state: Tensor) -> Tensor:
-            smoothed, self._evaluations = state, self._evaluations + 1
+            self._evaluations.add()
+            smoothed = state
             for _ in range(config.layers):
                 with in_fp32(state):
                     smoothed = matrix @ smoothed
@@ -104,7 +105,7 @@ class GodeCf(RankingModel):
 
     def solver_evaluations(self) -> int:
         """In the tuned form, each power of w Â^n is one."""
-        return self._evaluations
+        return self._evaluations.value
 
     def _weight(self, state: Tensor) -> Tensor | float:
         if self.config.weight == "none":

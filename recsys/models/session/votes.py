@@ -33,7 +33,10 @@ class NextClicks(NamedTuple):
 
     @classmethod
     def of(cls, examples: Examples, batch: SessionBatch, chance: Floats) -> "NextClicks":
-        """`own` holds where the next click is new. Those are the examples that train the votes."""
+        """`own` holds where the next click is new. Those are the examples that train the votes.
+
+        It misses earlier clicks of that item which `max_length` has cut off.
+        """
         example, click = ranges(examples.stop, np.minimum(examples.end, examples.stop + _REACH))
         is_target = examples.items[click] == examples.target[example]
         example, click = example[is_target], click[is_target]

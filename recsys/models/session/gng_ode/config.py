@@ -12,7 +12,7 @@ class GngOdeConfig(NeuralConfig):
     encoder: Literal["ggnn", "mlp", "identity"] = "identity"
     """What makes the initial states."""
     layers: int = Field(1, ge=1, le=5)
-    """Layers of the GGNN encoder."""
+    """Layers of the encoder `ggnn`. The others ignore it."""
     ode: Literal["gng", "gcn", "gru", "mlp", "none"] = "gng"
     """The ODE function."""
     convolution: Literal["gcn", "attention"] = "gcn"

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recsys.models.ops import segment_softmax
+from recsys.models.ops import Count, segment_softmax
 from recsys.models.session.gng_ode.config import GngOdeConfig
 from recsys.models.session.gng_ode.gates import relax, reset_and_update
 from recsys.models.session.gng_ode.graph import Edges, Snapshot
@@ -43,7 +43,9 @@ Drift = Relaxation | Velocity
 
 
 class OdeFunction(nn.Module):
-    evaluations = 0  # counted by the solvers
+    def __init__(self) -> None:
+        super().__init__()
+        self.evaluations = Count()  # by the solvers
 
     def project(self, x: Tensor) -> list[Tensor]:
         """The terms that depend only on the constant input x, `[nodes, any]` each."""

@@ -103,7 +103,7 @@ def _field(
     f: Any, x: Tensor, h: Tensor, graph: Graph, share: Tensor, config: GngOdeConfig
 ) -> tuple[Tensor, Any, Any]:
     """dh/dt, and the gates z and g where the function has them. `share` weighs the edges."""
-    f.evaluations += 1
+    f.evaluations.add()
     if config.ode == "mlp":
         return f.second(F.gelu(f.first(h))), None, None
     present = (share > 0) & (graph.source != graph.target)  # Eq. 13

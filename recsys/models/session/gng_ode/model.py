@@ -99,7 +99,7 @@ class GngOde(NeuralSessionModel):
         return states
 
     def solver_evaluations(self) -> int:
-        return self.function.evaluations if self.function else 0
+        return self.function.evaluations.value if self.function else 0
 
     def _rescaled(self, states: Tensor) -> Tensor:
         return unit(states) if self.config.normalise else states

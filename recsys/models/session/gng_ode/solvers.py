@@ -108,5 +108,5 @@ class _System:
 
     def _drift(self, h: Tensor, graph: Snapshot) -> Drift:
         projected = self._projected.get(len(h)) or [part[: len(h)] for part in self._widest]
-        self._function.evaluations += 1
+        self._function.evaluations.add()
         return self._function(h, projected, graph)
