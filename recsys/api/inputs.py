@@ -38,7 +38,10 @@ def settings_for(
     from recsys.training.settings import resolve
 
     task, validates = dataset.manifest.task, dataset.has("valid")
-    return resolve(task, model, preset, given, has_validation=validates, is_warm=is_warm)
+    examples = dataset.manifest.splits["train"].examples
+    return resolve(
+        task, model, preset, given, has_validation=validates, is_warm=is_warm, examples=examples
+    )
 
 
 def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:

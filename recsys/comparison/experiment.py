@@ -46,13 +46,16 @@ class Experiment:
         if not (path / EXPERIMENT).exists() and not files.is_vacant(path):
             raise InputError(f"{path} exists and is not an experiment. Choose another --out.")
         task, attempts = dataset.manifest.task, list[Attempt]()
+        validates, examples = dataset.has("valid"), dataset.manifest.splits["train"].examples
         for turn in range(seeds):
             for name, model, preset, shared, apart in variants:
                 for key in apart.keys() & given.keys():
                     raise InputError(f"{name} has a {key} of its own, so --set can't change it.")
                 try:
                     values = _applicable({**shared, **given}, task, model) | apart
-                    own = resolve(task, model, preset, values, has_validation=dataset.has("valid"))
+                    own = resolve(
+                        task, model, preset, values, has_validation=validates, examples=examples
+                    )
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from None
                 if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.

@@ -17,6 +17,9 @@ from recsys.evaluation.metrics import SELECTING
 from recsys.models import registry
 from recsys.models.base import Model
 
+_FEWEST_STEPS = 100
+_SMALLEST_BATCH = 4
+
 
 def _names(value: Any) -> Any:
     """`--set` gives them as one text."""
@@ -29,7 +32,7 @@ class TrainConfig(Config):
     max_steps: int | None = Field(None, ge=1)
     """Stop after this step. Never shapes the schedule."""
     batch_size: int = Field(512, ge=1, le=2**31)
-    """Examples in a step, over all workers."""
+    """Examples in a step, over all workers. On a small log the default is lower."""
     lr: float = Field(0.01, gt=0)
     """The peak learning rate of AdamW."""
     weight_decay: float = Field(0.0, ge=0)
@@ -124,8 +127,12 @@ def resolve(
     *,
     has_validation: bool,
     is_warm: bool = False,
+    examples: int | None = None,
 ) -> Settings:
-    """Lay the user's values over the preset's, and those over the defaults."""
+    """Lay the user's values over the preset's, and those over the defaults.
+
+    `examples` are those of the training split.
+    """
     values = dict(registry.find(task, name).warm_defaults if is_warm and not preset else {})
     if preset is not None:
         presets = registry.find(task, name).presets
@@ -137,7 +144,17 @@ def resolve(
     usual, wanted = (Settings.parse(task, name, values | more).train for more in ({}, {**given}))
     if wanted.batch_size > usual.batch_size:
         values |= _for_larger_batch(usual, wanted.batch_size / usual.batch_size)
+    if examples and not (preset or is_warm):
+        values["train.batch_size"] = _batch_for(usual, examples)
     return Settings.parse(task, name, values | dict(given))
+
+
+def _batch_for(usual: TrainConfig, examples: int) -> int:
+    """Halve the batch where a small log would give too few steps to learn anything."""
+    size = usual.batch_size
+    while size > _SMALLEST_BATCH and usual.epochs * examples < _FEWEST_STEPS * size:
+        size //= 2
+    return size
 
 
 def _for_larger_batch(usual: TrainConfig, times: float) -> dict[str, Any]:

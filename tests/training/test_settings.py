@@ -33,6 +33,18 @@ def test_a_larger_batch_scales_the_rate_and_warm_up_that_are_not_given():
     assert rate_and_warm_up({"train.batch_size": 2048, "train.lr": 0.1}) == (0.1, steps / 2)
 
 
+def test_a_small_log_gets_a_batch_that_leaves_it_a_hundred_steps():
+    def train(examples, given, preset=None):
+        return resolve(
+            "session", "gng-ode", preset, given, has_validation=True, examples=examples
+        ).train
+
+    assert [train(n, {}).batch_size for n in (25_600, 25_599, 2000, 5)] == [512, 256, 32, 4]
+    assert train(2000, {"train.epochs": 50}).batch_size == 32  # So a run can be made longer.
+    assert train(2000, {"train.batch_size": 512}) == resolved({}).train
+    assert train(2000, {}, "paper").batch_size == 512
+
+
 def test_settings_survive_their_dotted_form():
     settings = resolved({"train.max_steps": 5}, "paper")
 

@@ -24,7 +24,7 @@ class NeuralConfig(SessionConfig):
     negatives: int = Field(2048, ge=0, le=10_000_000)
     """Draws for the sampled softmax, shared by the global batch. 0 is the full softmax."""
     repeat_head: bool = True
-    """Score the session's own items with a head of their own."""
+    """Score the session's own items with a head of their own. Off, there are no votes either."""
     votes: int = Field(32, ge=0, le=1000)
     """With the repeat head, each of a session's items votes for this many neighbours."""
     smoothing: int = Field(1, ge=0, le=10)
