@@ -37,8 +37,8 @@ _WIDTH, _HEIGHT, _MARGIN = 900, 400, 50
 _FIGURES = ("low", "mean", "high")
 
 
-class _Point(NamedTuple):
-    number: int  # in the list below the plots
+class Point(NamedTuple):
+    mark: str  # beside the point
     name: str
     seconds: float
     low: float
@@ -79,24 +79,29 @@ def _table(table: Table) -> Iterator[str]:
     yield "</table></div>"
 
 
+def points_of(result: Result) -> list[Point]:
+    """Each is marked with its number, from the best down."""
+    groups = [own for own in result["groups"] if own["seconds"] is not None]
+    return [
+        Point(str(n), label(own), own["seconds"], *(100 * figures[k] for k in _FIGURES))
+        for n, own in enumerate(groups, 1)
+        for figures in [own["metrics"][result["metric"]]]
+    ]
+
+
 def _plots(result: Result) -> Iterator[str]:
     """Accuracy against training time. Weak models crowd the leaders, who then get a second plot."""
-    metric = result["metric"]
-    groups = [own for own in result["groups"] if own["seconds"] is not None]
-    points = [
-        _Point(n, label(own), own["seconds"], *(100 * own["metrics"][metric][k] for k in _FIGURES))
-        for n, own in enumerate(groups, 1)
-    ]
+    metric, points = result["metric"], points_of(result)
     if points:
         yield f"<h2>{metric.upper()} in percent, against training time</h2>"
-        yield from _plot(points)
+        yield from plot(points)
         leaders = [point for point in points if point.mean >= 0.9 * points[0].mean]
         if 2 < len(leaders) < len(points):
-            yield from ("<h2>The leaders alone</h2>", *_plot(leaders))
+            yield from ("<h2>The leaders alone</h2>", *plot(leaders))
         yield f"<ol>{''.join(f'<li>{escape(point.name)}</li>' for point in points)}</ol>"
 
 
-def _plot(points: list[_Point]) -> Iterator[str]:
+def plot(points: list[Point]) -> Iterator[str]:
     times = _ticks(min(p.seconds for p in points), max(p.seconds for p in points))
     values = _ticks(min(p.low for p in points), max(p.high for p in points))
 
@@ -116,10 +121,10 @@ def _plot(points: list[_Point]) -> Iterator[str]:
     for value in values:
         yield line(times[0], value, times[-1], value)
         yield f'<text x="{_MARGIN - 8}" y="{y(value) + 4}" text-anchor="end">{value:g}</text>'
-    for number, name, time, low, mean, high in points:
+    for mark, name, time, low, mean, high in points:
         yield f'<g class="group"><title>{escape(name)}</title>{line(time, low, time, high)}'
         yield f'<circle cx="{x(time)}" cy="{y(mean)}" r="4"/>'
-        yield f'<text x="{x(time) + 6}" y="{y(mean) + 4}">{number}</text></g>'
+        yield f'<text x="{x(time) + 6}" y="{y(mean) + 4}">{escape(mark)}</text></g>'
     yield "</svg>"
 
 

@@ -44,7 +44,7 @@ def test_the_winner_is_an_ordinary_run_and_alone_sees_the_test_split(
     best, (usual, fast, slow, wild) = result["best"], by_number(result)
 
     assert statuses(result) == ["finished", "finished", "stopped", "diverged"]
-    assert usual["settings"] == {"train.lr": 0.003} and usual["score"] < fast["score"]
+    assert usual["settings"] == {"train.lr": 0.01} and usual["score"] < fast["score"]
     assert best["settings"] == {"train.lr": 0.02} and tested == [0.02]
     assert best["valid"]["ndcg@20"] == fast["score"]
     assert slow["steps"] == usual["steps"] / 3 and len(history(slow["run"])) <= slow["steps"] + 1
@@ -59,7 +59,7 @@ def test_the_winner_is_an_ordinary_run_and_alone_sees_the_test_split(
 
     with Path(result["csv"]).open(newline="") as file:
         rows = [(row["trial"], float(row["train.lr"])) for row in csv.DictReader(file)]
-    assert rows == [("1", 0.02), ("0", 0.003), ("2", 1e-7), ("3", 1e30)]
+    assert rows == [("1", 0.02), ("0", 0.01), ("2", 1e-7), ("3", 1e30)]
 
 
 def test_tensorboards_reader_finds_the_curves_the_settings_and_the_score(tune):

@@ -149,7 +149,7 @@ def test_a_parent_that_doesnt_fit_is_refused(dataset, trained, users_trained, tm
             trained["run"],
             "its model.dim is 16, not 8.*--set model.dim=16",
         ),
-        (dataset, {"model.layers": 2}, trained["run"], "its model.layers is 1, not 2"),
+        (dataset, {"model.ode": "mlp"}, trained["run"], "its model.ode is gng, not mlp"),
         (dataset, {}, users_trained["run"], "is a run of gode-cf"),
         (strangers, {}, trained["run"], "knows none of this data's items"),
         (dataset, {}, unfinished, "hasn't finished"),
