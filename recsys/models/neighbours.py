@@ -1,6 +1,7 @@
 """Which items go together in the training split: by their users, or within sessions."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,13 +50,8 @@ def followers(
     """
     items = len(data.item_counts)
     total, kept = sparse.csr_array((items, items)), max(2 * k, _PAIRS // 2 // items)
-    for sessions in data.sessions():
-        session, click = ranges(sessions.offsets[:-1], sessions.offsets[1:])
-        earlier, later = ranges(
-            click + 1, np.minimum(click + 1 + len(weights), sessions.offsets[session + 1])
-        )
-        pairs = sessions.items[earlier], sessions.items[later]
-        part = sparse.csr_array((weights[later - earlier - 1], pairs), total.shape)
+    for values, earlier, later in _pairs(data, weights):
+        part = sparse.csr_array((values, (earlier, later)), total.shape)
         total += part + part.T if both_ways else part
         if total.nnz > 2 * kept * items:
             columns, values = strongest(total, kept)
@@ -63,6 +59,24 @@ def followers(
             total = sparse.csr_array(arrays, total.shape)
             total.sum_duplicates()
     return strongest(total, k)
+
+
+def _pairs(data: TrainData, weights: Floats) -> Iterator[list[Any]]:
+    """Weights, earlier items and later ones, in large parts: adding one rewrites the total."""
+    waiting, count = [], 0
+    for sessions in data.sessions():
+        session, click = ranges(sessions.offsets[:-1], sessions.offsets[1:])
+        earlier, later = ranges(
+            click + 1, np.minimum(click + 1 + len(weights), sessions.offsets[session + 1])
+        )
+        waiting.append(
+            (weights[later - earlier - 1], sessions.items[earlier], sessions.items[later])
+        )
+        if (count := count + len(later)) >= _PAIRS // 8:
+            yield [np.concatenate(each) for each in zip(*waiting, strict=True)]
+            waiting, count = [], 0
+    if waiting:
+        yield [np.concatenate(each) for each in zip(*waiting, strict=True)]
 
 
 def strongest(matrix: sparse.sparray, k: int) -> tuple[Ints, Floats]:
