@@ -29,7 +29,7 @@ def statuses(result):
 
 def test_a_search_survives_kills_and_repeats_no_ended_trial(machine, cluster, dataset, tmp_path):
     rates, settings = (
-        [1e30, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06],
+        [1e30, 0.015, 0.02, 0.03, 0.04, 0.05, 0.06],
         {"train.epochs": 6, "train.patience": 99},
     )
     command = (*searching(dataset, tmp_path, rates, settings), "--scheduler=none")
