@@ -11,7 +11,8 @@ from tests.support import NO_DROPOUT, SMALL, begin, in_group, losses, one_after_
 TRAINED = [m.name for m in MODELS if m.task == "session" and m.load().has_loss()]
 DENSE = ("sgnn-hn", "lessr", "gce-gnn", "tisasrec")  # Each reads a dense table in its own way.
 RECIPES = [*((name, None) for name in TRAINED[1:]), *((name, "paper") for name in DENSE)]
-SHORT = NO_DROPOUT | {"train.max_steps": 5, "train.batch_size": 17}
+# A higher rate soon magnifies rounding in the frequencies that tgsrec learns.
+SHORT = NO_DROPOUT | {"train.max_steps": 5, "train.batch_size": 17, "train.lr": 0.003}
 
 pytestmark = pytest.mark.xdist_group("sessions")
 
