@@ -6,11 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from json import JSONDecodeError, dumps
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import safetensors
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from recsys import files
@@ -22,7 +21,7 @@ from recsys.training.writer import Writer
 FORMAT_VERSION = 1
 WEIGHTS = "model.safetensors"
 
-_OPTIMIZER = "optimizer.pt"
+_OPTIMIZER = "optimizer.safetensors"
 _MARKER = "progress.json"
 _DAMAGE = FileNotFoundError, JSONDecodeError, UnicodeError, KeyError, TypeError
 
@@ -48,7 +47,7 @@ class Progress:
 class Checkpoint(NamedTuple):
     progress: Progress
     weights: Weights
-    optimizer: dict[str, Any]
+    optimizer: Weights
 
 
 def write_weights(weights: Weights, path: Path) -> None:
@@ -83,9 +82,9 @@ class Checkpoints:
         with self._checked(step, WEIGHTS) as file:
             return safetensors.torch.load_file(file)
 
-    def optimizer(self, step: int) -> dict[str, Any]:
+    def optimizer(self, step: int) -> Weights:
         with self._checked(step, _OPTIMIZER) as file:
-            return torch.load(file, map_location="cpu", weights_only=True)
+            return safetensors.torch.load_file(file)
 
     def load(self, step: int) -> Checkpoint:
         return Checkpoint(self.progress(step), self.weights(step), self.optimizer(step))
@@ -95,18 +94,15 @@ class Checkpoints:
         writer: Writer,
         progress: Progress,
         weights: Callable[[], Weights],
-        optimizer: Callable[[], dict[str, Any]],
+        optimizer: Callable[[], Weights],
         keep: int,
     ) -> None:
         """The states are asked for one at a time, because each may be a copy."""
-        path, step = self.path(progress.step), progress.step
-        with writer.replacing(path / WEIGHTS) as partial:
-            write_weights(weights(), partial)
-            digests = {WEIGHTS: files.digest(partial)}
-        with writer.replacing(path / _OPTIMIZER) as partial:
-            with partial.open("wb") as file:
-                torch.save(optimizer(), file)
-            digests[_OPTIMIZER] = files.digest(partial)
+        path, step, digests = self.path(progress.step), progress.step, {}
+        for name, state in ((WEIGHTS, weights), (_OPTIMIZER, optimizer)):
+            with writer.replacing(path / name) as partial:
+                write_weights(state(), partial)
+                digests[name] = files.digest(partial)
         marker = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "sha256": digests}
         with writer.replacing(path / _MARKER) as partial:
             partial.write_text(dumps(marker, indent=2) + "\n")

@@ -16,6 +16,9 @@ from recsys.models.base import Model
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.training.group import Group
 
+SPLIT = "table"
+"""The name of the weight that is split."""
+
 _ROWS = 2**16  # in one exchange
 
 
@@ -33,10 +36,10 @@ class Columns:
         model.table = nn.Parameter(columns.cut(model.table.detach()))
 
         def join(_: nn.Module, state: dict[str, Tensor], *__: Any) -> None:
-            state["table"] = columns.to_save(state["table"])
+            state[SPLIT] = columns.to_save(state[SPLIT])
 
         def cut(_: nn.Module, state: dict[str, Tensor], *__: Any) -> None:
-            state["table"] = columns.cut(state["table"])
+            state[SPLIT] = columns.cut(state[SPLIT])
 
         model.register_state_dict_post_hook(join)
         model.register_load_state_dict_pre_hook(cut)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 
+from recsys import files
 from recsys.errors import DivergedError, InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
@@ -17,6 +18,7 @@ from recsys.training.checkpoints import Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
 from recsys.training.hardware import release_freed_memory
+from recsys.training.memory import as_memory_error
 from recsys.training.observers import LoopObserver
 from recsys.training.resume import latest_sound
 from recsys.training.run import Run
@@ -56,8 +58,9 @@ class Loop:
         self.progress = Progress()
         if checkpoint := latest_sound(run.checkpoints, task.group, observer):
             self.progress = checkpoint.progress
-            model.load_state_dict(checkpoint.weights)
-            self._stepper.load_state_dict(checkpoint.optimizer)
+            with files.reading(run.checkpoints.path(self.progress.step)), as_memory_error():
+                model.load_state_dict(checkpoint.weights)
+                self._stepper.load_state_dict(checkpoint.optimizer)
         elif run.parent:
             raise InputError(f"{run.path} has no sound checkpoint. Delete it, and start again.")
         if writer:

@@ -1,16 +1,10 @@
 """AdamW's state by the names of the weights, whichever optimiser holds each."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-from recsys.models.base import Model
-from recsys.training.group import Group
-from recsys.training.settings import TrainConfig
-from recsys.training.step import Stepper, parameter_names
-
-_DENSE_KEYS = ("exp_avg", "exp_avg_sq", "step")
 
 
 class Moments(NamedTuple):
@@ -18,23 +12,20 @@ class Moments(NamedTuple):
     square: Tensor
     step: Tensor
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Moments":
+        return Moments(change(self.mean), change(self.square), self.step)
 
-def by_name(model: Model, state: dict[str, Any]) -> dict[str, Moments]:
-    """From `Stepper.state_dict`."""
-    tables, decayed, biases = parameter_names(model)
-    dense, names = state["dense"]["state"], decayed + biases
-    found = {name: Moments(**each) for name, each in zip(tables, state["tables"], strict=True)}
-    return found | {names[n]: Moments(*map(each.get, _DENSE_KEYS)) for n, each in dense.items()}
+    def fitted_to(self, weight: Tensor) -> "Moments":
+        """A copy of the weight's own shape, type and device. A fused step checks none of them."""
+        step = torch.tensor(float(self.step), device=weight.device)
+        return self.map(lambda each: torch.empty_like(weight).copy_(each))._replace(step=step)
 
 
-def state_of(model: Model, config: TrainConfig, moments: dict[str, Moments]) -> dict[str, Any]:
-    """For `Stepper.load_state_dict`. A weight without `moments` starts anew."""
-    state = Stepper(model, config, Group(torch.device("cpu"))).state_dict()
-    tables, decayed, biases = parameter_names(model)
-    for number, name in enumerate(tables):
-        if name in moments:
-            state["tables"][number] = moments[name]._asdict()
-    for number, name in enumerate(decayed + biases):
-        if name in moments:
-            state["dense"]["state"][number] = dict(zip(_DENSE_KEYS, moments[name], strict=True))
-    return state
+def flattened(moments: Mapping[str, Moments]) -> dict[str, Tensor]:
+    """As a checkpoint holds them: `NAME.mean`, `NAME.square` and `NAME.step`."""
+    return {f"{name}.{k}": v for name, own in moments.items() for k, v in own._asdict().items()}
+
+
+def by_weight(flat: Mapping[str, Tensor]) -> dict[str, Moments]:
+    names = dict.fromkeys(key.rpartition(".")[0] for key in flat)
+    return {name: Moments(*(flat[f"{name}.{key}"] for key in Moments._fields)) for name in names}

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from recsys.training.group import Group
+from recsys.training.moments import Moments
 
 _FREE_TO_ASK = ("cpu",)
 """Elsewhere the number of distinct ids would cost a host sync, so duplicates stay."""
@@ -28,10 +29,10 @@ class RowOptimizer:
         self._table, self._weight_decay, self._decoupled = table, weight_decay, decoupled
 
     @cached_property
-    def _state(self) -> dict[str, Tensor]:
+    def moments(self) -> Moments:
         """Made at first use, so that a resumed run never holds it twice."""
-        moments = {name: torch.zeros_like(self._table) for name in ("mean", "square")}
-        return moments | {"step": torch.zeros((), device=self._table.device)}
+        mean, square = torch.zeros_like(self._table), torch.zeros_like(self._table)
+        return Moments(mean, square, torch.zeros((), device=self._table.device))
 
     @cached_property
     def _first(self) -> Tensor:
@@ -59,10 +60,10 @@ class RowOptimizer:
 
     @torch.no_grad()
     def step(self, ids: Tensor, gradient: Tensor, lr: float) -> None:
-        wholes = (self._table, self._state["mean"], self._state["square"])
+        wholes = (self._table, self.moments.mean, self.moments.square)
         weight, mean, square = parts = [whole.index_select(0, ids) for whole in wholes]
         adam(
-            *([weight], [gradient], [mean], [square], [], [self._state["step"]]),
+            *([weight], [gradient], [mean], [square], [], [self.moments.step]),
             fused=True,
             amsgrad=False,
             maximize=False,
@@ -75,13 +76,6 @@ class RowOptimizer:
         )
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, ids, part)
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return self._state
-
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        """Takes the tensors over."""
-        self._state = {name: value.to(self._table.device) for name, value in state.items()}
 
 
 def _distinct(ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

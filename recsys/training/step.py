@@ -11,12 +11,15 @@ from torch.nn.parallel import DistributedDataParallel
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
 from recsys.training import hardware
-from recsys.training.columns import Columns
+from recsys.training.columns import SPLIT, Columns
 from recsys.training.group import Group
+from recsys.training.moments import Moments, by_weight, flattened
 from recsys.training.rows import RowOptimizer
 from recsys.training.settings import TrainConfig
 from recsys.training.stopwatch import Stopwatch
 from recsys.training.tasks import Batch
+
+_ADAMS_KEYS = ("exp_avg", "exp_avg_sq", "step")
 
 
 class StepResult(NamedTuple):
@@ -26,14 +29,6 @@ class StepResult(NamedTuple):
     grad_norm: Tensor  # before clipping
 
 
-def parameter_names(model: Model) -> tuple[list[str], list[str], list[str]]:
-    """Of the tables, the other weights that decay, and the biases: the optimisers' order."""
-    modules = model.named_modules()
-    tables = [f"{name}.weight" for name, m in modules if isinstance(m, nn.Embedding) and m.sparse]
-    dense = [name for name, _ in model.named_parameters() if name not in tables]
-    return tables, [n for n in dense if "bias" not in n], [n for n in dense if "bias" in n]
-
-
 class Stepper:
     def __init__(self, model: Model, config: TrainConfig, group: Group) -> None:
         self._model, self._config, self._group = model, config, group
@@ -41,14 +36,17 @@ class Stepper:
         self.precision = hardware.choose_precision(config.precision, group.device)
         hardware.keep_freed_memory(group.device)
 
-        tables, decayed, biases = ([*map(model.get_parameter, n)] for n in parameter_names(model))
-        self._dense = dense = [p for p in model.parameters() if all(p is not t for t in tables)]
-        self._tables = [
-            RowOptimizer(table, config.weight_decay, config.decoupled) for table in tables
-        ]
+        self._weights = dict(model.named_parameters())
+        self._tables = tables = {
+            f"{name}.weight": RowOptimizer(module.weight, config.weight_decay, config.decoupled)
+            for name, module in model.named_modules()
+            if isinstance(module, nn.Embedding) and module.sparse
+        }
+        others = {name: weight for name, weight in self._weights.items() if name not in tables}
+        self._dense = dense = list(others.values())
         groups: list[dict[str, Any]] = [
-            {"params": decayed},
-            {"params": biases, "weight_decay": 0.0},
+            {"params": [p for name, p in others.items() if "bias" not in name]},
+            {"params": [p for name, p in others.items() if "bias" in name], "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.Adam(
             groups,
@@ -75,7 +73,8 @@ class Stepper:
         before = self._model.solver_evaluations()
         terms = self._backward(batch)
         self.solver_evaluations += self._model.solver_evaluations() - before
-        touched = [table.collect(group, contributes=any(batch.sizes)) for table in self._tables]
+        tables = self._tables.values()
+        touched = [table.collect(group, contributes=any(batch.sizes)) for table in tables]
         dense = [p.grad for p in self._dense if p.grad is not None]
         if self._columns:
             norm = self._columns.sum_gradients(dense[0], dense[1:])
@@ -90,24 +89,30 @@ class Stepper:
             parameters["lr"] = lr
         self._optimizer.step()
         self._optimizer.zero_grad()
-        for table, gradient in zip(self._tables, touched, strict=True):
+        for table, gradient in zip(tables, touched, strict=True):
             table.step(gradient.ids, gradient.rows, lr)
         return StepResult(terms, norm)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Tensor]:
         """The same on any number of workers. Every worker must call it."""
-        dense = self._optimizer.state_dict()
+        moments = {name: table.moments for name, table in self._tables.items()}
+        for name, weight in self._weights.items():
+            if state := self._optimizer.state.get(weight):
+                moments[name] = Moments(*(state[key] for key in _ADAMS_KEYS))
         if self._columns:
-            dense = _with_first_moments(dense, self._columns.to_save)
-        return {"dense": dense, "tables": [table.state_dict() for table in self._tables]}
+            moments[SPLIT] = moments[SPLIT].map(self._columns.to_save)
+        return flattened(moments)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        dense = state["dense"]
-        if self._columns:
-            dense = _with_first_moments(dense, self._columns.cut)
-        self._optimizer.load_state_dict(dense)
-        for table, saved in zip(self._tables, state["tables"], strict=True):
-            table.load_state_dict(saved)
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """A weight that `state` lacks starts anew."""
+        for name, saved in by_weight(state).items():
+            own = saved.map(self._columns.cut) if self._columns and name == SPLIT else saved
+            own = own.fitted_to(weight := self._weights[name])
+            if name in self._tables:
+                self._tables[name].moments = own
+            else:  # Only the fused step keeps its count on the device.
+                own = own if self._config.fused else own._replace(step=own.step.cpu())
+                self._optimizer.state[weight] = dict(zip(_ADAMS_KEYS, own, strict=True))
 
     def _backward(self, batch: Batch) -> dict[str, Tensor]:
         """Add up the passes' gradients. Returns this worker's part of each term."""
@@ -133,15 +138,6 @@ class Stepper:
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
-
-
-def _with_first_moments(
-    state: dict[str, Any], change: Callable[[Tensor], Tensor]
-) -> dict[str, Any]:
-    first = {
-        key: change(value) if value.dim() else value for key, value in state["state"][0].items()
-    }
-    return state | {"state": state["state"] | {0: first}}
 
 
 class _Countdown:

@@ -17,7 +17,7 @@ from recsys.errors import InputError
 from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, DamagedError, Progress
 from recsys.training.group import Group
-from recsys.training.moments import Moments, by_name, state_of
+from recsys.training.moments import Moments, by_weight, flattened
 from recsys.training.run import Overlap, Parent, Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import task_for
@@ -77,8 +77,7 @@ def seed(run: Run, parent: Run, own: Dataset, token: str) -> None:
         run.begin(dataset)
         for name in parent.known.names:
             files.copy(parent.path / name, run.inherited.folder / name)
-        states = model.state_dict, lambda: state_of(model, run.settings.train, moments)
-        run.checkpoints.save(writer, Progress(), *states, keep=1)
+        run.checkpoints.save(writer, Progress(), model.state_dict, lambda: flattened(moments), 1)
 
 
 def _shapes(settings: Settings) -> dict[str, torch.Size]:
@@ -90,10 +89,12 @@ def _shapes(settings: Settings) -> dict[str, torch.Size]:
 
 def _moments(parent: Run, model: Model) -> dict[str, Moments]:
     try:
-        return by_name(model, parent.checkpoints.optimizer(parent.result()["best_step"]))
+        state = parent.checkpoints.optimizer(parent.result()["best_step"])
     except DamagedError:
         _log.info("%s has no optimiser state, so that starts anew.", parent.path)
         return {}
+    with files.reading(parent.path):
+        return {k: own.fitted_to(model.get_parameter(k)) for k, own in by_weight(state).items()}
 
 
 @torch.no_grad()

@@ -35,7 +35,7 @@ def resume(dataset, run, capsys):
 
 
 @pytest.mark.parametrize("harm", HARMS)
-@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.pt", "progress.json"])
+@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.safetensors", "progress.json"])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     dataset, trained, run, capsys, name, harm
 ):
@@ -48,7 +48,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
 
 
 def test_with_no_sound_checkpoint_the_run_starts_again(dataset, trained, run, capsys):
-    for file in run.glob("checkpoints/*/optimizer.pt"):
+    for file in run.glob("checkpoints/*/optimizer.safetensors"):
         HARMS["truncated"](file)
 
     assert resume(dataset, run, capsys).count("is damaged") == 3
@@ -56,7 +56,7 @@ def test_with_no_sound_checkpoint_the_run_starts_again(dataset, trained, run, ca
 
 
 def test_all_workers_skip_a_damaged_checkpoint(dataset, run):
-    HARMS["truncated"](Run.open(run).checkpoints.path(15) / "optimizer.pt")
+    HARMS["truncated"](Run.open(run).checkpoints.path(15) / "optimizer.safetensors")
     in_group(begin(dataset, run, STOPPED | {"train.max_steps": 16}), workers=2)
 
     assert Run.open(run).checkpoints.steps() == [10, 15, 16]

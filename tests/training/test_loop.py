@@ -83,8 +83,7 @@ def test_clipping_bounds_the_gradient_of_all_weights_together(dataset, tmp_path,
     train(dataset, tmp_path, recipe | {"train.clip": 0.01, "train.max_steps": 1})
 
     state = Run.open(tmp_path).checkpoints.load(1).optimizer
-    means = [one["exp_avg"] for one in state["dense"]["state"].values()]
-    means += [table["mean"] for table in state["tables"]]
+    means = [value for key, value in state.items() if key.endswith(".mean")]
     assert history(tmp_path)[0]["grad_norm"] > 0.1
     # After one step, Adam's mean is a tenth of the gradient.
     assert 10 * torch.nn.utils.get_total_norm(means).item() == pytest.approx(0.01, rel=1e-3)

@@ -108,7 +108,7 @@ def lines_in(run):
     return sum(file.read_bytes().count(b"\n") for file in run.glob("history.jsonl"))
 
 
-@pytest.mark.parametrize("file", ["model.safetensors", "optimizer.pt", "progress.json"])
+@pytest.mark.parametrize("file", ["model.safetensors", "optimizer.safetensors", "progress.json"])
 def test_a_full_disk_leaves_the_last_checkpoint(dataset, trained, tmp_path, file):
     replace = os.replace
 

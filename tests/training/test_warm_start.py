@@ -11,7 +11,7 @@ import recsys
 from recsys import InputError
 from recsys.data.synthetic import shop
 from recsys.training.job import claim_run, train_run
-from recsys.training.moments import by_name
+from recsys.training.moments import by_weight
 from recsys.training.run import Run
 from tests.support import (
     FULL_SOFTMAX,
@@ -48,7 +48,7 @@ def rows_by_id(folder, step):
     """{(kind, id): the table's row and its two moments}, and the other weights likewise."""
     run = Run.open(folder)
     (model, ids), checkpoint = run.load_model(), run.checkpoints.load(step)
-    moments, [(table, kinds)] = by_name(model, checkpoint.optimizer), model.id_tables.items()
+    moments, [(table, kinds)] = by_weight(checkpoint.optimizer), model.id_tables.items()
     found = {name: [checkpoint.weights[name], *moments[name][:2]] for name in moments}
     keys = [(kind, id_) for kind in kinds for id_ in getattr(ids, kind).ids.to_pylist()]
     return dict(zip(keys, torch.stack(found.pop(table), dim=1), strict=True)), found
