@@ -67,7 +67,7 @@ def catalogue(folder: Path) -> Rows:
 def memory(folder: Path) -> Rows:
     data, run = sessions(folder, 1_000_000), folder / "run"
     for steps in (10, 20):  # The second resumes. Both validate, save and test.
-        length = ("--set", f"train.max_steps={steps}", "--set", "eval.every=10")
+        length = ("--set", f"train.max_steps={steps}", "--set", "eval.every_steps=10")
         peak = measure("train", "gng-ode", "--data", data, "--out", run, *FP32, *length).peak_rss_mb
         yield {"items": 1_000_000, "train_to_step": steps, "peak_rss_mb": peak}
     yield {"items": 1_000_000, "evaluate": "test", "peak_rss_mb": measure("evaluate", run)[1]}

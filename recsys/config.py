@@ -15,6 +15,10 @@ class Config(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
+    def without_effect(self) -> dict[str, str]:
+        """The fields that the others' values leave idle, and what each would need."""
+        return {}
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Validate a user's values. Errors name each key with `prefix` before it."""
@@ -26,3 +30,8 @@ class Config(BaseModel):
                 for problem in error.errors()
             )
             raise InputError("\n".join(problems)) from None
+
+
+def unmet(**conditions: tuple[object, str]) -> dict[str, str]:
+    """For `without_effect`: of each field, whether it has an effect, and what that needs."""
+    return {field: need for field, (is_met, need) in conditions.items() if not is_met}

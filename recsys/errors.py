@@ -1,5 +1,7 @@
 """Errors whose message is the whole answer: the command line prints them without a traceback."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -14,6 +16,11 @@ class DivergedError(InputError):
 
 class StoreError(OSError):
     """A store doesn't answer. It may again."""
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """By its text, since safetensors and DuckDB keep no error number."""
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

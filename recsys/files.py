@@ -6,20 +6,23 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from recsys.errors import InputError, StoreError
+from pydantic import BaseModel, ValidationError
+
+from recsys.errors import InputError, StoreError, is_full_disk
 from recsys.remote import Remote
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
+Document = TypeVar("Document", bound=BaseModel)
 PathLike = str | os.PathLike[str]
 Place: TypeAlias = Path | Remote
 
@@ -118,7 +121,9 @@ def staging(folder: Place) -> Iterator[Path]:
     if isinstance(folder, Path):
         make_folder(folder)
     within = folder if isinstance(folder, Path) else None
-    with TemporaryDirectory(prefix=_PARTIAL, dir=within, ignore_cleanup_errors=True) as staged:
+    with _permitted(within or "the temporary folder, $TMPDIR"):
+        passing = TemporaryDirectory(prefix=_PARTIAL, dir=within, ignore_cleanup_errors=True)
+    with passing as staged:
         yield Path(staged)
 
 
@@ -131,10 +136,19 @@ def replacing(path: Place) -> Iterator[Path]:
 
 
 def make_folder(folder: Path) -> None:
-    try:
+    with _permitted(folder):
         folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def _permitted(folder: object) -> Iterator[None]:
+    """A folder that can't be written is the user's choice, unless its disk is full."""
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"Can't create {folder}: {error.strerror}.") from None
+        if is_full_disk(error):
+            raise
+        raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
 
 
 @contextmanager
@@ -145,13 +159,19 @@ def writing_to(folder: Place) -> Iterator[None]:
     with ExitStack() as held:
         if isinstance(folder, Path):
             make_folder(folder)
-            try:
-                held.enter_context(FileLock(folder / LOCK, timeout=0))
-            except Timeout:
-                raise InputError(f"Another process is writing to {folder}.") from None
-            except OSError as error:
-                raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
+            _refuse_links(folder)
+            with _permitted(folder):
+                try:
+                    held.enter_context(FileLock(folder / LOCK, timeout=0))
+                except Timeout:
+                    raise InputError(f"Another process is writing to {folder}.") from None
         yield
+
+
+def _refuse_links(folder: Path) -> None:
+    """Through a link, a folder from elsewhere could have any of the user's files overwritten."""
+    for path in filter(Path.is_symlink, folder.rglob("*")):
+        raise InputError(f"{path} is a link. recsys writes through none: replace it with a copy.")
 
 
 @contextmanager
@@ -162,6 +182,8 @@ def reading(path: object) -> Iterator[None]:
     except (InputError, StoreError, MemoryError):
         raise
     except Exception as error:  # Arrow, safetensors and torch share no error type.
+        if is_full_disk(error):  # of a copy
+            raise
         raise InputError(f"Can't read {path}: {error}") from error
 
 
@@ -223,7 +245,11 @@ def parquet_parts(path: Place) -> "Iterator[Callable[[pa.Table], None]]":
     import pyarrow.parquet as pq
 
     with replacing(path) as partial, ExitStack() as stack:
-        opened = cache(lambda schema: stack.enter_context(pq.ParquetWriter(partial, schema)))
+
+        @cache
+        def opened(schema: "pa.Schema") -> Any:
+            return stack.enter_context(pq.ParquetWriter(partial, schema, write_page_checksum=True))
+
         yield lambda table: opened(table.schema).write_table(table)
 
 
@@ -232,20 +258,29 @@ def write_table(path: Place, table: "pa.Table") -> None:
         write(table)
 
 
-def write_json(path: Place, document: Mapping[str, Any]) -> None:
+def write_document(path: Place, document: BaseModel, format_version: int) -> None:
     with replacing(path) as partial:
-        partial.write_text(json.dumps(document, indent=2) + "\n")
+        partial.write_text(as_json(document, format_version))
 
 
-def read_json(path: Place, format_version: int) -> dict[str, Any]:
-    """Read a document written in `format_version` or an earlier one."""
+def as_json(document: BaseModel, format_version: int) -> str:
+    values = {"format_version": format_version, **document.model_dump(mode="json")}
+    return json.dumps(values, indent=2) + "\n"
+
+
+def read_document(path: Place, type_: type[Document], format_version: int) -> Document:
+    """Read a JSON file that was written in `format_version` or an earlier one."""
     with reading(path):
-        document: dict[str, Any] = json.loads(read_bytes(path))
-        if "format_version" not in document:
+        values = json.loads(read_bytes(path))
+        if "format_version" not in values:
             raise InputError(f"{path} was not written by recsys: it has no format_version.")
-        if document["format_version"] > format_version:
+        if values["format_version"] > format_version:
             raise InputError(
-                f"{path} has format version {document['format_version']}, and this recsys reads "
+                f"{path} has format version {values['format_version']}, and this recsys reads "
                 f"up to {format_version}. Upgrade recsys."
             )
-    return document
+        try:
+            return type_.model_validate(values)
+        except ValidationError as error:
+            [first, *_] = error.errors()
+            raise TypeError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None

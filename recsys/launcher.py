@@ -9,7 +9,7 @@ from recsys.files import Place
 from recsys.workers import Workers, parse_workers
 
 if TYPE_CHECKING:
-    from recsys.training.observers import LoopObserver
+    from recsys.training.loop_observer import LoopObserver
     from recsys.training.settings import Settings
 
 
@@ -26,7 +26,7 @@ def launcher(
     from recsys.training.group import Group
     from recsys.training.hardware import check_device, choose_device
     from recsys.training.interrupt import Interrupt
-    from recsys.training.observers import Observers
+    from recsys.training.loop_observer import Observers
     from recsys.training.progress_bar import ProgressBar
 
     check_device(device)

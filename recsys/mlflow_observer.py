@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from recsys.errors import InputError
+from recsys.evaluation.metrics import tag
 from recsys.observer import Observer, Record, RunInfo, Start
 
 _SECONDS_BETWEEN_UPLOADS = 10
@@ -99,8 +100,7 @@ def _values(line: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _named(group: str, values: Mapping[str, float] | None) -> dict[str, float]:
-    """MLflow's names can't hold "@"."""
-    return {f"{group}/{name.replace('@', '_at_')}": v for name, v in (values or {}).items()}
+    return {tag(group, name): v for name, v in (values or {}).items()}
 
 
 def _metrics(values: Mapping[str, float], step: int) -> list[Any]:

@@ -25,7 +25,10 @@ class Start:
     """Steps finished before this start. Any later ones are taken, and reported, again."""
     last_step: int
     """Unless the run stops early."""
-    where: str
+    device: str
+    """`cpu` or `cuda`."""
+    workers: int | None
+    """None in the command's own process."""
     precision: str
 
 

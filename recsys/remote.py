@@ -143,6 +143,20 @@ class ObjectStore:
         _answered.add(self)
 
 
+def is_at_home(address: str, beside: str) -> bool:
+    """Whether a stored `address` leads only to this disk, the user's S3 or the store of `beside`.
+
+    Its scheme chooses the code that opens it, and its query may name any endpoint.
+    """
+
+    def store(text: str) -> tuple[str, ...]:
+        scheme, is_address, rest = text.partition("://")
+        host = "" if scheme in ("s3", "gs") else rest.partition("/")[0]  # There it is a bucket.
+        return (scheme, host, rest.partition("?")[2]) if is_address else ()
+
+    return store(address) in ((), ("s3", "", ""), store(beside))
+
+
 def has_key(address: str) -> bool:
     return bool(re.search(r"://[^/@]*:.*@", address))
 

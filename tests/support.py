@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+import safetensors.torch
 import torch
 import torch.distributed as dist
 
@@ -21,10 +22,9 @@ import recsys
 from recsys import files
 from recsys.data.dataset import Dataset
 from recsys.testing.samples import Recipe
-from recsys.training.checkpoints import read_weights
 from recsys.training.group import Group
 from recsys.training.job import claim_run, train_run
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import Run
 from recsys.training.settings import resolve
 from recsys.training.step import Stepper
@@ -148,7 +148,10 @@ def losses(run):
 def assert_same_run(run, other):
     """Bit for bit."""
     assert history(run) == history(other)
-    ours, theirs = (read_weights(files.place(r) / "model.safetensors") for r in (run, other))
+    ours, theirs = (
+        safetensors.torch.load(files.read_bytes(files.place(r) / "model.safetensors"))
+        for r in (run, other)
+    )
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 

@@ -4,9 +4,9 @@ They import what they need when called, so that `import recsys` and `recsys --he
 torch nor DuckDB, and a run in one process never loads Ray.
 """
 
-from recsys.api.many import experiment, tune
+from recsys.api.searching import experiment, tune
+from recsys.api.trained_runs import compare, evaluate, export, load
 from recsys.api.training import bench, prepare, train
-from recsys.api.using import compare, evaluate, export, load
 
 __all__ = [
     "bench",

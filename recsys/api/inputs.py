@@ -23,9 +23,12 @@ def resolve_all(
     tasks, given = registry.tasks_of(model), given_values(*sources)
 
     from recsys.data.sources import find_dataset
+    from recsys.training.settings import remark_on
 
     dataset = find_dataset(data, log_options, tasks)
-    return dataset, settings_for(model, dataset, preset, given, is_warm)
+    settings, usual = (settings_for(model, dataset, preset, each, is_warm) for each in (given, {}))
+    remark_on(settings, usual, given)
+    return dataset, settings
 
 
 def settings_for(
@@ -46,7 +49,7 @@ def settings_for(
 
 def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
     """The values of files and mappings by their dotted keys, each laid over those before."""
-    from recsys.training.settings import flatten, read_settings
+    from recsys.training.settings_file import flatten, read_settings
 
     given: dict[str, Any] = {}
     for each in sources:

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from recsys.cli.commands import app
-from recsys.errors import InputError
+from recsys.errors import InputError, is_full_disk
+
+_FULL = "Make room on the disk of the output, or of $TMPDIR, and run the same command again."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -17,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="recsys")
     except (InputError, OSError, MemoryError) as error:
         print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
+        if is_full_disk(error):
+            print(_FULL, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
 
 

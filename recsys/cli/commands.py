@@ -2,9 +2,9 @@
 
 from typer import Typer
 
-from recsys.cli.many import experiment, tune
+from recsys.cli.searching import experiment, tune
+from recsys.cli.trained_runs import compare, evaluate, export, recommend
 from recsys.cli.training import bench, models, prepare, train
-from recsys.cli.using import compare, evaluate, export, recommend
 
 app = Typer(
     help="Train and evaluate neural-ODE recommenders.",

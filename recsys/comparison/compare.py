@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from recsys.comparison.examples import Examples
 from recsys.comparison.groups import Seeds, group
+from recsys.comparison.ranked_examples import RankedExamples
 from recsys.data.arrays import Floats
 from recsys.errors import InputError, unknown
 from recsys.evaluation import statistics
 from recsys.evaluation.metrics import SELECTING
+from recsys.training.hardware import check_device
 from recsys.training.run import RESULT, Run
 
 
@@ -23,9 +24,10 @@ def compare_runs(
 ) -> dict[str, Any]:
     if not (runs := list({str(run.path): run for run in runs}.values())):
         raise InputError("There are no runs to compare.")
+    check_device(device)
     if metric not in (names := SELECTING[runs[0].settings.task]):
         raise unknown("metric", metric, names)
-    examples = Examples.of(runs, data, log_options, device)
+    examples = RankedExamples.of(runs, data, log_options, device)
     groups = group(runs)
     groups.sort(key=lambda seeds: -_gains(examples, seeds, metric).mean(axis=0).sum())
     rows = [_facts(seeds) for seeds in groups]
@@ -62,7 +64,7 @@ def compare_runs(
     }
 
 
-def _gains(examples: Examples, seeds: Seeds, metric: str) -> Floats:
+def _gains(examples: RankedExamples, seeds: Seeds, metric: str) -> Floats:
     """`[seeds, examples]`."""
     return np.stack([examples.gains(run, metric) for run in seeds.runs])
 
@@ -105,7 +107,7 @@ def _against_best(
     return tests
 
 
-def _by_slice(examples: Examples, gains: Floats) -> dict[str, dict[str, float]]:
+def _by_slice(examples: RankedExamples, gains: Floats) -> dict[str, dict[str, float]]:
     return {
         by: {
             name: float(gains[own].sum() / examples.weight[own].sum())

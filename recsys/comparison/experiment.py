@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
 
 from recsys import files
 from recsys.comparison.compare import compare_runs
+from recsys.comparison.experiment_file import Variant
 from recsys.comparison.page import write_page
-from recsys.comparison.study import Variant
 from recsys.data.dataset import Dataset
 from recsys.errors import InputError, unknown
 from recsys.files import Place
@@ -21,6 +23,10 @@ from recsys.training.settings import resolve
 FORMAT_VERSION = 1
 
 _log = logging.getLogger(__name__)
+
+
+class _Listing(BaseModel):
+    runs: list[Annotated[str, Field(pattern=r"^[^./\x00][^/\x00]*/seed-\d+$")]]
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class Experiment:
     def run(self, runner: Runner) -> dict[str, Any]:
         """A run that fails is left out of the report, and tried again the next time."""
         names, waiting = [attempt.name for attempt in self.attempts], self.unfinished()
-        files.write_json(self.path / EXPERIMENT, {"format_version": FORMAT_VERSION, "runs": names})
+        files.write_document(self.path / EXPERIMENT, _Listing(runs=names), FORMAT_VERSION)
         _log.info("Experiment folder: %s", self.path)
         _log.info("%d of %d runs are done.", len(names) - len(waiting), len(names))
         runner(finals := Finals(waiting))
@@ -88,7 +94,7 @@ class Experiment:
         done = [
             self._run(attempt) for attempt in self.attempts if attempt.name not in finals.errors
         ]
-        result = compare_runs(done)
+        result = compare_runs(done, metric=done[0].settings.eval.metric)
         result["warnings"] += left_out
         write_page(result, report := self.path / "report.html")
         return result | {"experiment": str(self.path), "html": str(report), "failed": finals.errors}
@@ -101,7 +107,8 @@ def runs_in(path: Place) -> list[Run]:
     """A run, or the finished runs of an experiment."""
     if not (path / EXPERIMENT).exists():
         return [Run.open(path)]
-    folders = (path / name for name in files.read_json(path / EXPERIMENT, FORMAT_VERSION)["runs"])
+    listing = files.read_document(path / EXPERIMENT, _Listing, FORMAT_VERSION)
+    folders = (path / name for name in listing.runs)
     return [Run.open(folder) for folder in folders if (folder / RESULT).exists()]
 
 

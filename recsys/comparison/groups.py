@@ -9,7 +9,6 @@ from typing import Any
 
 from recsys.training.run import Run
 
-_NO_DIFFERENCE = re.compile(r"train\.(seed|observers|accumulate|checkpoint_.*|keep_checkpoints)")
 _SEED = re.compile(r"[-_ ]?seed[-_ ]?\d+$")
 
 
@@ -43,7 +42,7 @@ def group(runs: Sequence[Run]) -> list[Seeds]:
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    return {k: v for k, v in run.settings.values().items() if not _NO_DIFFERENCE.fullmatch(k)}
+    return run.settings.identity("train.seed")
 
 
 def _name(runs: list[Run]) -> str:

@@ -35,3 +35,10 @@ def inverse(order: Ints) -> Ints:
     positions = np.empty_like(order)
     positions[order] = np.arange(len(order))
     return positions
+
+
+def check_numbers(numbers: Ints, rows: int) -> Ints:
+    """Stored numbers become indices, which some native code follows unchecked."""
+    if len(numbers) and not 0 <= numbers.min() <= numbers.max() < rows:
+        raise ValueError("it numbers an item or a user that doesn't exist.")
+    return numbers

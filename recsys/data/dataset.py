@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveInt
 
 from recsys import files
-from recsys.data.arrays import Ints
+from recsys.data.arrays import Ints, check_numbers
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
@@ -32,9 +33,9 @@ HELD_OUT = SPLITS[1:]
 
 
 class Shard(BaseModel):
-    file: str
-    sequences: int  # sessions or users
-    row_groups: list[int]  # the examples in each
+    file: str = Field(pattern=r"^\w[\w.-]*$")
+    sequences: PositiveInt  # sessions or users
+    row_groups: list[PositiveInt]  # the examples in each
 
     @property
     def examples(self) -> int:
@@ -58,9 +59,8 @@ class Split(BaseModel):
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
-    task: str
-    content_hash: str
+    task: Literal["session", "collaborative"]
+    content_hash: str = Field(pattern="^[0-9a-f]{64}$")
     options: dict[str, Any]
     columns: dict[str, str | None]
     gap: str | None  # that sessions were cut at
@@ -69,11 +69,11 @@ class Manifest(BaseModel):
     items: int
     users: int | None
     median_gap: float | None
-    splits: dict[SplitName, Split]
+    splits: dict[SplitName, Split] = Field(min_length=len(SPLITS))
 
     @property
     def has_times(self) -> bool:
-        return self.columns["time"] is not None
+        return self.columns.get("time") is not None
 
     @property
     def content_folder(self) -> str:
@@ -93,8 +93,7 @@ class Dataset:
             raise InputError(
                 f"{path} is not a dataset: it has no {MANIFEST}. Make one with `recsys prepare`."
             )
-        with files.reading(path / MANIFEST):
-            return cls(path, Manifest(**files.read_json(path / MANIFEST, FORMAT_VERSION)))
+        return cls(path, files.read_document(path / MANIFEST, Manifest, FORMAT_VERSION))
 
     def has(self, split: SplitName) -> bool:
         return bool(self.manifest.splits[split].shards)
@@ -111,7 +110,7 @@ class Dataset:
     @property
     def all_users(self) -> Vocabulary:
         """The users who have a training interaction, then the others."""
-        return Vocabulary(self._whole(USERS)["id"].combine_chunks())
+        return Vocabulary(self._ids(USERS, self.manifest.users or 0)["id"].combine_chunks())
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
@@ -149,31 +148,54 @@ class Dataset:
         return self._histories([DISLIKED] * exists)
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
-        table = self._read(shard, row_group, ["items", "times"])
-        items, times = (column.combine_chunks() for column in table.columns)
-        return Sessions(
-            offsets=items.offsets.to_numpy().astype(np.int64),
-            items=items.values.to_numpy().astype(np.int64),
-            times=times.values.to_numpy(),
-        )
+        with self._file(shard.file) as path:
+            table = _row_group(path, row_group, ["items", "times"])
+            items, times = (column.combine_chunks() for column in table.columns)
+            offsets, numbers = (
+                p.to_numpy().astype(np.int64) for p in (items.offsets, items.values)
+            )
+            if len(numbers) - len(items) != shard.row_groups[row_group]:
+                raise ValueError("it has other examples than the manifest says.")
+            check_numbers(numbers, len(self._items))
+            return Sessions(offsets, numbers, times.values.to_numpy())
 
     def session_ids(self, shard: Shard, row_group: int) -> pa.Array:
-        return self._read(shard, row_group, ["session"])["session"].combine_chunks()
-
-    def _read(self, shard: Shard, row_group: int, columns: list[str]) -> pa.Table:
-        return files.read_parquet(
-            self.path / self.manifest.content_folder / shard.file,
-            lambda file: file.read_row_group(row_group, columns, use_threads=False),
-        )
+        with self._file(shard.file) as path:
+            return _row_group(path, row_group, ["session"])["session"].combine_chunks()
 
     @cached_property
     def _items(self) -> pa.Table:
-        return self._whole(ITEMS)
+        return self._ids(ITEMS, self.manifest.items, "count")
+
+    def _ids(self, name: str, least: int, *more: str) -> pa.Table:
+        with self._file(name) as path:
+            if len(table := files.read_table(path).select(["id", *more])) < least:
+                raise ValueError("it has fewer rows than the manifest says.")
+            return table
 
     def _histories(self, names: list[str]) -> Histories:
-        pairs = [np.array([column.to_numpy() for column in self._whole(n).columns]) for n in names]
-        user, item = np.hstack([np.zeros((2, 0), np.int64), *pairs])
-        return Histories.of(user, item, len(self.all_users))
+        pairs, users = [np.zeros((2, 0), np.int64)], len(self.all_users)
+        for name in names:
+            with self._file(name) as path:
+                user, item = (column.to_numpy() for column in files.read_table(path).columns)
+                pairs.append(
+                    np.array([check_numbers(user, users), check_numbers(item, len(self._items))])
+                )
+        user, item = np.hstack(pairs)
+        return Histories.of(user, item, users)
 
-    def _whole(self, name: str) -> pa.Table:
-        return files.read_table(self.path / self.manifest.content_folder / name)
+    @contextmanager
+    def _file(self, name: str) -> Iterator[Place]:
+        """The block decodes it."""
+        try:
+            with files.reading(path := self.path / self.manifest.content_folder / name):
+                yield path
+        except InputError as error:
+            advice = f"If the dataset is damaged, delete {self.path} and prepare it again."
+            raise InputError(f"{error}\n{advice}") from error
+
+
+def _row_group(path: Place, number: int, columns: list[str]) -> pa.Table:
+    return files.read_parquet(
+        path, lambda file: file.read_row_group(number, columns, use_threads=False)
+    )

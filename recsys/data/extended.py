@@ -11,7 +11,7 @@ from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.dataset import SPLITS, Dataset, Shard, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
-from recsys.data.known import Known
+from recsys.data.run_vocabulary import RunVocabulary
 from recsys.data.vocabulary import Vocabulary
 
 
@@ -37,12 +37,12 @@ class Extended(Dataset):
     """The examples are the dataset's alone. A user's earlier items come before its own."""
 
     own: Dataset
-    earlier: Known
+    earlier: RunVocabulary
     items: _Joined
     users: _Joined | None
 
     @classmethod
-    def of(cls, own: Dataset, earlier: Known) -> Self:
+    def of(cls, own: Dataset, earlier: RunVocabulary) -> Self:
         theirs, manifest = earlier.vocabularies, own.manifest
         items, users = _Joined.of(own.all_items, manifest.items, theirs.items), None
         if theirs.users is not None and manifest.users is not None:

@@ -13,7 +13,7 @@ from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.times import parse_duration, parse_time
 from recsys.errors import InputError, unknown
 
-_OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_length", "min_session_length")
+_OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
 
 
@@ -116,7 +116,7 @@ class PrepareOptions(LogOptions):
     """Keep only the most clicked items."""
     min_session_length: Count = Field(2, ge=2, title="N")
     """Leave out sessions with fewer clicks."""
-    max_length: Count | None = Field(None, ge=2, title="N")
+    max_session_length: Count | None = Field(None, ge=2, title="N")
     """Keep only the first clicks of a longer session."""
     k_core: Count = Field(1, title="N")
     """Keep only users and items with this many interactions."""
@@ -141,7 +141,7 @@ class PrepareOptions(LogOptions):
         if given.keys() & {"valid_last", "test_last"}:
             implied["split"] = "time"
         options = cls.parse(implied | given)
-        for key, need in options._without_effect().items():
+        for key, need in options.without_effect().items():
             if given.get(key, False) is not False:
                 raise InputError(f"--{key.replace('_', '-')} needs {need}.")
         for split in ("valid", "test"):
@@ -149,8 +149,7 @@ class PrepareOptions(LogOptions):
                 raise InputError(f"Give --{split}-last or --{split}-fraction, not both.")
         return options
 
-    def _without_effect(self) -> dict[str, str]:
-        """Options, and what each would need."""
+    def without_effect(self) -> dict[str, str]:
         needs = {}
         if self.events is None:
             needs["event_col"] = "--events"

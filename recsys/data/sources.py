@@ -16,7 +16,7 @@ from filelock import FileLock
 from recsys import files
 from recsys.data import synthetic
 from recsys.data.dataset import MANIFEST, Dataset
-from recsys.data.named import NAMED, fetch
+from recsys.data.downloads import NAMED, fetch
 from recsys.data.options import PrepareOptions
 from recsys.data.summary import describe, summary
 from recsys.errors import InputError

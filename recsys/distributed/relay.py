@@ -8,7 +8,7 @@ import ray
 
 from recsys.distributed.driver_disk import on_this_node
 from recsys.observer import Record, Start
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.usage import Usage
 
 Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments

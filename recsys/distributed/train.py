@@ -16,7 +16,7 @@ from recsys.distributed.driver_disk import Shipped
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
 from recsys.errors import InputError, StoreError
 from recsys.training.group import Group, Work
-from recsys.training.observers import LoopObserver, Observers
+from recsys.training.loop_observer import LoopObserver, Observers
 
 MAX_FAILURES = 10
 """Restarts after a lost worker. Ray doesn't count those of a node that gave notice."""

@@ -25,6 +25,11 @@ GAINS: dict[str, Callable[[int], float]] = {
 }
 
 
+def tag(group: str, name: str) -> str:
+    """A name for TensorBoard or MLflow, neither of which takes "@"."""
+    return f"{group}/{name.replace('@', '_at_')}"
+
+
 def accuracy(tally: Tally, prefix: str = "") -> Metrics:
     return {
         f"{prefix}{name}@{k}": math.fsum(n * gain(rank) for _, rank, n in _hits(tally, k))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from recsys.evaluation.metrics import Metrics
 from recsys.observer import Record, Start
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.usage import Usage
 
 

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from pydantic import BaseModel
 
 from recsys import files
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.files import Place
 from recsys.models.base import Model
-from recsys.recommender import Recommender
+from recsys.recommender.recommender import Recommender
 from recsys.training.checkpoints import WEIGHTS
-from recsys.training.run import CONFIG, EXPORT, RESULT, SETTINGS, Run
+from recsys.training.run import CONFIG, EXPORT, RESULT, Run
 
 FORMAT_VERSION = 1
 
@@ -25,25 +26,39 @@ _SAMPLE_LENGTHS = (1, 1, 2, 2, 3, 3, 5, 5, 8, 13)
 _ROWS = 2**16  # in a row group
 
 
+class _Facts(BaseModel):
+    model: str
+    run: str
+    weights_hash: str
+    items: int
+    users: int | None = None
+    dim: int | None
+
+    def result(self, out: Place) -> dict[str, Any]:
+        return {"export": str(out)} | self.model_dump(exclude={"run", "weights_hash"})
+
+
 def write_export(run: Run, out: Place) -> dict[str, Any]:
     """Nothing is ever replaced: a server may be reading it. The config comes last, and marks it."""
-    run.result("to export")
-    copied = [WEIGHTS, RESULT, SETTINGS, *run.known.names]
-    weights_hash = files.digest(run.path / WEIGHTS)
+    weights_hash = run.weights_hash("to export")
     if (out / CONFIG).exists() and (out / EXPORT).exists():
-        facts = files.read_json(out / EXPORT, FORMAT_VERSION)
-        if facts["weights_hash"] != weights_hash:
+        facts = files.read_document(out / EXPORT, _Facts, FORMAT_VERSION)
+        if facts.weights_hash != weights_hash:
             raise InputError(f"{out} is the export of another model. Choose a new --out.")
-        return _result(out, facts)
+        return facts.result(out)
     is_unfinished = (out / EXPORT).exists() and not (out / CONFIG).exists()
     if not (files.is_vacant(out) or is_unfinished):
         raise InputError(f"{out} exists and is not empty. Choose a new --out.")
 
     with files.writing_to(out), files.staging(out) as staged:
-        facts = {"format_version": FORMAT_VERSION, "model": run.settings.name, "run": str(run.path)}
         model, known = run.load_model()
-        facts |= {"weights_hash": weights_hash, **known.sizes}
-        facts["dim"] = _write_vectors(model, known, staged)
+        facts = _Facts(
+            model=run.settings.name,
+            run=str(run.path),
+            weights_hash=weights_hash,
+            dim=_write_vectors(model, known, staged),
+            **known.sizes,
+        )
         del model  # The samples are answered as a server would, which loads its own.
         recommender = Recommender(run)
         samples = [
@@ -51,18 +66,17 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
             for request in _requests(known, run.data.has_times)
         ]
         (staged / _SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
-        for name in (*copied, CONFIG):
+        # Only what has been decoded is copied: a link could lead to any of the user's files.
+        for name in (WEIGHTS, RESULT, CONFIG, *run.known.names):
             files.download(run.path / name, staged / name)
-        files.write_json(out / EXPORT, facts)
-        for name in run.known.names if run.parent else ():  # to evaluate it on its own dataset
-            files.copy(run.inherited.folder / name, out / run.inherited.folder.name / name)
+        run.write_settings(staged)
+        files.write_document(out / EXPORT, facts, FORMAT_VERSION)
+        if run.parent and run.inherited.vocabularies:  # to evaluate it on its own dataset
+            for name in run.known.names:
+                files.copy(run.inherited.folder / name, out / run.inherited.folder.name / name)
         for file in sorted(staged.iterdir(), key=lambda file: file.name == CONFIG):
             files.move(file, out / file.name)
-    return _result(out, facts)
-
-
-def _result(out: Place, facts: dict[str, Any]) -> dict[str, Any]:
-    return {"export": str(out)} | {k: facts.get(k) for k in ("model", "items", "users", "dim")}
+    return facts.result(out)
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from recsys.data.histories import Histories
 from recsys.data.times import SECOND, Time, parse_time
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
-from recsys.training.run import DataFacts
+from recsys.training.run_documents import DataFacts
 
 
 def request_of(

@@ -15,8 +15,8 @@ from recsys.evaluation.ranks import rows_at_a_time, top_scores
 from recsys.evaluation.users import hide
 from recsys.models.base import Repeats, Votes, to_device
 from recsys.recommender.filters import Filter
-from recsys.recommender.lists import schema_for
 from recsys.recommender.logs import Part
+from recsys.recommender.output import schema_for
 from recsys.training.run import Run
 from recsys.workers import Wanted
 

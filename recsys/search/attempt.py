@@ -15,7 +15,7 @@ from recsys.monitoring.vitals import Vitals
 from recsys.observer import Record
 from recsys.search.folder import Status
 from recsys.training.job import claim_run, train_run
-from recsys.training.observers import LoopObserver, Observers
+from recsys.training.loop_observer import LoopObserver, Observers
 from recsys.training.run import Run
 from recsys.training.settings import Settings
 from recsys.training.trackers import Trackers

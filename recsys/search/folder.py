@@ -10,6 +10,7 @@ from recsys.errors import InputError
 from recsys.files import Place
 from recsys.search.space import Space
 from recsys.training.run import SEARCH
+from recsys.training.settings import Settings
 
 FORMAT_VERSION = 1
 
@@ -19,6 +20,7 @@ Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
 class Plan(BaseModel):
     """What makes a search the same search. Its budgets and its hardware may change."""
 
+    task: str
     model: str
     data_hash: str
     settings: dict[str, Any]  # of the first trial
@@ -31,11 +33,11 @@ class Plan(BaseModel):
         return self.settings["eval.metric"]
 
     def default_path(self) -> Place:
-        return files.default_folder(f"{self.model}-search", self.model_dump())
+        return files.default_folder(f"{self.model}-search", self.facts(defaults=False))
 
-    def facts(self) -> dict[str, Any]:
-        values = self.model_dump()
-        return values.pop("settings") | values
+    def facts(self, *, defaults: bool = True) -> dict[str, Any]:
+        settings = Settings.parse(self.task, self.model, self.settings)
+        return settings.identity(defaults=defaults) | self.model_dump(exclude={"settings"})
 
 
 class Trial(BaseModel):
@@ -54,7 +56,7 @@ class Trial(BaseModel):
         return f"trials/{self.number:03}"
 
 
-class Record(BaseModel):
+class SearchRecord(BaseModel):
     plan: Plan
     trials: list[Trial] = []
     seconds: float = 0  # that the search has run, over all of its starts
@@ -63,7 +65,7 @@ class Record(BaseModel):
 @dataclass(frozen=True)
 class Search:
     path: Place
-    record: Record
+    record: SearchRecord
 
     @classmethod
     def at(cls, path: Place, plan: Plan) -> "Search":
@@ -71,9 +73,8 @@ class Search:
         if not (path / SEARCH).exists():
             if not files.is_vacant(path):
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
-            return cls(path, Record(plan=plan))
-        with files.reading(path / SEARCH):
-            record = Record(**files.read_json(path / SEARCH, FORMAT_VERSION))
+            return cls(path, SearchRecord(plan=plan))
+        record = files.read_document(path / SEARCH, SearchRecord, FORMAT_VERSION)
         theirs, ours = record.plan.facts(), plan.facts()
         keys = ["model"] if record.plan.model != plan.model else list(ours)
         if differences := [
@@ -89,8 +90,7 @@ class Search:
         return cls(path, record)
 
     def save(self) -> None:
-        document = {"format_version": FORMAT_VERSION, **self.record.model_dump(mode="json")}
-        files.write_json(self.path / SEARCH, document)
+        files.write_document(self.path / SEARCH, self.record, FORMAT_VERSION)
 
     def ranked(self) -> list[Trial]:
         """The best first. A tie goes to the earlier trial, and so to the default settings."""

@@ -18,7 +18,7 @@ from optuna.distributions import (
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState, create_trial
 
-from recsys.search.folder import Record
+from recsys.search.folder import SearchRecord
 from recsys.search.space import Range, Space, holds
 
 _RANDOM_TRIALS = 5  # that TPE needs to have ended before it has a model
@@ -26,13 +26,13 @@ _DRAWS = 100  # that may all hit settings already tried
 _TRIALS_FOR_IMPORTANCE = 4
 
 
-def propose(record: Record) -> dict[str, Any] | None:
+def propose(record: SearchRecord) -> dict[str, Any] | None:
     """Settings that no trial has had, while there are any."""
     tried = [trial.settings for trial in record.trials]
     return next((values for values in _candidates(record) if values not in tried), None)
 
 
-def importance(record: Record) -> dict[str, float]:
+def importance(record: SearchRecord) -> dict[str, float]:
     """Each setting's share in telling the best quarter of the trials from all, by PED-ANOVA."""
     study = _study(record)
     scores = [trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])]
@@ -43,7 +43,7 @@ def importance(record: Record) -> dict[str, float]:
     return {key: float(share) for key, share in shares.items()}
 
 
-def _candidates(record: Record) -> Iterator[dict[str, Any]]:
+def _candidates(record: SearchRecord) -> Iterator[dict[str, Any]]:
     plan, space = record.plan, record.plan.space
     yield {key: plan.settings[key] for key in space}
     entropy = np.random.SeedSequence([plan.settings["train.seed"], len(record.trials)])
@@ -59,7 +59,7 @@ def _candidates(record: Record) -> Iterator[dict[str, Any]]:
         yield from (dict(zip(space, values, strict=True)) for values in product(*lists))
 
 
-def _study(record: Record, sampler: BaseSampler | None = None) -> optuna.Study:
+def _study(record: SearchRecord, sampler: BaseSampler | None = None) -> optuna.Study:
     """A trial that diverged or failed counts as the worst, and a stopped one as far as it came."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -3,15 +3,17 @@
 import csv
 import statistics
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
-from tensorboardX import FileWriter
-from tensorboardX.summary import hparams, scalar
+from tensorboardX.summary import hparams
 
 from recsys import files
+from recsys.evaluation.metrics import tag
 from recsys.files import Place
 from recsys.search.folder import Search, Trial
-from recsys.training.records import TENSORBOARD, tag
+from recsys.training.event_file import EventFile
+from recsys.training.recorders import TENSORBOARD
 
 
 def row(search: Search, trial: Trial) -> dict[str, Any]:
@@ -64,11 +66,10 @@ def write_hparams(search: Search, trial: Trial) -> None:
     }
     name, folder = tag("best", plan.metric), search.path / trial.name / TENSORBOARD
     with files.staging(search.path) as staged:
-        writer = FileWriter(str(staged), filename_suffix=".hparams")
-        for summary in hparams(values, {name: None}):
-            writer.add_summary(summary)
-        if trial.score is not None:
-            writer.add_summary(scalar(name, trial.score), trial.steps)
-        writer.close()
+        with closing(EventFile(staged)) as events:
+            for summary in hparams(values, {name: None}):
+                events.add(summary=summary)
+            if trial.score is not None:
+                events.add_scalars({name: trial.score}, trial.steps)
         for file in list(staged.iterdir()):
             files.move(file, folder / file.name)

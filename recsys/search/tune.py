@@ -55,6 +55,7 @@ def make_plan(
             f"A grid needs a list for {', '.join(ranges)}, not a range. Give one with --space."
         )
     return Plan(
+        task=settings.task,
         model=settings.name,
         data_hash=dataset.manifest.content_hash,
         settings=settings.values(),

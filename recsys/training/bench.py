@@ -16,10 +16,10 @@ from torch.profiler import profile
 from recsys.data.dataset import Dataset
 from recsys.errors import DivergedError
 from recsys.training.feed import feed
-from recsys.training.group import Group
-from recsys.training.hardware import choose_device
-from recsys.training.memory import as_memory_error, check_memory
-from recsys.training.observers import LoopObserver
+from recsys.training.group import Group, describe
+from recsys.training.hardware import as_memory_error, choose_device
+from recsys.training.loop_observer import LoopObserver
+from recsys.training.memory import check_memory
 from recsys.training.settings import Settings
 from recsys.training.step import Stepper
 from recsys.training.tasks import task_for
@@ -46,7 +46,8 @@ def measure(
     model = task.new_model().train()
     stepper = Stepper(model, settings.train, group)
     steps = 0
-    observer.on_note(f"Timing steps on {group.describe()} in {stepper.precision}.")
+    where = describe(group.device.type, group.workers)
+    observer.on_note(f"Timing steps on {where} in {stepper.precision}.")
 
     def take(count: int) -> tuple[int, float]:
         nonlocal steps

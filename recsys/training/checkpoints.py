@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
-from json import JSONDecodeError, dumps
+from dataclasses import dataclass
+from json import JSONDecodeError
 from pathlib import Path
 from typing import NamedTuple
 
 import safetensors
 import safetensors.torch
+from pydantic import BaseModel
 from torch import Tensor
 
 from recsys import files
@@ -44,13 +45,19 @@ class Progress:
     stale: int = 0  # validations since the best
 
 
+class _Marker(BaseModel):
+    progress: Progress
+    sha256: dict[str, str]
+
+
 class Checkpoint(NamedTuple):
     progress: Progress
     weights: Weights
     optimizer: Weights
 
 
-def write_weights(weights: Weights, path: Path) -> None:
+def write_weights(weights: Weights, path: Path) -> str:
+    """Returns the file's hash."""
     path.touch()
     mode = path.stat().st_mode  # safetensors would let only the owner read the file.
     try:
@@ -58,10 +65,13 @@ def write_weights(weights: Weights, path: Path) -> None:
     except safetensors.SafetensorError as error:  # as for a full disk
         raise OSError(str(error)) from error
     path.chmod(mode)
+    return files.digest(path)
 
 
-def read_weights(path: Place) -> Weights:
-    with files.on_disk(path) as file, files.reading(path):
+def read_weights(path: Place, digest: str) -> Weights:
+    with _damage(path), files.on_disk(path) as file:
+        if files.digest(file) != digest:
+            raise DamagedError(f"{path} is damaged: its checksum differs.")
         return safetensors.torch.load_file(file)
 
 
@@ -79,12 +89,10 @@ class Checkpoints:
         return self._marker(step)[0]
 
     def weights(self, step: int) -> Weights:
-        with self._checked(step, WEIGHTS) as file:
-            return safetensors.torch.load_file(file)
+        return self._read(step, WEIGHTS)
 
     def optimizer(self, step: int) -> Weights:
-        with self._checked(step, _OPTIMIZER) as file:
-            return safetensors.torch.load_file(file)
+        return self._read(step, _OPTIMIZER)
 
     def load(self, step: int) -> Checkpoint:
         return Checkpoint(self.progress(step), self.weights(step), self.optimizer(step))
@@ -101,11 +109,10 @@ class Checkpoints:
         path, step, digests = self.path(progress.step), progress.step, {}
         for name, state in ((WEIGHTS, weights), (_OPTIMIZER, optimizer)):
             with writer.replacing(path / name) as partial:
-                write_weights(state(), partial)
-                digests[name] = files.digest(partial)
-        marker = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "sha256": digests}
+                digests[name] = write_weights(state(), partial)
+        marker = _Marker(progress=progress, sha256=digests)
         with writer.replacing(path / _MARKER) as partial:
-            partial.write_text(dumps(marker, indent=2) + "\n")
+            partial.write_text(files.as_json(marker, FORMAT_VERSION))
         writer.then(lambda: self._prune(step, keep))
 
     def discard_after(self, writer: Writer, last: int) -> None:
@@ -135,16 +142,15 @@ class Checkpoints:
 
     def _marker(self, step: int) -> tuple[Progress, dict[str, str]]:
         with _damage(path := self.path(step) / _MARKER):
-            marker = files.read_json(path, FORMAT_VERSION)
-            return Progress(**marker["progress"]), marker["sha256"]
+            marker = files.read_document(path, _Marker, FORMAT_VERSION)
+            if (progress := marker.progress).step != step or not 0 <= (
+                progress.best_step or 0
+            ) <= step:
+                raise DamagedError(f"{path} is damaged: it is of another step.")
+            return progress, {name: marker.sha256[name] for name in (WEIGHTS, _OPTIMIZER)}
 
-    @contextmanager
-    def _checked(self, step: int, name: str) -> Iterator[Path]:
-        path, (_, digests) = self.path(step) / name, self._marker(step)
-        with _damage(path), files.on_disk(path) as file:
-            if files.digest(file) != digests[name]:
-                raise DamagedError(f"{path} is damaged: its checksum differs.")
-            yield file
+    def _read(self, step: int, name: str) -> Weights:
+        return read_weights(self.path(step) / name, self._marker(step)[1][name])
 
 
 @contextmanager

@@ -32,15 +32,13 @@ class Group:
         return self.host is not None
 
     @property
+    def workers(self) -> int | None:
+        return self.size if self.distributed else None
+
+    @property
     def leads(self) -> bool:
         """Only the leader writes files and reports progress."""
         return self.rank == 0
-
-    def describe(self) -> str:
-        kind = "GPU" if self.device.type == "cuda" else "CPU"
-        if self.distributed:
-            return f"{self.size} {kind} worker{'s' * (self.size > 1)}"
-        return f"the {kind}"
 
     def gather(self, value: T) -> list[T]:
         """Every worker's value, in the order of the ranks."""
@@ -79,6 +77,11 @@ class Group:
             dist.all_gather(received, packed)
         joined = torch.cat([part[:size] for part, size in zip(received, sizes, strict=True)])
         return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
+
+
+def describe(device: str, workers: int | None) -> str:
+    kind = "GPU" if device == "cuda" else "CPU"
+    return f"{workers} {kind} worker{'s' * (workers > 1)}" if workers else f"the {kind}"
 
 
 Work = Callable[..., dict[str, Any]]

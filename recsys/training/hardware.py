@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -36,6 +38,19 @@ def choose_precision(setting: str, device: torch.device) -> str:
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return "bf16" if native else "fp32"
+
+
+@contextmanager
+def as_memory_error() -> Iterator[None]:
+    """torch reports a lack of memory as a `RuntimeError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)):
+            raise
+        raise MemoryError(
+            f"Out of memory: raise train.accumulate, or lower eval.batch_size or model.dim. {error}"
+        ) from None
 
 
 def keep_freed_memory(device: torch.device) -> None:

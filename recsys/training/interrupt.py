@@ -6,7 +6,7 @@ import threading
 from typing import Any, Self
 
 from recsys.observer import Start
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 
 _log = logging.getLogger(__name__)
 

@@ -15,10 +15,11 @@ from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
 from recsys.training.checkpoints import WEIGHTS, write_weights
 from recsys.training.group import Group
+from recsys.training.hardware import as_memory_error
 from recsys.training.loop import Loop
-from recsys.training.memory import as_memory_error, check_memory
-from recsys.training.observers import LoopObserver, Observers
-from recsys.training.records import TENSORBOARD, History, TensorBoard
+from recsys.training.loop_observer import LoopObserver, Observers
+from recsys.training.memory import check_memory
+from recsys.training.recorders import TENSORBOARD, History, TensorBoard
 from recsys.training.run import RANKS, Run
 from recsys.training.settings import Settings
 from recsys.training.tasks import Task, task_for
@@ -53,6 +54,7 @@ def train_run(
     ):
         if writer:
             run.begin(dataset)
+        observer.on_note("Setting the model up from the training split.")
         began = time.monotonic()
         model = task.new_model()
         taken, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
@@ -63,7 +65,7 @@ def train_run(
             taken, seconds = loop.progress.step, loop.progress.seconds
         if not tests:
             return {"steps": taken, "valid": valid or task.metrics(task.rank(model, "valid"))}
-        _save_model(model, run, writer)
+        weights_hash = _save_model(model, run, writer)
         result = {"model": run.settings.name, "steps": taken, "best_step": best_step}
         result |= {"seconds": seconds, **_score(run, task, model, valid, observer)}
         result["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
@@ -71,7 +73,7 @@ def train_run(
             return result
         writer.wait()
         writer.check()
-        return run.finish(result)
+        return run.finish(result, weights_hash)
 
 
 @as_memory_error()
@@ -108,11 +110,13 @@ def _recorders(writer: Writer | None) -> list[LoopObserver]:
     return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]
 
 
-def _save_model(model: Model, run: Run, writer: Writer | None) -> None:
+def _save_model(model: Model, run: Run, writer: Writer | None) -> str:
+    """The leader returns the file's hash."""
     weights = model.state_dict()  # The leader may need every worker's columns.
-    if writer:
-        with writer.replacing(run.path / WEIGHTS) as partial:
-            write_weights(weights, partial)
+    if writer is None:
+        return ""
+    with writer.replacing(run.path / WEIGHTS) as partial:
+        return write_weights(weights, partial)
 
 
 def _score(

@@ -17,9 +17,8 @@ from recsys.observer import Record, Start
 from recsys.training.checkpoints import Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
-from recsys.training.hardware import release_freed_memory
-from recsys.training.memory import as_memory_error
-from recsys.training.observers import LoopObserver
+from recsys.training.hardware import as_memory_error, release_freed_memory
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.resume import latest_sound
 from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
@@ -69,9 +68,10 @@ class Loop:
 
     def train(self) -> None:
         """Train from the latest checkpoint to the end."""
-        step, where = self.progress.step, self._group.describe()
+        step, group = self.progress.step, self._group
+        where = group.device.type, group.workers
         try:
-            self._observer.on_start(Start(step, self._last_step, where, self._stepper.precision))
+            self._observer.on_start(Start(step, self._last_step, *where, self._stepper.precision))
             batches = feed(self._task, self._model.train(), step)
             with closing(batches), self._watch.running(self._group.device):
                 stopped = self._take_steps(batches)
@@ -89,7 +89,7 @@ class Loop:
     def _take_steps(self, batches: Iterator[Batch]) -> bool:
         """Returns whether an observer asked to stop."""
         progress = self.progress
-        period = self._eval.every or self._eval.every_epochs * self._task.steps_per_epoch
+        period = self._eval.every_steps or self._eval.every_epochs * self._task.steps_per_epoch
         began = time.monotonic() - progress.seconds
         unread: list[_Taken] = []
         while not self._finished():

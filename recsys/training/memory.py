@@ -2,8 +2,7 @@
 
 import math
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -39,21 +38,6 @@ def check_memory(task: Task) -> None:
                 f"{free / 1e9:,.1f} GB free. {footprint.advice}, or prepare the data with a higher "
                 "--min-item-count."
             )
-
-
-@contextmanager
-def as_memory_error() -> Iterator[None]:
-    """torch reports a lack of memory as a `RuntimeError`."""
-    try:
-        yield
-    except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(
-            error
-        ):
-            raise
-        raise MemoryError(
-            f"Out of memory: raise train.accumulate, or lower eval.batch_size or model.dim. {error}"
-        ) from None
 
 
 def _identify(device: str) -> str:

@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from recsys.observer import Record, Start
-from recsys.training.observers import LoopObserver
+from recsys.training.group import describe
+from recsys.training.loop_observer import LoopObserver
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -30,7 +31,8 @@ class ProgressBar(LoopObserver):
 
     def on_start(self, start: Start) -> None:
         verb = f"Resuming after step {start.step:,}" if start.step else "Training"
-        self.on_note(f"{verb} on {start.where} in {start.precision}, to step {start.last_step:,}.")
+        where = describe(start.device, start.workers)
+        self.on_note(f"{verb} on {where} in {start.precision}, to step {start.last_step:,}.")
         self._last_step, self._examples, self._seconds = start.last_step, 0, 0.0
         for earlier in self._bar.task_ids:  # of workers that were lost
             self._bar.remove_task(earlier)

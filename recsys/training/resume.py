@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from recsys.training.checkpoints import Checkpoint, Checkpoints, DamagedError
 from recsys.training.group import Group
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 
 T = TypeVar("T")
 

@@ -9,19 +9,21 @@ from importlib.metadata import version
 from typing import Any
 
 import yaml
-from pydantic import BaseModel
 
 from recsys import files
 from recsys.data.dataset import Dataset
 from recsys.data.extended import Extended
-from recsys.data.known import Known
-from recsys.data.later import Earlier, inherit, options_to_inherit
+from recsys.data.inherited_options import Earlier, inherit, options_to_inherit
 from recsys.data.options import PrepareOptions
+from recsys.data.run_vocabulary import RunVocabulary
 from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
 from recsys.files import Place
 from recsys.models.base import Model
+from recsys.remote import is_at_home
 from recsys.training.checkpoints import WEIGHTS, Checkpoints, DamagedError, Weights, read_weights
+from recsys.training.hardware import as_memory_error
+from recsys.training.run_documents import DataFacts, Parent, RunConfig, RunResult
 from recsys.training.settings import Settings
 
 FORMAT_VERSION = 1
@@ -34,54 +36,16 @@ EXPORT = "export.json"  # marks a run without its checkpoints
 CONFIG = "config.json"
 RESULT = "result.json"
 RANKS = "ranks-test.parquet"
-_MAY_CHANGE = ("train.epochs", "train.max_steps", "train.accumulate", "train.observers")
+_LENGTH = ("train.epochs", "train.max_steps")
 
 _log = logging.getLogger(__name__)
 
 
-def default_path(settings: Settings, dataset: Dataset, parent: "Parent | None") -> Place:
+def default_path(settings: Settings, dataset: Dataset, parent: Parent | None) -> Place:
     """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
-    values = settings.values() | {"train.max_steps": None, "train.accumulate": 1}
-    del values["train.observers"]
+    values = settings.identity("train.max_steps", defaults=False)
     hashes = [dataset.manifest.content_hash, *([parent.weights_hash] if parent else [])]
     return files.default_folder(settings.name, [values, *hashes])
-
-
-class DataFacts(BaseModel):
-    """What a run remembers of its dataset."""
-
-    path: str
-    content_hash: str
-    has_times: bool
-    median_gap: float | None  # of sessions
-    last_time: int | None  # of the training split, or of a parent's if that is later
-    columns: dict[str, str | None]
-    log_options: dict[str, Any]  # that a later log is read with
-
-
-class Overlap(BaseModel):
-    """Of a parent's ids and a dataset's."""
-
-    shared: int
-    new: int
-    absent: int  # from the dataset
-
-
-class Parent(BaseModel):
-    """What a run remembers of the one that it started from."""
-
-    path: str
-    weights_hash: str
-    last_time: int | None
-    items: Overlap
-    users: Overlap | None = None
-
-    def describe(self) -> list[str]:
-        return [f"Starting from {self.path}."] + [
-            f"{kind}: {n.shared:,} carried over, {n.new:,} new, {n.absent:,} absent but kept."
-            for kind, n in (("Items", self.items), ("Users", self.users))
-            if n
-        ]
 
 
 @dataclass(frozen=True)
@@ -122,20 +86,22 @@ class Run:
                 raise InputError(f"{path} is an experiment. Name one of its runs: MODEL/seed-0.")
             problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
-        with files.reading(path / CONFIG):
-            config = files.read_json(path / CONFIG, FORMAT_VERSION)
-            settings = Settings.parse(config["task"], config["model"], config["settings"])
-            parent = config["parent"] and Parent(**config["parent"])
-            return cls(path, settings, DataFacts(**config["data"]), parent, config["id"])
+        config = files.read_document(path / CONFIG, RunConfig, FORMAT_VERSION)
+        try:
+            settings = Settings.parse(config.task, config.model, config.settings)
+        except InputError as error:
+            version = f"It was written by recsys {config.recsys_version!r}."
+            raise InputError(f"Can't open {path}. {error} {version}") from None
+        return cls(path, settings, config.data, config.parent, config.id)
 
     @property
-    def known(self) -> Known:
-        return Known(self.path, self.settings.task)
+    def known(self) -> RunVocabulary:
+        return RunVocabulary(self.path, self.settings.task)
 
     @property
-    def inherited(self) -> Known:
+    def inherited(self) -> RunVocabulary:
         """A copy of what the parent knew."""
-        return Known(self.path / "parent", self.settings.task)
+        return RunVocabulary(self.path / "parent", self.settings.task)
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -154,46 +120,46 @@ class Run:
             raise InputError(
                 f"{self.path} holds another run: {'; '.join(differences)}. Choose another --out."
             )
-        if stored.settings != self.settings or not (self.path / RESULT).exists():
-            return None
-        return self.result()
+        is_as_long = stored.settings.identity() == self.settings.identity()
+        return self.result() if is_as_long and (self.path / RESULT).exists() else None
 
     def result(self, purpose: str = "to use") -> dict[str, Any]:
-        if not (self.path / RESULT).exists():
-            raise InputError(
-                f"{self.path} hasn't finished, so it has no final model {purpose}. Run its "
-                "command again."
-            )
-        result = files.read_json(self.path / RESULT, FORMAT_VERSION)
-        del result["format_version"]
+        result = self._result(purpose).model_dump(exclude={"weights_hash"})
         return {"run": str(self.path), **result}
+
+    def weights_hash(self, purpose: str = "to use") -> str:
+        return self._result(purpose).weights_hash
 
     def begin(self, dataset: Dataset) -> None:
         """Create the folder's files, or reopen the run. The caller must be its only writer."""
         for path in files.children(self.path):
             if path.name == RESULT or files.is_partial(path):
                 files.remove(path)
-        config = {
-            "format_version": FORMAT_VERSION,
-            "recsys_version": version("recsys"),
-            "id": Run.open(self.path).id if (self.path / CONFIG).exists() else uuid.uuid4().hex,
-            "task": self.settings.task,
-            "model": self.settings.name,
-            "settings": self.settings.values(),
-            "data": self.data.model_dump(mode="json"),
-            "parent": self.parent and self.parent.model_dump(),
-        }
-        files.write_json(self.path / CONFIG, config)
-        with files.replacing(self.path / SETTINGS) as partial:
-            partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
+        earlier = Run.open(self.path).id if (self.path / CONFIG).exists() else None
+        config = RunConfig(
+            recsys_version=version("recsys"),
+            id=earlier or uuid.uuid4().hex,
+            task=self.settings.task,
+            model=self.settings.name,
+            settings=self.settings.values(),
+            data=self.data,
+            parent=self.parent,
+        )
+        files.write_document(self.path / CONFIG, config, FORMAT_VERSION)
+        self.write_settings(self.path)
         self.known.write(dataset)
 
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
         """How to read a later log: as the run's own was read, unless `given` says otherwise."""
         return inherit(self.settings.task, self.data.columns, self.data.log_options, given)
 
-    def finish(self, result: dict[str, Any]) -> dict[str, Any]:
-        files.write_json(self.path / RESULT, {"format_version": FORMAT_VERSION, **result})
+    def write_settings(self, folder: Place) -> None:
+        with files.replacing(folder / SETTINGS) as partial:
+            partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
+
+    def finish(self, result: dict[str, Any], weights_hash: str) -> dict[str, Any]:
+        stored = RunResult(**result, weights_hash=weights_hash)
+        files.write_document(self.path / RESULT, stored, FORMAT_VERSION)
         return {"run": str(self.path), **result}
 
     def extend(self, dataset: Dataset) -> Dataset:
@@ -202,6 +168,11 @@ class Run:
 
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
+        if not is_at_home(self.data.path, str(self.path)):
+            raise InputError(
+                f"The run's dataset is at {self.data.path!r}, which is not the run's own store. "
+                "If you trust that address, give it with --data."
+            )
         if not (path := files.place(self.data.path)).exists():
             raise InputError(f"The run's dataset, {self.data.path}, is gone. Name one with --data.")
         dataset = Dataset.open(path)
@@ -214,13 +185,23 @@ class Run:
 
     def load_model(self) -> tuple[Model, Vocabularies]:
         """The best model or, of a run that hasn't finished, the best so far."""
-        finished = (self.path / RESULT).exists()
-        weights = read_weights(self.path / WEIGHTS) if finished else self._best_so_far()
+        if (self.path / RESULT).exists():
+            weights = read_weights(self.path / WEIGHTS, self.weights_hash())
+        else:
+            weights = self._best_so_far()
         vocabularies = self.known.vocabularies
-        model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
-        with files.reading(self.path):
+        with files.reading(self.path), as_memory_error():
+            model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
             model.load_state_dict(weights)
         return model.eval(), vocabularies
+
+    def _result(self, purpose: str) -> RunResult:
+        if not (self.path / RESULT).exists():
+            raise InputError(
+                f"{self.path} hasn't finished, so it has no final model {purpose}. Run its "
+                "command again."
+            )
+        return files.read_document(self.path / RESULT, RunResult, FORMAT_VERSION)
 
     def _best_so_far(self) -> Weights:
         checkpoints = self.checkpoints
@@ -237,11 +218,11 @@ class Run:
     def _differences(self, stored: "Run") -> list[str]:
         if stored.settings.name != self.settings.name:
             return [f"its model is {stored.settings.name}, not {self.settings.name}"]
-        theirs, ours = stored.settings.values(), self.settings.values()
+        theirs, ours = stored.settings.identity(*_LENGTH), self.settings.identity(*_LENGTH)
         differences = [
             f"its {key} is {theirs[key]}, not {ours[key]}"
             for key in ours
-            if key not in _MAY_CHANGE and theirs[key] != ours[key]
+            if theirs[key] != ours[key]
         ]
         if stored.data.content_hash != self.data.content_hash:
             differences.append(

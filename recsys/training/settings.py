@@ -1,22 +1,27 @@
 """A run's settings. Files, `--set` and `config.json` name them by the same dotted keys."""
 
-import json
+import logging
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BeforeValidator, Field
 
-from recsys import files
 from recsys.config import Config
-from recsys.errors import InputError, unknown
+from recsys.errors import unknown
 from recsys.evaluation.metrics import SELECTING
 from recsys.models import registry
 from recsys.models.base import Model
+from recsys.training.settings_file import flatten
 
+_log = logging.getLogger(__name__)
+
+_OPERATIONAL = (
+    *("train.accumulate", "train.observers", "eval.batch_size"),
+    *("train.checkpoint_every", "train.checkpoint_seconds", "train.keep_checkpoints"),
+)
 _FEWEST_STEPS = 100
 _SMALLEST_BATCH = 4
 
@@ -34,10 +39,10 @@ class TrainConfig(Config):
     batch_size: int = Field(512, ge=1, le=2**31)
     """Examples in a step, over all workers. On a small log the default is lower."""
     lr: float = Field(0.01, gt=0)
-    """The peak learning rate of AdamW."""
+    """The peak learning rate of AdamW. The default grows with the root of a larger batch."""
     weight_decay: float = Field(0.0, ge=0)
     """Of everything but biases."""
-    decoupled: bool = True
+    decoupled_decay: bool = True
     """The decay is AdamW's. Otherwise it is added to the gradient, which acts far more strongly."""
     schedule: Literal["linear", "step", "constant"] = "linear"
     """After the warm-up the rate falls to 0, falls tenfold every 3 epochs, or stays."""
@@ -70,7 +75,7 @@ class EvalConfig(Config):
     """The validation metric that selects the model: one of the task's, such as `hr@20`."""
     every_epochs: int = Field(1, ge=1)
     """Epochs between validations."""
-    every: int | None = Field(None, ge=1)
+    every_steps: int | None = Field(None, ge=1)
     """Steps between validations, in place of `eval.every_epochs`."""
     max_examples: int | None = Field(50_000, ge=1)
     """During training, validate on a fixed sample of about this many examples."""
@@ -88,7 +93,10 @@ class Settings:
 
     @classmethod
     def parse(cls, task: str, name: str, values: Mapping[str, Any]) -> "Settings":
-        """`values` has dotted keys. What it leaves out takes its default."""
+        """`values` has dotted keys. What it leaves out takes its field's default.
+
+        That is how runs behaved before the field existed, so stored settings keep their meaning.
+        """
         model_type = registry.find(task, name)
         types: dict[str, Any] = {
             "model": model_type.config_type,
@@ -97,9 +105,9 @@ class Settings:
         }
         known = {f"{group}.{key}" for group, type_ in types.items() for key in type_.model_fields}
         groups: dict[str, dict[str, Any]] = {group: {} for group in types}
-        for dotted, value in {**model_type.defaults, **values}.items():
+        for dotted, value in values.items():
             if dotted not in known:
-                raise unknown("setting", dotted, known)
+                raise unknown(f"{name} setting", dotted, known)
             group, _, key = dotted.partition(".")
             groups[group][key] = None if value == "null" else value
         settings = cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))
@@ -111,9 +119,16 @@ class Settings:
     def model_type(self) -> type[Model]:
         return registry.find(self.task, self.name)
 
-    def values(self) -> dict[str, Any]:
+    def values(self, *, defaults: bool = True) -> dict[str, Any]:
         groups = {"model": self.model, "train": self.train, "eval": self.eval}
-        return flatten({name: group.model_dump(mode="json") for name, group in groups.items()})
+        return flatten(
+            {k: v.model_dump(mode="json", exclude_defaults=not defaults) for k, v in groups.items()}
+        )
+
+    def identity(self, *without: str, defaults: bool = True) -> dict[str, Any]:
+        """The values that make a run another run. Without `defaults`, a new field adds none."""
+        values = self.values(defaults=defaults)
+        return {key: values[key] for key in values if key not in (*_OPERATIONAL, *without)}
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         return self.parse(self.task, self.name, {**self.values(), **values})
@@ -133,9 +148,10 @@ def resolve(
 
     `examples` are those of the training split.
     """
-    values = dict(registry.find(task, name).warm_defaults if is_warm and not preset else {})
+    model = registry.find(task, name)
+    values = {**model.defaults, **(model.warm_defaults if is_warm and not preset else {})}
     if preset is not None:
-        presets = registry.find(task, name).presets
+        presets = model.presets
         if preset not in presets:
             raise unknown(f"{name} preset", preset, presets)
         values |= presets[preset].settings
@@ -147,6 +163,20 @@ def resolve(
     if examples and not (preset or is_warm):
         values["train.batch_size"] = _batch_for(usual, examples)
     return Settings.parse(task, name, values | dict(given))
+
+
+def remark_on(settings: Settings, usual: Settings, given: Mapping[str, Any]) -> None:
+    """Say where the `given` values do less, or more, than they seem to. `usual` lacks them."""
+    values, before = settings.values(), usual.values()
+    needs = {f"model.{key}": need for key, need in settings.model.without_effect().items()}
+    if not settings.model_type.has_loss():
+        idle = (key for key in values if key.startswith("train.") and key != "train.observers")
+        needs |= dict.fromkeys(idle, "a model that trains")
+    for key in given:
+        if key in needs and values[key] != before[key]:
+            _log.warning("Warning: %s has no effect. It needs %s.", key, needs[key])
+    if "train.lr" not in {*given, *needs} and settings.train.lr != usual.train.lr:
+        _log.info("For this larger batch, train.lr is %.3g.", settings.train.lr)
 
 
 def _batch_for(usual: TrainConfig, examples: int) -> int:
@@ -161,44 +191,3 @@ def _for_larger_batch(usual: TrainConfig, times: float) -> dict[str, Any]:
     """Adam's rate grows with the batch's root (Malladi et al., 2022). The warm-up shrinks so."""
     root = math.sqrt(times)
     return {"train.lr": usual.lr * root, "train.warmup_steps": math.ceil(usual.warmup_steps / root)}
-
-
-def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"model": {"dim": 64}}` means the same as `{"model.dim": 64}`."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that occurs twice, of which YAML would keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [str(key.value) for key, _ in node.value]
-        if twice := next((key for key in keys if keys.count(key) > 1), None):
-            raise ValueError(f"it has {twice} twice.")
-        return super().construct_mapping(node, deep)
-
-
-def read_mapping(path: files.Place, example: str) -> dict[Any, Any]:
-    """A YAML or JSON file."""
-    with files.reading(path):
-        # Keys and values are ASCII, so only a comment can hold a byte that fails to decode.
-        data = files.read_bytes(path)
-        text = data.decode(json.detect_encoding(data), errors="replace")
-        values = yaml.load(text.expandtabs(), _Loader) or {}
-    if not isinstance(values, dict):
-        raise InputError(
-            f"{path} must map settings to values, like `{example}`, with a space after the colon."
-        )
-    return values
-
-
-def read_settings(path: files.Place) -> dict[str, Any]:
-    values = read_mapping(path, "train.lr: 0.001")
-    with files.reading(path):  # A group whose lines are all commented out is null.
-        return flatten({k: v for k, v in values.items() if v is not None or "." in str(k)})

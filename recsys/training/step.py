@@ -11,10 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
 from recsys.training import hardware
-from recsys.training.columns import SPLIT, Columns
+from recsys.training.column_parallel import SPLIT, Columns
 from recsys.training.group import Group
 from recsys.training.moments import Moments, by_weight, flattened
-from recsys.training.rows import RowOptimizer
+from recsys.training.row_optimizer import RowOptimizer
 from recsys.training.settings import TrainConfig
 from recsys.training.stopwatch import Stopwatch
 from recsys.training.tasks import Batch
@@ -38,7 +38,9 @@ class Stepper:
 
         self._weights = dict(model.named_parameters())
         self._tables = tables = {
-            f"{name}.weight": RowOptimizer(module.weight, config.weight_decay, config.decoupled)
+            f"{name}.weight": RowOptimizer(
+                module.weight, config.weight_decay, config.decoupled_decay
+            )
             for name, module in model.named_modules()
             if isinstance(module, nn.Embedding) and module.sparse
         }
@@ -51,7 +53,7 @@ class Stepper:
         self._optimizer = torch.optim.Adam(
             groups,
             weight_decay=config.weight_decay,
-            decoupled_weight_decay=config.decoupled,
+            decoupled_weight_decay=config.decoupled_decay,
             fused=config.fused,
         )
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss

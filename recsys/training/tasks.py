@@ -23,7 +23,7 @@ from recsys.evaluation.ranks import Ranking
 from recsys.evaluation.sessions import rank_sessions
 from recsys.evaluation.users import rank_users
 from recsys.models.base import Model, to_device
-from recsys.training.columns import Columns
+from recsys.training.column_parallel import Columns
 from recsys.training.group import Group
 from recsys.training.hardware import keep_freed_memory
 from recsys.training.settings import Settings

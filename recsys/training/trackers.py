@@ -9,7 +9,7 @@ from typing import Any, Self
 from recsys import files
 from recsys.errors import InputError, unknown
 from recsys.observer import Observer, Record, RunInfo, Start
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import Run
 from recsys.training.writer import HISTORY
 

@@ -15,10 +15,11 @@ from recsys.data.times import format_time
 from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
 from recsys.models.base import Model
-from recsys.training.checkpoints import WEIGHTS, DamagedError, Progress
+from recsys.training.checkpoints import DamagedError, Progress
 from recsys.training.group import Group
 from recsys.training.moments import Moments, by_weight, flattened
-from recsys.training.run import Overlap, Parent, Run
+from recsys.training.run import Run
+from recsys.training.run_documents import Overlap, Parent
 from recsys.training.settings import Settings
 from recsys.training.tasks import task_for
 from recsys.training.writer import Writer
@@ -35,7 +36,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
             f"{parent.path} is a run of {parent.settings.name}, and {settings.name} can only start "
             "from a run of the same model."
         )
-    parent.result("to start from")
+    weights, last = parent.weights_hash("to start from"), parent.data.last_time
     if _shapes(parent.settings) != _shapes(settings):
         theirs, ours = parent.settings.model.model_dump(), settings.model.model_dump()
         differing = {k: v for k, v in theirs.items() if v != ours[k]}
@@ -56,7 +57,6 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
             f"{parent.path} knows none of this data's items. Its ids are like {theirs!r}, and "
             f"these like {ours!r}."
         )
-    weights, last = files.digest(parent.path / WEIGHTS), parent.data.last_time
     return Parent(path=str(parent.path), weights_hash=weights, last_time=last, **overlaps)
 
 

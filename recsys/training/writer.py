@@ -13,7 +13,7 @@ from recsys import files
 from recsys.errors import InputError
 from recsys.files import Place
 from recsys.observer import Record
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 
 HISTORY = "history.jsonl"
 

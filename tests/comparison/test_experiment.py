@@ -7,7 +7,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.comparison.experiment import Experiment
-from recsys.comparison.study import read_study
+from recsys.comparison.experiment_file import read_study
 from recsys.data.synthetic import shop
 from tests.support import ROOT, SMALL, at_step, history, train
 
@@ -49,7 +49,7 @@ def test_an_experiment_trains_each_run_once_and_ends_in_the_report(experiment, d
 
 
 def test_an_interrupted_experiment_resumes(experiment, tmp_path, monkeypatch):
-    study = "runs: [gng-ode]\nsettings: {eval.every: 2, train.patience: 99}"
+    study = "runs: [gng-ode]\nsettings: {eval.every_steps: 2, train.patience: 99}"
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         at_step(patch, 3, lambda _: signal.raise_signal(signal.SIGINT))

@@ -53,7 +53,7 @@ def test_event_types(read, caplog):
     ("options", "kept", "reasons"),
     [
         ({"drop_repeats": True}, ["abab", "aca"], {"immediate_repeat": 1}),
-        ({"max_length": 3}, ["aab", "aca"], {"beyond_max_length": 2}),
+        ({"max_session_length": 3}, ["aab", "aca"], {"beyond_max_session_length": 2}),
         ({"min_session_length": 4}, ["aabab"], {"short_session": 3}),
         ({"top_items": 2}, ["aa", "aabab"], {"rare_or_unknown_item": 1}),
         (
@@ -120,7 +120,7 @@ def test_a_bot_costs_no_more_than_its_clicks(tmp_path):
             "top_items": st.integers(2, 4),
             "min_item_count": st.integers(1, 3),
             "min_session_length": st.just(3),
-            "max_length": st.integers(3, 99),
+            "max_session_length": st.integers(3, 99),
             "drop_repeats": st.booleans(),
         },
     ),

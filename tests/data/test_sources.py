@@ -11,7 +11,7 @@ import pytest
 
 import recsys
 from recsys import InputError
-from recsys.data.named import NAMED
+from recsys.data.downloads import NAMED
 from recsys.data.sources import find_dataset
 from tests.data.logs.support import items_of
 from tests.support import BENCHMARKS, NO_SPLITS, log_of, needs_benchmarks, sessions_in

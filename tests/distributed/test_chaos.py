@@ -72,7 +72,7 @@ def test_the_store_stops_for_ten_seconds(watched, minio):
 
 
 def test_a_drain_notice_and_sigterm_each_save_a_checkpoint(watched, node):
-    endless = {"train.epochs": 10**6, "eval.every": 10**6, "train.checkpoint_every": 10**6}
+    endless = {"train.epochs": 10**6, "eval.every_steps": 10**6, "train.checkpoint_every": 10**6}
     with watched.running(endless, workers="1:2", status=143):
         assert any("2 CPU workers" in line for line in watched.driver.stderr)
         node.process.terminate()  # Ray then drains the node.

@@ -13,7 +13,7 @@ from tests.support import free_ports, history
 
 pytestmark = pytest.mark.ray
 
-SETTINGS = LONG | {"train.epochs": 9, "train.checkpoint_every": 20, "eval.every": 60}
+SETTINGS = LONG | {"train.epochs": 9, "train.checkpoint_every": 20, "eval.every_steps": 60}
 
 
 def shipped_queries():

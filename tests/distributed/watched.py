@@ -23,7 +23,12 @@ from tests.support import (
     train,
 )
 
-LONG = {"train.epochs": 20, "train.patience": 99, "train.checkpoint_every": 7, "eval.every": 100}
+LONG = {
+    "train.epochs": 20,
+    "train.patience": 99,
+    "train.checkpoint_every": 7,
+    "eval.every_steps": 100,
+}
 
 
 def training(data, out, settings, workers=2):

@@ -16,7 +16,7 @@ from tests.support import ROOT, at_step, history, train
 @pytest.mark.parametrize(("data", "evaluations"), [("dataset", 2), ("users_dataset", 1)])
 def test_the_last_scrape_has_the_runs_own_figures(data, evaluations, request, tmp_path):
     run, began = tmp_path / 'a "run"\\\n{é}', time.time()
-    settings = {"eval.every": 5, "train.patience": 99, "model.steps": evaluations}
+    settings = {"eval.every_steps": 5, "train.patience": 99, "model.steps": evaluations}
     with scraping() as (port, texts):
         result = train(request.getfixturevalue(data), run, settings, metrics_port=port)
     text, lines = texts[-1], history(run)

@@ -5,7 +5,7 @@ import pytest
 
 import recsys
 from recsys.search.attempt import Attempting
-from recsys.search.here import launch_here, run_here
+from recsys.search.local import launch_here, run_here
 from tests.support import SMALL
 
 
@@ -22,7 +22,7 @@ def taken(monkeypatch):
         attempts.append(attempt)
         return Attempting(attempt, *rest)
 
-    monkeypatch.setattr("recsys.search.here.Attempting", noted)
+    monkeypatch.setattr("recsys.search.local.Attempting", noted)
     monkeypatch.setattr("recsys.distributed.tune.Tuning", one_by_one)
     return attempts
 

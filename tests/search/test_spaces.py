@@ -6,7 +6,7 @@ import recsys
 from recsys import InputError
 from recsys.data.synthetic import shop
 from recsys.models.registry import MODELS
-from recsys.search.folder import Plan, Record, Trial
+from recsys.search.folder import Plan, SearchRecord, Trial
 from recsys.search.halving import falls_behind, rungs_for
 from recsys.search.proposals import importance, propose
 from recsys.search.space import Range, check_space, holds, split_space, usual_space
@@ -21,8 +21,10 @@ def resolver(task="session", name="gng-ode", preset=None):
 def searched(space, search, trials, score=lambda values: 0.5, seed=0):
     settings = resolver()({"train.seed": seed}).values()
     space = check_space(space, resolver())
-    plan = Plan(model="", data_hash="", settings=settings, space=space, search=search, scheduler="")
-    record = Record(plan=plan)
+    plan = Plan(
+        task="", model="", data_hash="", settings=settings, space=space, search=search, scheduler=""
+    )
+    record = SearchRecord(plan=plan)
     while len(record.trials) < trials and (values := propose(record)):
         facts = {"number": len(record.trials), "last_step": 1, "status": "finished"}
         record.trials.append(Trial(settings=values, score=score(values), **facts))

@@ -74,12 +74,14 @@ def test_an_unfinished_run_recommends_from_the_checkpoint_before_a_damaged_one(r
 def test_a_damaged_best_is_chosen_anew(dataset, tmp_path, monkeypatch):
     scores = iter([0.9, 0.1, 0.2, 0.3, 0.1])
     monkeypatch.setattr(Loop, "_measure", lambda _: {"ndcg@20": next(scores)})
-    train(dataset, tmp_path, {"eval.every": 2, "train.max_steps": 6})
+    train(dataset, tmp_path, {"eval.every_steps": 2, "train.max_steps": 6})
     HARMS["changed"](Run.open(tmp_path).checkpoints.path(2) / "model.safetensors")
     (tmp_path / "result.json").unlink()
 
     assert recsys.load(tmp_path).recommend(["coffee-03"])["items"]
-    assert train(dataset, tmp_path, {"eval.every": 2, "train.max_steps": 10})["best_step"] == 8
+    assert (
+        train(dataset, tmp_path, {"eval.every_steps": 2, "train.max_steps": 10})["best_step"] == 8
+    )
 
 
 def test_a_writer_that_stalled_removes_nothing_of_a_newer_ones(run):

@@ -49,7 +49,7 @@ def test_tensorboard_reads_the_history(trained):
 def test_training_stops_when_patience_ends_and_keeps_the_best(dataset, tmp_path, monkeypatch):
     scores = iter([0.1, 0.05, 0.3, 0.3, 0.2, 0.25, 0.9])
     monkeypatch.setattr(Loop, "_measure", lambda _: {"ndcg@20": next(scores)})
-    result = train(dataset, tmp_path, {"eval.every": 2, "train.patience": 3})
+    result = train(dataset, tmp_path, {"eval.every_steps": 2, "train.patience": 3})
 
     checkpoints = Run.open(tmp_path).checkpoints
     assert (result["steps"], result["best_step"]) == (12, 6)

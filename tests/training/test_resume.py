@@ -13,7 +13,7 @@ import torch
 
 import recsys
 from recsys.training import job
-from recsys.training.records import History
+from recsys.training.recorders import History
 from recsys.training.run import Run
 from tests.support import (
     FULL_SOFTMAX,
@@ -64,7 +64,7 @@ def test_ctrl_c_saves_the_step_that_it_falls_in(dataset, trained, tmp_path):
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_the_command_resumes_after_a_signal(dataset, tmp_path, stop, status):
-    settings, run = {"train.epochs": 6, "eval.every": 1000}, tmp_path / "stopped"
+    settings, run = {"train.epochs": 6, "eval.every_steps": 1000}, tmp_path / "stopped"
     command = [PROGRAMS / "recsys", "train", "gng-ode", "--data", dataset.path, "--out", run]
     with subprocess.Popen(
         [*command, "--device", "cpu", *set_options(SMALL | settings)],

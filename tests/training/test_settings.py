@@ -3,7 +3,8 @@ import runpy
 import pytest
 
 from recsys import InputError
-from recsys.training.settings import Settings, read_settings, resolve
+from recsys.training.settings import Settings, resolve
+from recsys.training.settings_file import read_settings
 from tests.support import ROOT
 
 

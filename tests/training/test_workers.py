@@ -54,7 +54,7 @@ def test_accumulating_changes_nothing(dataset, tmp_path, recipe):
 
 
 def test_all_workers_stop_early_at_the_same_step(dataset, tmp_path):
-    settings = {"eval.every": 1, "train.patience": 1, "train.epochs": 50}
+    settings = {"eval.every_steps": 1, "train.patience": 1, "train.epochs": 50}
     results = in_group(begin(dataset, tmp_path, settings), workers=2)
 
     assert results[0]["steps"] == results[1]["steps"] == results[0]["best_step"] + 1

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from recsys.data.later import Earlier
+from recsys.data.inherited_options import Earlier
 from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.logs.names import USUAL, plain, spellings
 from recsys.data.logs.source import Field, Source

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from recsys import files
 from recsys.data.database import Database
-from recsys.data.logs import lists
+from recsys.data.logs import sequence_files
 from recsys.data.logs.columns import ColumnFinder
 from recsys.data.logs.delimited import DelimitedFile
 from recsys.data.logs.json_lines import json_source
@@ -80,7 +80,7 @@ def _binary(db: Database, file: LogFile, label: str, copy: Path) -> Source | Non
         if start.startswith(magic):
             raise InputError(f"{file} is {kind}.")
     if re.match(rb"\x80[\x02-\x05]", start):
-        return lists.session_pickle(db, file, label)
+        return sequence_files.session_pickle(db, file, label)
     if start.startswith(b"PAR1"):
         if file.is_local and file.is_parquet:
             copy = Path(file.path)
@@ -117,9 +117,9 @@ def _text(
     if json_start:
         return json_source(db, name, copy, is_array=bool(json_start[1]))
     if finder.layout.lines == "users":
-        return lists.user_lines(db, name, copy)
+        return sequence_files.user_lines(db, name, copy)
     if finder.layout.lines == "sessions":
         other = file.times_file()
         times = copy_text(other, encoding, copy.with_name("times")) if other else None
-        return lists.session_lines(db, name, label, copy, times)
+        return sequence_files.session_lines(db, name, label, copy, times)
     return DelimitedFile.of(db, name, copy, finder)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from recsys.data.database import Database
-from recsys.data.later import Earlier
+from recsys.data.inherited_options import Earlier
 from recsys.data.logs.checks import check_alike, check_values, remark_on
 from recsys.data.logs.columns import FILTERS, ColumnFinder, Columns
 from recsys.data.logs.formats import file_source, frame_source

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from recsys import files
 from recsys.data.database import Database, database
-from recsys.data.dataset import CONTENT, MANIFEST, Dataset, Manifest
-from recsys.data.later import Earlier
+from recsys.data.dataset import CONTENT, FORMAT_VERSION, MANIFEST, Dataset, Manifest
+from recsys.data.inherited_options import Earlier
 from recsys.data.logs.locations import Log
 from recsys.data.logs.read import Clicks, read_clicks
 from recsys.data.options import PrepareOptions
@@ -85,7 +85,7 @@ def _write(db: Database, clicks: Clicks, given: set[str], out: Place) -> Dataset
         final = out / manifest.content_folder
         for file in list(content.iterdir()):
             files.move(file, final / file.name)
-        files.write_json(out / MANIFEST, manifest.model_dump())
+        files.write_document(out / MANIFEST, manifest, FORMAT_VERSION)
         for path in files.children(out):
             if path != final and _is_content(path):
                 files.remove(path)

@@ -18,10 +18,10 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     """
     options = clicks.options
     form_sessions(db, clicks)
-    if options.max_length:
-        early = f"row_number() OVER {IN_ORDER} <= {options.max_length}"
+    if options.max_session_length:
+        early = f"row_number() OVER {IN_ORDER} <= {options.max_session_length}"
         replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
-        clicks.keep(db.count("clicks"), "beyond_max_length")
+        clicks.keep(db.count("clicks"), "beyond_max_session_length")
     db.run(
         f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
         FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})"""

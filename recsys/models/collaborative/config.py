@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from recsys.config import Config
+from recsys.config import Config, unmet
 from recsys.models.base import Preset
 
 
@@ -14,8 +14,8 @@ class EmbeddingConfig(Config):
     """Width of the embeddings."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Rate of all of the model's dropout. In most models it drops entries of the graph."""
-    deviation: float | None = Field(0.1, gt=0)
-    """Of the normal initial embeddings. null is Xavier's uniform."""
+    init_std: float | None = Field(0.1, gt=0)
+    """The standard deviation of the initial embeddings. null is Xavier's uniform."""
     penalty: float = Field(0.0, ge=0)
     """The weight of the embeddings' squared length in the loss."""
 
@@ -35,6 +35,10 @@ class RankingConfig(EmbeddingConfig):
     """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
     popularity: float = Field(0.2, ge=0, le=1)
     """Scoring scales an item by (1 + the sum of its interactions' squared weights)^this."""
+
+    def without_effect(self) -> dict[str, str]:
+        softmax = self.loss == "softmax", "model.loss=softmax"
+        return unmet(negatives=softmax, temperature=softmax)
 
 
 DEFAULTS = {

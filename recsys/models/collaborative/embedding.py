@@ -32,11 +32,11 @@ class EmbeddingModel(Model):
         self.users, self._decay = users, decay
         self.graph = Graph(users, items, decay, window)
         self.table = nn.Parameter(torch.empty(users + items, config.dim))
-        if config.deviation is None:
+        if config.init_std is None:
             for part in self.table.detach().split([users, items]):
                 nn.init.xavier_uniform_(part)
         else:
-            nn.init.normal_(self.table, std=config.deviation)
+            nn.init.normal_(self.table, std=config.init_std)
         self._vectors: Tensor | None = None
 
     @classmethod

@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import Floats, Ints, offsets_of, ranges, stable_order
+from recsys.data.arrays import Floats, Ints, check_numbers, offsets_of, ranges, stable_order
 from recsys.data.histories import Histories
 from recsys.models.base import tensor, to_device
 from recsys.models.sparse import Csr, SparseMatrix
@@ -82,6 +82,7 @@ class Graph(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         user, item = state.cpu().long().numpy()
+        user, item = check_numbers(user, self.users), check_numbers(item, self.nodes - self.users)
         self.fill(Histories.of(user, item, self.users))
 
     def _on_host(self, values: Floats) -> sparse.csr_array:

@@ -24,7 +24,7 @@ class LayerGcnConfig(RankingConfig):
 class LayerGcn(RankingModel):
     config_type = LayerGcnConfig
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(LAYERS, deviation=None, penalty=1e-3, dropout=0.1)
+        "paper": bpr_preset(LAYERS, init_std=None, penalty=1e-3, dropout=0.1)
     }
     _pruned: tuple[int, Floats] | None = None  # of the latest epoch
 

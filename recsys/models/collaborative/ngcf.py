@@ -22,7 +22,7 @@ class NgcfConfig(RankingConfig):
 class Ngcf(RankingModel):
     config_type = NgcfConfig
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(LAYERS | DROPOUTS, deviation=None, penalty=1e-5, dropout=0.1)
+        "paper": bpr_preset(LAYERS | DROPOUTS, init_std=None, penalty=1e-5, dropout=0.1)
     }
 
     def __init__(self, config: NgcfConfig, items: int, users: int) -> None:

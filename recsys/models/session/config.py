@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from recsys.config import Config
+from recsys.config import Config, unmet
 
 
 class SessionConfig(Config):
@@ -33,6 +33,14 @@ class NeuralConfig(SessionConfig):
     """Share of examples whose softmax target is drawn from the next `lookahead` clicks."""
     lookahead: int = Field(8, ge=1, le=1_000_000)
     """How many of the next clicks a later target is drawn from."""
+
+    def without_effect(self) -> dict[str, str]:
+        return unmet(
+            scale=(self.similarity in ("cosine", "centred"), "model.similarity=cosine or centred"),
+            votes=(self.repeat_head, "model.repeat_head=true"),
+            smoothing=(self.repeat_head and self.votes, "model.votes and the repeat head"),
+            lookahead=(self.later_share, "a model.later_share above 0"),
+        )
 
 
 SPACE = {

@@ -124,7 +124,7 @@ def test_gtn_with_clipping():
 
 
 def test_ultragcn():
-    options = {"w1": 0.3, "w3": 0.2, "negative_weight": 5, "neighbour_weight": 2, "deviation": 1}
+    options = {"w1": 0.3, "w3": 0.2, "negative_weight": 5, "neighbour_weight": 2, "init_std": 1}
     model = build("ultragcn", neighbours=ITEMS, **options)
     inputs, scores, shared = inputs_of(model), scores_of(model), R.T @ R
     of_user, of_item, sums = R.sum(dim=1)[:, None], R.sum(dim=0), shared.sum(dim=1)

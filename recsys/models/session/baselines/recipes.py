@@ -9,7 +9,7 @@ SR_GNN_TRAINING = {
     "train.batch_size": 100,
     "train.schedule": "step",
     "train.weight_decay": 1e-5,
-    "train.decoupled": False,
+    "train.decoupled_decay": False,
 }
 GNG_ODE_TRAINING = {"train.schedule": "step", "train.weight_decay": 1e-4, "train.patience": 2}
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from recsys.config import unmet
 from recsys.models.base import Preset
 from recsys.models.session.config import NeuralConfig
 
@@ -12,7 +13,7 @@ class GngOdeConfig(NeuralConfig):
     encoder: Literal["ggnn", "mlp", "identity"] = "identity"
     """What makes the initial states."""
     layers: int = Field(1, ge=1, le=5)
-    """Layers of the encoder `ggnn`. The others ignore it."""
+    """Layers of the encoder `ggnn`."""
     ode: Literal["gng", "gcn", "gru", "mlp", "none"] = "gng"
     """The ODE function."""
     convolution: Literal["gcn", "attention"] = "gcn"
@@ -47,6 +48,17 @@ class GngOdeConfig(NeuralConfig):
     """Add a recency embedding to the readout's attention."""
     backend: Literal["tuned", "torch", "dgl"] = "tuned"
     """`torch` and `dgl` are the literal form of the paper, with the same weights."""
+
+    def without_effect(self) -> dict[str, str]:
+        is_adaptive = self.solver == "dopri5"
+        return super().without_effect() | unmet(
+            layers=(self.encoder == "ggnn", "model.encoder=ggnn"),
+            convolution=(self.ode == "gng", "model.ode=gng"),
+            align_nodes=(self.t_alignment, "model.t_alignment=true"),
+            steps=(not is_adaptive, "a model.solver other than dopri5"),
+            tolerance=(is_adaptive, "model.solver=dopri5"),
+            max_solver_steps=(is_adaptive, "model.solver=dopri5"),
+        )
 
 
 PAPER = Preset(

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from recsys.models.session.gates import gru_cell
 from recsys.models.session.gng_ode.config import GngOdeConfig
-from recsys.models.session.gng_ode.gates import gru_cell
 from recsys.models.sparse import SparseMatrix
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from recsys.config import Config
 from recsys.errors import InputError, unknown
 from recsys.files import Place
-from recsys.training.settings import flatten, read_mapping
+from recsys.training.settings_file import flatten, read_mapping
 
 
 class _Line(Config):
@@ -51,7 +51,7 @@ def read_study(path: Place) -> tuple[list[Variant], int]:
                 raise InputError(f"Two runs are called {name}. Give one a `name`.")
             if not re.fullmatch(r"[^./\\?\0][^/\\?\0]{0,199}", name):
                 raise InputError(f"{name!r} can't be a folder's name. Give the run another `name`.")
-    except InputError as error:
+    except (InputError, RecursionError) as error:  # YAML lets a mapping hold itself.
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     return variants, study.seeds
 

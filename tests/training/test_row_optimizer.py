@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from recsys.training.group import Group
-from recsys.training.rows import RowOptimizer
+from recsys.training.row_optimizer import RowOptimizer
 
 ROWS = 6
 ALONE = Group(torch.device("cpu"))
@@ -32,7 +32,7 @@ def test_steps_equal_sparse_adam(free_to_ask, steps):
         reference.zero_grad()
         backward(ours, ids)
         backward(theirs, ids)
-        with patch("recsys.training.rows._FREE_TO_ASK", free_to_ask):
+        with patch("recsys.training.row_optimizer._FREE_TO_ASK", free_to_ask):
             gradient = optimizer.collect(ALONE, contributes=True)
         assert gradient.norm.item() == pytest.approx(theirs.weight.grad.to_dense().norm().item())
         optimizer.step(gradient.ids, gradient.rows, lr=0.1)

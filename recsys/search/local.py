@@ -9,7 +9,7 @@ from recsys.search.attempt import Attempting, Launch
 from recsys.training.group import Group, Work
 from recsys.training.hardware import choose_device
 from recsys.training.interrupt import Interrupt
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 
 
 def launch_here(work: Work, observer: LoopObserver, device: str, **folders: Any) -> dict[str, Any]:

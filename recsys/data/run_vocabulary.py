@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from recsys import files
-from recsys.data.arrays import Ints
+from recsys.data.arrays import Ints, check_numbers
 from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
 from recsys.data.vocabulary import Vocabularies, Vocabulary
@@ -16,7 +16,7 @@ from recsys.files import Place
 
 
 @dataclass(frozen=True)
-class Known:
+class RunVocabulary:
     folder: Place
     task: str
 
@@ -26,17 +26,19 @@ class Known:
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
-        ids = (files.read_table(self.folder / name)["id"].combine_chunks() for name in self.names)
-        return Vocabularies(*map(Vocabulary, ids))
+        return Vocabularies(
+            *(Vocabulary(self._column(name, "id", pa.string())) for name in self.names)
+        )
 
     def item_counts(self) -> Ints:
         """In the training split."""
-        return files.read_table(self.folder / ITEMS)["count"].to_numpy()
+        return self._column(ITEMS, "count", pa.int64()).to_numpy()
 
     def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
         """Each user's items in any split of the run's dataset, or those with too low a rating."""
-        lists = files.read_table(self.folder / USERS)[kind].combine_chunks()
-        items = lists.values.to_numpy().astype(np.int64)
+        lists = self._column(USERS, kind, pa.large_list(pa.int64()))
+        with files.reading(self.folder / USERS):
+            items = check_numbers(lists.values.to_numpy().copy(), len(self.vocabularies.items))
         return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
 
     def history(self) -> pa.Table | None:
@@ -61,3 +63,9 @@ class Known:
                 items = pa.array(own.items, pa.int32())
                 columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
             files.write_table(self.folder / USERS, pa.table(columns))
+
+    def _column(self, file: str, name: str, type_: pa.DataType) -> pa.Array:
+        def decode(opened: Any) -> pa.Array:
+            return opened.read([name], use_threads=False)[name].combine_chunks().cast(type_)
+
+        return files.read_parquet(self.folder / file, decode)

@@ -23,6 +23,7 @@ class Earlier:
 
 def options_to_inherit(manifest: Manifest) -> dict[str, Any]:
     used, defaults = manifest.options | {"gap": manifest.gap}, LogOptions.parse({}).model_dump()
+    used = defaults | used
     return {key: used[key] for key in (*_OF_FILES, *_OF_CLICKS) if used[key] != defaults[key]}
 
 

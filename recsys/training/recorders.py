@@ -2,21 +2,19 @@
 
 import json
 import os
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO
 
-from tensorboardX import SummaryWriter
-
+from recsys.evaluation.metrics import tag
 from recsys.observer import Record, Start
-from recsys.training.observers import LoopObserver
+from recsys.training.event_file import EventFile
+from recsys.training.loop_observer import LoopObserver
 
 TENSORBOARD = "tensorboard"
 
-
-def tag(group: str, name: str) -> str:
-    """TensorBoard's can't hold "@"."""
-    return f"{group}/{name.replace('@', '_at_')}"
+_SECONDS_BETWEEN_FLUSHES = 10
 
 
 class History(LoopObserver):
@@ -47,23 +45,27 @@ class History(LoopObserver):
 
 
 class TensorBoard(LoopObserver):
-    _writer: SummaryWriter
+    _file: EventFile
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._flushed = folder, time.monotonic()
 
     def on_start(self, start: Start) -> None:
-        self._writer = SummaryWriter(str(self._folder), purge_step=start.step + 1, flush_secs=10)
+        self._file = EventFile(self._folder)
+        self._file.forget_from(start.step + 1)
 
     def on_step(self, record: Record) -> None:
         train = {"loss": record.loss, "lr": record.lr, "grad_norm": record.grad_norm}
         train["examples_per_second"] = record.examples / record.seconds
-        for group, values in (("train", train), ("loss", record.terms), ("valid", record.valid)):
-            for name, value in (values or {}).items():
-                self._writer.add_scalar(tag(group, name), value, record.step)
+        groups = {"train": train, "loss": record.terms, "valid": record.valid or {}}
+        values = {tag(group, k): v for group, own in groups.items() for k, v in own.items()}
+        self._file.add_scalars(values, record.step)
+        if time.monotonic() - self._flushed > _SECONDS_BETWEEN_FLUSHES:
+            self.before_checkpoint()
 
     def before_checkpoint(self) -> None:
-        self._writer.flush()
+        self._file.flush()
+        self._flushed = time.monotonic()
 
     def on_end(self) -> None:
-        self._writer.close()
+        self._file.close()

@@ -19,9 +19,9 @@ from recsys.evaluation.ranks import MISS
 from recsys.training.group import Group
 from recsys.training.hardware import choose_device
 from recsys.training.job import evaluate_run
-from recsys.training.later_data import dataset_to_score, joint_history
-from recsys.training.observers import LoopObserver
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import RANKS, Run
+from recsys.training.scoring_data import dataset_to_score, joint_history
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _LENGTHS = {"session": (1, 2, 3, 5, 10), "collaborative": (0, 6, 11, 21)}
 
 
 @dataclass(frozen=True)
-class Examples:
+class RankedExamples:
     reference: Run  # whose training data says what is popular
     table: pa.Table
     ranks: dict[str, Ints]  # by the run's folder
@@ -39,7 +39,7 @@ class Examples:
     @classmethod
     def of(
         cls, runs: Sequence[Run], data: Any, log_options: Mapping[str, Any] | None, device: str
-    ) -> "Examples":
+    ) -> "RankedExamples":
         first, task = runs[0], runs[0].settings.task
         if other := next((run for run in runs if run.settings.task != task), None):
             raise InputError(f"{first.path} is a {task} run, and {other.path} is not.")
@@ -134,7 +134,9 @@ class Examples:
 def _stored(run: Run) -> pa.Table:
     if not run.result("to compare")["test"] or not (run.path / RANKS).exists():
         raise InputError(f"{run.path} has no ranks of a test split. Give a log with --data LOG.")
-    return files.read_table(run.path / RANKS)
+    with files.reading(run.path / RANKS):
+        more = ["repeat"] if run.settings.task == "session" else []
+        return files.read_table(run.path / RANKS).select([*_KEYS[run.settings.task], *more, "rank"])
 
 
 def _scored(

@@ -12,7 +12,7 @@ from recsys.launcher import launcher
 from recsys.workers import Workers
 
 if TYPE_CHECKING:
-    from recsys.recommender import Recommender
+    from recsys.recommender.recommender import Recommender
 
 
 def evaluate(
@@ -39,8 +39,8 @@ def evaluate(
     """
     from recsys.data.dataset import HELD_OUT
     from recsys.training.job import evaluate_run
-    from recsys.training.later_data import dataset_to_score
     from recsys.training.run import Run
+    from recsys.training.scoring_data import dataset_to_score
 
     if split not in HELD_OUT:
         raise unknown("split", split, HELD_OUT)
@@ -54,7 +54,7 @@ def evaluate(
 
 def load(run: PathLike) -> "Recommender":
     """Load a run's best model, or an export. It needs neither the dataset nor Ray."""
-    from recsys.recommender import Recommender
+    from recsys.recommender.recommender import Recommender
     from recsys.training.run import Run
 
     return Recommender(Run.open(files.place(run)))
@@ -95,7 +95,7 @@ def compare(
     from recsys.comparison.compare import compare_runs
     from recsys.comparison.experiment import runs_in
     from recsys.comparison.page import check_writable, write_page
-    from recsys.training.later_data import refuse_log_options
+    from recsys.training.scoring_data import refuse_log_options
 
     if data is None:
         refuse_log_options(log_options)

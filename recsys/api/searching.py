@@ -118,9 +118,9 @@ def experiment(
         ray: Spread the runs over a Ray cluster, as `workers` and `concurrency` also do.
     """
     from recsys.comparison.experiment import Experiment
-    from recsys.comparison.study import read_study
+    from recsys.comparison.experiment_file import read_study
     from recsys.data.sources import find_dataset
-    from recsys.search.here import launch_here, run_here
+    from recsys.search.local import launch_here, run_here
     from recsys.search.options import SearchOptions
     from recsys.training.hardware import choose_device
 
