@@ -3,11 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO := runs/demo
 
-.PHONY: install demo test slow chaos lint format settings alerts cluster cluster-stop
+.PHONY: install demo test slow chaos lint format settings surface alerts cluster cluster-stop
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
+	@echo "Installing into .venv. That takes a few minutes, once."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dgl,mlflow,dev]'
@@ -42,6 +43,9 @@ format: install
 settings: install
 	{ sed '/^## /,$$d' docs/settings.md; $(BIN)/python docs/settings.py; } > docs/settings.new
 	mv docs/settings.new docs/settings.md
+
+surface: install
+	$(BIN)/python -m tests.promises.surface
 
 # A PrometheusRule can't include a rule file, so it holds a copy.
 alerts:

@@ -19,8 +19,8 @@ docker:
   run_options:
     - --ulimit nofile=65536:65536
     - --env RECSYS_RUNS=s3://YOUR_BUCKET/runs
-    - --env RECSYS_MAX_GPUS=8
-    - --env RECSYS_MAX_CPUS=64
+    - --env RECSYS_CLUSTER_MAX_GPUS=8
+    - --env RECSYS_CLUSTER_MAX_CPUS=64
     - --env RAY_JOB_STOP_WAIT_TIME_S=60
   worker_run_options:
     - --gpus all

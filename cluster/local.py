@@ -102,6 +102,7 @@ def main() -> None:
     parser.add_argument("--state", type=Path, default=ROOT / ".cluster", help="for its id and log")
     options, ray_options = parser.parse_known_args()
     if options.action == "stop":
+        print("Stopping the Ray head." if running_head(options.state) else "No head is running.")
         stop(options.state)
         return
     if not running_head(options.state):

@@ -4,13 +4,24 @@ The public API is the names in `__all__`, and for authors of models those of `re
 `recsys.testing`. Every other submodule is private.
 """
 
-from recsys.api import compare, evaluate, experiment, export, load, prepare, train, tune
-from recsys.errors import InputError
+from typing import TYPE_CHECKING, Any
+
+from recsys.api.searching import experiment, tune
+from recsys.api.trained_runs import compare, evaluate, export, load
+from recsys.api.training import prepare, train
+from recsys.errors import DivergedError, InputError
 from recsys.observer import Observer
 
+if TYPE_CHECKING:
+    from recsys.recommender.recommender import Recommender
+
+__version__ = "0.1.0"
+
 __all__ = [
+    "DivergedError",
     "InputError",
     "Observer",
+    "Recommender",
     "compare",
     "evaluate",
     "experiment",
@@ -20,3 +31,11 @@ __all__ = [
     "train",
     "tune",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Recommender":
+        raise AttributeError(f"module 'recsys' has no attribute {name!r}")
+    from recsys.recommender.recommender import Recommender  # It imports torch.
+
+    return Recommender

@@ -27,7 +27,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Build the error for a name that is not among `known`, with the nearest one."""
     choices = sorted(known)
     qualified = [choice for choice in choices if choice.endswith(f".{name}")]
-    if nearest := qualified or get_close_matches(name, choices, n=1, cutoff=0.7):
+    if nearest := qualified or get_close_matches(name, choices, n=1, cutoff=0.8):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
     listed = f"Choose from: {', '.join(choices)}." if choices else "There are none."
     return InputError(f"Unknown {kind} {name!r}. {listed}")

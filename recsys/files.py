@@ -13,16 +13,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ValidationError
-
 from recsys.errors import InputError, StoreError, is_full_disk
 from recsys.remote import Remote
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pydantic import BaseModel
 
 T = TypeVar("T")
-Document = TypeVar("Document", bound=BaseModel)
+Document = TypeVar("Document", bound="BaseModel")
 PathLike = str | os.PathLike[str]
 Place: TypeAlias = Path | Remote
 
@@ -38,6 +37,8 @@ def place(path: PathLike) -> Place:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not a {type(path).__name__}.")
     text = os.fspath(path).removeprefix("file://")
+    if "\0" in text:
+        raise InputError(f"{text!r} is not a path.")
     if "://" in text:
         return Remote.at(text)
     if re.match(r"\w\w+:/", text):
@@ -258,18 +259,20 @@ def write_table(path: Place, table: "pa.Table") -> None:
         write(table)
 
 
-def write_document(path: Place, document: BaseModel, format_version: int) -> None:
+def write_document(path: Place, document: "BaseModel", format_version: int) -> None:
     with replacing(path) as partial:
         partial.write_text(as_json(document, format_version))
 
 
-def as_json(document: BaseModel, format_version: int) -> str:
+def as_json(document: "BaseModel", format_version: int) -> str:
     values = {"format_version": format_version, **document.model_dump(mode="json")}
     return json.dumps(values, indent=2) + "\n"
 
 
 def read_document(path: Place, type_: type[Document], format_version: int) -> Document:
     """Read a JSON file that was written in `format_version` or an earlier one."""
+    from pydantic import ValidationError  # `--help` needn't wait for it.
+
     with reading(path):
         values = json.loads(read_bytes(path))
         if "format_version" not in values:

@@ -23,7 +23,7 @@ def launcher(
     lasting: Place | None = None,
 ) -> Iterator[Callable[..., dict[str, Any]]]:
     """Yield a function that runs a `Work`. Refuses at once what can't run."""
-    from recsys.training.group import Group
+    from recsys.training.group import launch_here
     from recsys.training.hardware import check_device, choose_device
     from recsys.training.interrupt import Interrupt
     from recsys.training.loop_observer import Observers
@@ -33,8 +33,7 @@ def launcher(
     bars = [ProgressBar(settings.eval.metric)] if shows_progress else []
     observer = Observers(Interrupt(), *observers, *bars)
     if workers is None:
-        group = Group(choose_device(device))
-        yield lambda work, **folders: work(group, observer, **folders)
+        yield partial(launch_here, observer=observer, device=choose_device(device).type)
         return
     wanted = parse_workers(workers)
 

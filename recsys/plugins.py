@@ -1,18 +1,37 @@
-"""What a model in another package builds on. `docs/extending.md` has an example."""
+"""What a model or an observer in another package builds on. `docs/architecture.md` shows how."""
 
 from recsys.config import Config
+from recsys.data.batch import SessionBatch
+from recsys.data.examples import Examples, Sessions
+from recsys.data.histories import Histories
+from recsys.data.train_data import TrainData
 from recsys.models.base import Model, Preset
 from recsys.models.collaborative.config import RankingConfig
+from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
+from recsys.models.neighbours import without_ties
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.neural import NeuralSessionModel
+from recsys.models.session.nodes import Nodes
+from recsys.observer import Record, RunInfo, Start
 
 __all__ = [
     "Config",
+    "Examples",
+    "Histories",
     "Model",
     "NeuralConfig",
     "NeuralSessionModel",
+    "Nodes",
     "Preset",
+    "Propagation",
     "RankingConfig",
     "RankingModel",
+    "Record",
+    "RunInfo",
+    "SessionBatch",
+    "Sessions",
+    "Start",
+    "TrainData",
+    "without_ties",
 ]

@@ -3,6 +3,7 @@ import logging
 import os
 import shutil
 import sys
+import tarfile
 from dataclasses import dataclass
 
 import pytest
@@ -62,6 +63,14 @@ def users_dataset(tmp_path_factory):
 @pytest.fixture(scope="session")
 def users_trained(users_dataset, tmp_path_factory):
     return support.train(users_dataset, tmp_path_factory.mktemp("users_trained"))
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A copy of the folders that were written in format version 1."""
+    with tarfile.open(support.ROOT / "tests" / "promises" / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "format-1"
 
 
 @pytest.fixture(scope="session")

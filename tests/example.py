@@ -5,7 +5,7 @@ import sys
 
 from tests.support import ROOT
 
-EXAMPLE = ROOT / "examples" / "recsys-mean"
+EXAMPLE = ROOT / "examples" / "own-models"
 
 
 def install_example(target):

@@ -7,10 +7,11 @@ import socket
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -21,8 +22,9 @@ import torch.distributed as dist
 import recsys
 from recsys import files
 from recsys.data.dataset import Dataset
+from recsys.search.local import run_here
 from recsys.testing.samples import Recipe
-from recsys.training.group import Group
+from recsys.training.group import Group, launch_here
 from recsys.training.job import claim_run, train_run
 from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import Run
@@ -117,6 +119,16 @@ def train(dataset, out, settings=None, **options):
     return recsys.train(
         model_for(dataset), dataset.path, out=out, settings=SMALL | (settings or {}), **options
     )
+
+
+def tuning_here():
+    """Within the block, a search's runs are in this process, one after another."""
+
+    def one_by_one(search, dataset, options):
+        launch = partial(launch_here, device="cpu")
+        return nullcontext(partial(run_here, within=search.path, dataset=dataset, launch=launch))
+
+    return mock.patch("recsys.distributed.tune.Tuning", one_by_one)
 
 
 def at_step(monkeypatch, wanted, action):

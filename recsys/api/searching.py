@@ -120,8 +120,9 @@ def experiment(
     from recsys.comparison.experiment import Experiment
     from recsys.comparison.experiment_file import read_study
     from recsys.data.sources import find_dataset
-    from recsys.search.local import launch_here, run_here
+    from recsys.search.local import run_here
     from recsys.search.options import SearchOptions
+    from recsys.training.group import launch_here
     from recsys.training.hardware import choose_device
 
     variants, usual = read_study(source := files.place(file))

@@ -2,28 +2,33 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from recsys.cli.commands import app
+from recsys.cli.commands import app_for, job_for
 from recsys.errors import InputError, is_full_disk
 
 _FULL = "Make room on the disk of the output, or of $TMPDIR, and run the same command again."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    _run(lambda: app_for(arguments)(arguments, prog_name="recsys"))
+
+
+def train_job(model: str) -> None:
+    """`recsys train MODEL` with the script's arguments, on the cluster's workers by default."""
+    _run(job_for(model))
+
+
+def _run(app: Callable[[], None]) -> None:
     """Exit with 0 on success, 2 for the user's input, 1 for the system, and 130 after Ctrl-C."""
     log = logging.getLogger("recsys")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="recsys")
+        app()
     except (InputError, OSError, MemoryError) as error:
         print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
         if is_full_disk(error):
             print(_FULL, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-
-
-def train_job(model: str) -> None:
-    """`recsys train MODEL` with the script's arguments, on the cluster's workers by default."""
-    main(["train", model, "--workers", "auto", *sys.argv[1:]])

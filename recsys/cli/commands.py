@@ -1,29 +1,67 @@
 """Each command calls one function of the API and shows its result."""
 
-from typer import Typer
+from collections.abc import Sequence
+from functools import partial, update_wrapper
+from inspect import signature
+from typing import Annotated, Any
 
+from typer import Exit, Option, Typer
+
+from recsys import __version__
 from recsys.cli.searching import experiment, tune
 from recsys.cli.trained_runs import compare, evaluate, export, recommend
 from recsys.cli.training import bench, models, prepare, train
 
-app = Typer(
-    help="Train and evaluate neural-ODE recommenders.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+_COMMANDS: dict[str, Any] = {
+    command.__name__: command
+    for command in (
+        *(prepare, train, evaluate, recommend, tune),
+        *(compare, experiment, export, bench, models),
+    )
+}
+_PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
 
 
-for command in (
-    prepare,
-    train,
-    evaluate,
-    recommend,
-    tune,
-    compare,
-    experiment,
-    export,
-    bench,
-    models,
-):
-    app.command()(command)
+def app_for(arguments: Sequence[str]) -> Typer:
+    """Only a command that is named gets its options, which take a while to import."""
+    app = Typer(callback=_recsys, no_args_is_help=True, **_PLAIN)
+    for name, command in _COMMANDS.items():
+        whole = _whole(command) if name in arguments else lambda: None
+        app.command(name, help=command.__doc__)(whole)
+    return app
+
+
+def job_for(model: str) -> Typer:
+    """`train` for one model, on the cluster's workers by default."""
+    whole = _whole(train)
+    job: Any = update_wrapper(partial(whole, model=model), train)
+    job.__signature__ = signature(whole).replace(
+        parameters=[each for each in signature(whole).parameters.values() if each.name != "model"]
+    )
+    app = Typer(**_PLAIN)
+    app.command(context_settings={"default_map": {"workers": "auto"}})(job)
+    return app
+
+
+def _whole(command: Any) -> Any:
+    if "log_options" not in signature(command).parameters:
+        return command
+    from recsys.cli.log_options import with_options
+    from recsys.data.options import LogOptions, PrepareOptions
+
+    only_reads = command in (evaluate, recommend, compare)
+    return with_options(command, LogOptions if only_reads else PrepareOptions)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"recsys {__version__}")
+        raise Exit
+
+
+def _recsys(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Train and evaluate neural-ODE recommenders."""

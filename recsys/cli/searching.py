@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from recsys import api
+from recsys.api import searching as api
 from recsys.cli import options, show
-from recsys.data.options import PrepareOptions
 from recsys.errors import InputError
 
 WorkersEach = Annotated[
@@ -22,7 +21,6 @@ OutFolder = Annotated[
 ]
 
 
-@options.of_logs(PrepareOptions)
 def tune(
     model: options.ModelName,
     data: options.Data = None,
@@ -80,7 +78,6 @@ def tune(
     show.result(result, show.search, as_json=json)
 
 
-@options.of_logs(PrepareOptions)
 def experiment(
     file: Annotated[str, Argument(metavar="FILE", help="Models, settings and seeds, as YAML.")],
     data: options.Data = None,

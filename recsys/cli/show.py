@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 Result = Mapping[str, Any]
 Lines = Iterator[str | Table]
 
+_FEW = 1000  # examples, at which a 95% interval may be 3 points to either side
 _MISSES = {
     "unknown_targets": "with an unknown target",
     "unknown_prefixes": "with no known item before it",
@@ -165,6 +166,8 @@ def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
 
 def _counts(split: str, counts: Result) -> str:
     line = f"The {split} split has {counts['examples']:,} examples."
+    if counts["examples"] < _FEW:
+        line += " That is few: differences of several points may be chance."
     misses = ", ".join(f"{counts[key]:,} {why}" for key, why in _MISSES.items() if counts.get(key))
     return f"{line} Counted as misses: {misses}." if misses else line
 

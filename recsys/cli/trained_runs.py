@@ -5,16 +5,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from recsys import api
+from recsys.api import trained_runs as api
 from recsys.cli import options, show
 from recsys.comparison import tables
-from recsys.data.options import LogOptions
 from recsys.errors import InputError
 
 _log = logging.getLogger(__name__)
 
 
-@options.of_logs(LogOptions)
 def evaluate(
     run: options.RunFolder,
     data: Annotated[
@@ -34,7 +32,6 @@ def evaluate(
     show.result(result, show.evaluation, as_json=json)
 
 
-@options.of_logs(LogOptions)
 def recommend(
     run: options.RunFolder,
     items: Annotated[
@@ -47,7 +44,12 @@ def recommend(
     ] = None,
     output: Annotated[
         str | None,
-        Option(metavar="FILE", help="A .parquet or .csv file for those lists, or for all users'."),
+        Option(
+            "--output",
+            "--out",
+            metavar="FILE",
+            help="A .parquet or .csv file for those lists, or for all users'.",
+        ),
     ] = None,
     times: Annotated[
         list[str] | None, Option(metavar="T,T,T", help="The clicks' times: ISO 8601 or Unix time.")
@@ -109,7 +111,6 @@ def export(
     show.result(api.export(run, out), show.export, as_json=json)
 
 
-@options.of_logs(LogOptions)
 def compare(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, exports or experiments.")],
     data: Annotated[

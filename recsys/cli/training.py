@@ -4,13 +4,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from recsys import api
+from recsys.api import training as api
 from recsys.cli import options, show
-from recsys.data.options import PrepareOptions
 from recsys.models import registry
 
 
-@options.of_logs(PrepareOptions)
 def prepare(
     log: Annotated[
         list[str],
@@ -28,7 +26,6 @@ def prepare(
     show.result(result, show.dataset, as_json=json)
 
 
-@options.of_logs(PrepareOptions)
 def train(
     model: options.ModelName,
     data: options.Data = None,
@@ -68,7 +65,6 @@ def train(
     show.result(result, show.training, as_json=json)
 
 
-@options.of_logs(PrepareOptions)
 def bench(
     model: options.ModelName,
     data: options.Data = None,

@@ -1,5 +1,6 @@
 """From runs to the figures of a comparison. `docs/comparing.md` describes them."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from recsys.evaluation.metrics import SELECTING
 from recsys.training.hardware import check_device
 from recsys.training.run import RESULT, Run
 
+_log = logging.getLogger(__name__)
+
 
 def compare_runs(
     runs: Sequence[Run],
@@ -27,6 +30,7 @@ def compare_runs(
     check_device(device)
     if metric not in (names := SELECTING[runs[0].settings.task]):
         raise unknown("metric", metric, names)
+    _log.info("Comparing %d runs.", len(runs))
     examples = RankedExamples.of(runs, data, log_options, device)
     groups = group(runs)
     groups.sort(key=lambda seeds: -_gains(examples, seeds, metric).mean(axis=0).sum())

@@ -42,7 +42,10 @@ class RankedExamples:
     ) -> "RankedExamples":
         first, task = runs[0], runs[0].settings.task
         if other := next((run for run in runs if run.settings.task != task), None):
-            raise InputError(f"{first.path} is a {task} run, and {other.path} is not.")
+            raise InputError(
+                f"{first.path} is a {task} run, and {other.path} is not. `popular` serves both "
+                "tasks, and takes --task."
+            )
         keys, notes = _KEYS[task], [_Warnings(run) for run in runs]
         if data is None:
             tables = [_stored(run) for run in runs]

@@ -109,7 +109,7 @@ class PrepareOptions(LogOptions):
     """Also how the clicks are filtered and split."""
 
     task: Literal["session", "collaborative"] = Field("session", title="NAME")
-    """session or collaborative. By default session, unless the format is one of ratings."""
+    """session or collaborative. By default the model's, else the format's, else session."""
     min_item_count: Count = Field(1, title="N")
     """Leave out items with fewer clicks."""
     top_items: Count | None = Field(None, title="N")

@@ -64,7 +64,7 @@ def resources() -> Resources:
 
 def _limit(kind: str) -> int:
     """Ray's autoscalers don't tell a driver what they may add, so the cluster's owner does."""
-    name = f"RECSYS_MAX_{kind}S"
+    name = f"RECSYS_CLUSTER_MAX_{kind}S"
     if not (text := os.environ.get(name) or "0").isdecimal():
         raise InputError(f"{name} must be a whole number, not {text!r}.")
     return int(text)
@@ -88,7 +88,7 @@ def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
     if device == "cuda" and not cluster.most("GPU"):
         raise InputError(
             "--device cuda needs a GPU, and the Ray cluster has none. If it autoscales, set "
-            "RECSYS_MAX_GPUS."
+            "RECSYS_CLUSTER_MAX_GPUS."
         )
     kind = "GPU" if device != "cpu" and cluster.most("GPU") else "CPU"
     if workers == "auto":
@@ -99,7 +99,7 @@ def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
         raise InputError(
             f"{workers[0]} workers need a {kind} each, and the Ray cluster can have at most "
             f"{cluster.most(kind)}. Lower --workers, add nodes or, if it autoscales, set "
-            f"RECSYS_MAX_{kind}S."
+            f"RECSYS_CLUSTER_MAX_{kind}S."
         )
     return Placement(*workers, kind)
 

@@ -15,6 +15,8 @@ Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its
 
 INTERVAL_SECONDS = 0.25
 
+_PATIENCE_SECONDS = 30
+
 
 class Relay(LoopObserver):
     """The driver creates it and calls `deliver`. Each worker has a copy, the leader as observer."""
@@ -48,6 +50,8 @@ class Relay(LoopObserver):
         self._usage: list[Event] = []
         self._sent_at = 0.0
         self._stop = False
+        self._awaited_since: float | None = time.monotonic()  # of workers that have said nothing
+        self._reminders = 0
 
     def deliver(self, observer: LoopObserver) -> None:
         """Replay on `observer` what the worker has reported, and pass on its wish to stop."""
@@ -55,9 +59,19 @@ class Relay(LoopObserver):
             for method, arguments in pickle.loads(letter):
                 if method == "give_up":
                     raise arguments[0]
-                if method == "on_start":  # Workers that were lost reported no end.
+                if method in ("on_start", "lost"):  # Workers that were lost reported no end.
                     observer.on_end()
-                getattr(observer, method)(*arguments)
+                self._awaited_since = time.monotonic() if method == "lost" else None
+                self._reminders = 0
+                getattr(observer, "on_note" if method == "lost" else method)(*arguments)
+
+    def overdue(self) -> int | None:
+        """Now and then while the driver waits for workers to start, the seconds so far."""
+        due = (self._reminders + 1) * _PATIENCE_SECONDS
+        if self._awaited_since is None or time.monotonic() - self._awaited_since < due:
+            return None
+        self._reminders += 1
+        return due
 
     def close(self) -> None:
         """Also ends workers that the driver has abandoned: their next report fails."""
@@ -77,6 +91,9 @@ class Relay(LoopObserver):
     def give_up(self, error: Exception) -> None:
         """Have the driver raise an error that a restart would only repeat."""
         self._send("give_up", error)
+
+    def report_loss(self, text: str) -> None:
+        self._send("lost", text)
 
     def on_start(self, start: Start) -> None:
         self._send("on_start", start)

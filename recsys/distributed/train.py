@@ -5,6 +5,7 @@ import uuid
 from concurrent.futures import Future, wait
 from contextlib import closing
 from tempfile import TemporaryDirectory
+from textwrap import shorten
 from typing import Any
 
 from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback, WorkerGroupError
@@ -39,6 +40,8 @@ def launch(
         try:
             while not wait([outcome], timeout=INTERVAL_SECONDS).done:
                 relay.deliver(observer)
+                if seconds := relay.overdue():
+                    observer.on_note(f"The workers haven't started yet, after {seconds} s.")
             relay.deliver(observer)
         except (Exception, SystemExit):
             relay.close()
@@ -63,7 +66,7 @@ def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | N
         if is_final and not isinstance(error, StoreError | ConnectionError):
             relay.give_up(error)
         else:
-            relay.on_note(f"Worker {group.rank} stopped: {error!r:.200}")
+            relay.on_note(f"Worker {group.rank} reports: {shorten(repr(error), 300)}")
         raise  # so that Ray ends the peers, who may be waiting in a collective
 
 
@@ -76,6 +79,10 @@ class _NoRestartInVain(UserCallback):
     def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
         if not self._relay.is_awaited():
             raise ChildProcessError("The run has been given up.")
+        self._relay.report_loss(
+            "A worker was lost or has failed. Ray restarts all of them, up to "
+            f"{MAX_FAILURES} times, and they resume from the last checkpoint."
+        )
 
 
 def _fit(

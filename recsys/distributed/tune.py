@@ -25,8 +25,8 @@ from recsys.distributed.driver_disk import Shipped, on_this_node
 from recsys.distributed.slots import Slots, slots_for
 from recsys.search.agenda import Agenda
 from recsys.search.attempt import Attempt, Attempting, Launch, Report
-from recsys.search.local import launch_here
 from recsys.search.options import SearchOptions
+from recsys.training.group import launch_here
 from recsys.training.interrupt import Interrupt
 
 _log = logging.getLogger(__name__)

@@ -101,8 +101,8 @@ def top_scores(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
         columns = candidates.gather(1, places)
     if values.isnan().any():  # `amax` and `topk` both put NaN above every number.
         raise DivergedError(
-            "The model gave a score of NaN: its weights are not finite, or a session is too long "
-            "for its solver. For that, try model.solver=exponential or a lower model.time_scale."
+            "The model gave a score of NaN. Under an ODE, a session may be too long for the "
+            "solver: try model.solver=exponential or a lower model.time_scale."
         )
     return values, columns
 

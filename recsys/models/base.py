@@ -123,7 +123,7 @@ class Model(nn.Module):
         weight. Sizes that depend on the data are settled here, which spares the step a host sync.
         Tensors in the result, and in its tuples and lists, are then moved to the device.
         """
-        raise NotImplementedError
+        raise self._lacks("collate")
 
     def loss(self, inputs: Any) -> dict[str, Tensor]:
         """Named terms that add up to the loss, each a mean over the examples."""
@@ -138,7 +138,7 @@ class Model(nn.Module):
 
     def score(self, inputs: Any) -> Tensor:
         """A new tensor, `[examples, items]`. An item that scores -inf is never recommended."""
-        raise NotImplementedError
+        raise self._lacks("score")
 
     def index_vectors(self) -> dict[str, Tensor]:
         """For a vector index, those of the "items" and any "users", if scores are products."""
@@ -147,6 +147,9 @@ class Model(nn.Module):
     def queries(self, inputs: Any) -> Queries:
         """`score` without its pass over the catalogue, in a model that has `index_vectors`."""
         raise InputError("This model has no vectors, so it can't encode. Use `recommend`.")
+
+    def _lacks(self, method: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} needs a method `{method}`.")
 
 
 class SavedNumber(nn.Module):

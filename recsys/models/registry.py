@@ -1,7 +1,6 @@
 """The models by task and name. Listing them imports none."""
 
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -76,6 +75,8 @@ MODELS = (
 
 def entries() -> list[Entry]:
     """With the models of other packages, which can't take a name that recsys has."""
+    from importlib.metadata import entry_points  # `--help` needn't wait for it.
+
     own = {entry.name for entry in MODELS}
     added = [
         Entry(task, point.name, point.value, f"From the package {point.dist and point.dist.name}")
@@ -103,6 +104,8 @@ def find(task: str, name: str) -> "type[Model]":
 
 
 def _named(name: str) -> list[Entry]:
+    if not isinstance(name, str):
+        raise InputError(f"Give a model by its name, not {name!r}. An entry point adds a name.")
     for among in (lambda: MODELS, entries):  # Looking through the packages takes a while.
         if found := [entry for entry in among() if entry.name == name]:
             return found

@@ -14,19 +14,20 @@ Status = Literal["running", "finished", "stopped", "diverged", "failed"]
 
 HELP = {
     "recsys_status": "1 for the state that the run is in, and 0 for the others.",
-    "recsys_trial": "The number of the trial in this slot of a search.",
+    "recsys_trial_number": "The number of the trial in this slot of a search.",
     "recsys_trials_total": "A search's runs that have ended, by how.",
     "recsys_step": "The last finished step.",
-    "recsys_last_step": "The step at which the run ends, unless it stops early.",
+    "recsys_planned_steps": "The step at which the run ends, unless it stops early.",
     "recsys_epoch": "The epoch of the last finished step, from 1.",
     "recsys_loss": "The last step's loss. NaN once the run has diverged.",
     "recsys_learning_rate": "The last step's learning rate.",
     "recsys_gradient_norm": "The norm of the last step's gradient, before clipping.",
     "recsys_validation_score": "A metric of the last validation, as a fraction.",
     "recsys_examples_total": "Examples trained on, by all workers.",
+    "recsys_workers": "Workers in the training loop. 0 while they start, restart or score.",
     "recsys_restarts_total": "Restarts of the workers, or of a trial's process.",
     "recsys_last_progress_timestamp_seconds": "When a step last ended, or the run began.",
-    "recsys_last_checkpoint_timestamp_seconds": "When a checkpoint was last whole in the folder.",
+    "recsys_last_checkpoint_timestamp_seconds": "Of the last checkpoint, else the loop's start.",
     "recsys_worker_seconds_total": "A worker's time in the training loop, by activity.",
     "recsys_worker_solver_evaluations_total": "Evaluations of the ODE's function in training.",
     "recsys_worker_resident_memory_bytes": "The resident memory of a worker's process.",
@@ -68,10 +69,11 @@ def _samples(run: Shown) -> Iterator[_Sample]:
         yield "recsys_status", status == run.status, {"status": status}
     for status, count in run.ended.items():
         yield "recsys_trials_total", count, {"status": status}
-    yield "recsys_trial", run.trial, {}
+    yield "recsys_trial_number", run.trial, {}
     yield "recsys_step", vitals.step, {}
-    yield "recsys_last_step", vitals.last_step, {}
+    yield "recsys_planned_steps", vitals.last_step, {}
     yield "recsys_examples_total", vitals.examples, {}
+    yield "recsys_workers", vitals.workers, {}
     yield "recsys_restarts_total", vitals.restarts, {}
     yield "recsys_last_progress_timestamp_seconds", vitals.progressed, {}
     yield "recsys_last_checkpoint_timestamp_seconds", vitals.saved, {}

@@ -17,6 +17,7 @@ class Vitals(LoopObserver):
     progressed: float = field(default_factory=time.time)
     saved: float | None = None  # or, before the first checkpoint, when the loop began
     restarts: int = 0
+    workers: int = 0  # in the loop
     examples: int = 0
     step: int | None = None
     last_step: int | None = None
@@ -26,7 +27,10 @@ class Vitals(LoopObserver):
 
     def on_start(self, start: Start) -> None:
         self.step, self.last_step, self.usage = start.step, start.last_step, []
-        self.saved = self.saved or time.time()
+        self.saved, self.workers = self.saved or time.time(), start.workers or 1
+
+    def on_end(self) -> None:
+        self.workers = 0
 
     def on_restart(self) -> None:
         self.restarts += 1

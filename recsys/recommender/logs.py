@@ -49,11 +49,13 @@ def log_parts(
             seen, disliked = run.known.histories("seen"), run.known.histories("disliked")
         facts = vars(clicks) | {"columns": clicks.columns.names, "kept": clicks.kept}
         _log.info("%s", "\n".join(describe_rows(facts)))
-        answered = unknown = 0
+        answered = unknown = met = 0
         for each in requests(db, clicks, vocabularies.items):
             unknown += int((each.items == UNKNOWN).sum())
             if users is not None:
-                part = _of_users(each, users.translate(Vocabulary(each.ids)), seen, disliked)
+                numbers = users.translate(Vocabulary(each.ids))
+                part = _of_users(each, numbers, seen, disliked)
+                met += int((numbers != UNKNOWN).sum())
             elif clicks.has_times and run.data.has_times:
                 part = _of_sessions(each)
             else:
@@ -63,6 +65,11 @@ def log_parts(
     if not answered:
         [example] = vocabularies.items.decode(np.array([0]))
         raise InputError(f"The model knows none of the log's items. Its ids are like {example!r}.")
+    if users is not None and not met:
+        _log.warning(
+            "Warning: every user of the log is new to the model, whose ids are like %r.",
+            users.ids[0].as_py(),
+        )
     if unknown:
         _log.info("Rows left out because the model doesn't know their item: %s.", f"{unknown:,}")
 

@@ -21,6 +21,7 @@ from recsys.training.writer import check_claim, claim
 _log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_SAVES = 10
+_SECONDS_BETWEEN_LINES = 15
 
 
 class Agenda(ABC):
@@ -128,6 +129,7 @@ class Finals(Agenda):
     def __init__(self, attempts: list[Attempt]) -> None:
         self._waiting = list(attempts)
         self.errors: dict[str, str] = {}
+        self._said = time.monotonic()
 
     def has_more(self) -> bool:
         return bool(self._waiting)
@@ -138,6 +140,13 @@ class Finals(Agenda):
         return attempt
 
     def hear(self, attempt: Attempt, report: Report) -> bool:
+        if (
+            report.vitals
+            and report.steps
+            and time.monotonic() - self._said > _SECONDS_BETWEEN_LINES
+        ):
+            _log.info("%s: step %d of %s.", attempt.name, report.steps, report.vitals.last_step)
+            self._said = time.monotonic()
         if report.error:
             self.errors[attempt.name] = report.error
         return report.status == "unfinished"

@@ -1,19 +1,10 @@
 """Work through an agenda in this process, one run after another."""
 
-from typing import Any
-
 from recsys.data.dataset import Dataset
 from recsys.files import Place
 from recsys.search.agenda import Agenda
 from recsys.search.attempt import Attempting, Launch
-from recsys.training.group import Group, Work
-from recsys.training.hardware import choose_device
 from recsys.training.interrupt import Interrupt
-from recsys.training.loop_observer import LoopObserver
-
-
-def launch_here(work: Work, observer: LoopObserver, device: str, **folders: Any) -> dict[str, Any]:
-    return work(Group(choose_device(device)), observer, **folders)
 
 
 def run_here(agenda: Agenda, within: Place, dataset: Dataset, launch: Launch) -> None:

@@ -23,13 +23,19 @@ from recsys.testing.samples import (
 )
 
 
+def every_item_gets_a_score_that_is_not_nan(recipe: Recipe) -> None:
+    model, requests = recipe.build(), recipe.requests()
+    scores = scores_of(model, requests)
+    assert scores.shape == (len(requests), model.items), f"The scores' shape is {scores.shape}."
+    assert not scores.isnan().any(), "Some scores are NaN."
+
+
 def a_prediction_depends_on_its_own_request_only(recipe: Recipe) -> None:
     model = recipe.build()
     for seed in range(3 if recipe.task == "session" else 1):
         requests = recipe.requests(seed)
         alone = torch.cat([scores_of(model, requests[n : n + 1]) for n in range(len(requests))])
         assert_close(scores_of(model, requests), alone, rtol=0, atol=1e-4)
-        assert alone.shape == (len(requests), model.items) and not alone.isnan().any()
 
 
 def saved_weights_hold_all_that_fit_learned(recipe: Recipe) -> None:
@@ -118,6 +124,7 @@ def _sizes(recipe: Recipe, items: int, users: int) -> dict[str, int]:
 
 
 OF_ALL = [
+    every_item_gets_a_score_that_is_not_nan,
     a_prediction_depends_on_its_own_request_only,
     saved_weights_hold_all_that_fit_learned,
     any_vectors_give_the_scores,

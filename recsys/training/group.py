@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from recsys.training.hardware import choose_device
 from recsys.training.stopwatch import Stopwatch
 
 T = TypeVar("T")
@@ -86,3 +87,7 @@ def describe(device: str, workers: int | None) -> str:
 
 Work = Callable[..., dict[str, Any]]
 """What every worker runs. It takes a `Group`, a `LoopObserver`, and by name its folders."""
+
+
+def launch_here(work: Work, observer: object, device: str, **folders: Any) -> dict[str, Any]:
+    return work(Group(choose_device(device)), observer, **folders)

@@ -86,7 +86,7 @@ def evaluate_run(
     write: Callable[[Any], None] | None = None,
 ) -> dict[str, Any]:
     if not dataset.has(split):
-        raise InputError(f"The {split} split of {dataset.path} is empty: nothing to score.")
+        raise InputError(f"The {split} split of {dataset.path} is empty. Give a log with --data.")
     is_own = dataset.manifest.content_hash == run.data.content_hash
     task = task_for(run.extend(dataset) if is_own else dataset, run.settings, group)
     model, vocabularies = run.load_model()

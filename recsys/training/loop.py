@@ -79,6 +79,7 @@ class Loop:
                 self._writer.wait()
                 self._report_checkpoint()
             if self._group.gather(stopped)[0]:  # Nobody goes on before the last upload has ended.
+                self._observer.on_note(f"Saved the checkpoint of step {self.progress.step:,}.")
                 raise KeyboardInterrupt
         finally:
             self._observer.on_end()

@@ -41,7 +41,9 @@ class ProgressBar(LoopObserver):
 
     def on_restart(self) -> None:
         self._restarts += 1
-        self.on_note(f"The workers have been restarted ({self._restarts}).")
+        self.on_note(
+            f"The workers have been restarted (restart {self._restarts}), and are loading."
+        )
 
     def on_step(self, record: Record) -> None:
         self._examples += record.examples

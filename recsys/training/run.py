@@ -189,6 +189,7 @@ class Run:
             weights = read_weights(self.path / WEIGHTS, self.weights_hash())
         else:
             weights = self._best_so_far()
+            _log.warning("Warning: %s hasn't finished. This is its best model so far.", self.path)
         vocabularies = self.known.vocabularies
         with files.reading(self.path), as_memory_error():
             model = self.settings.model_type(self.settings.model, **vocabularies.sizes)

@@ -107,7 +107,7 @@ class Settings:
         groups: dict[str, dict[str, Any]] = {group: {} for group in types}
         for dotted, value in values.items():
             if dotted not in known:
-                raise unknown(f"{name} setting", dotted, known)
+                raise unknown("setting", dotted, known)
             group, _, key = dotted.partition(".")
             groups[group][key] = None if value == "null" else value
         settings = cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))

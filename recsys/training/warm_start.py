@@ -69,6 +69,7 @@ def seed(run: Run, parent: Run, own: Dataset, token: str) -> None:
         return
     dataset = Extended.of(own, parent.known)
     _warn_of_overlap(parent, dataset)
+    _advise(run, parent, own)
     with torch.random.fork_rng([]):
         old, _ = parent.load_model()
         model = task_for(dataset, run.settings, Group(torch.device("cpu"))).new_model()
@@ -172,3 +173,15 @@ def _warn_of_overlap(parent: Run, dataset: Extended) -> None:
         else:
             continue
         _log.warning("Warning: the %s split %s. That may flatter the model.", split, overlap)
+
+
+def _advise(run: Run, parent: Run, dataset: Dataset) -> None:
+    if run.data.content_hash == parent.data.content_hash:
+        _log.warning("Warning: the parent trained on this very data. Is the log a stale one?")
+    if run.parent and run.parent.users and not run.parent.users.shared:
+        _log.warning("Warning: the parent knows none of the users. Are their ids written alike?")
+    if any(map(dataset.has, HELD_OUT)):
+        _log.info(
+            "The latest data is held out. To learn from all of it, give --valid-fraction 0 "
+            "--test-fraction 0."
+        )

@@ -100,7 +100,7 @@ def test_models_lists_names_and_tasks(cli):
 @pytest.mark.parametrize(
     ("arguments", "unused"),
     [
-        (["--help"], {"torch", "duckdb", "ray"}),
+        (["--help"], {"torch", "duckdb", "ray", "pyarrow", "pydantic"}),
         (["train", "gng-ode", "--set", "train.max_steps=1"], {"ray", "dgl"}),
     ],
 )

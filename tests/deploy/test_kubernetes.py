@@ -133,7 +133,10 @@ def test_what_stands_in_two_places_agrees(overlay):
 
     assert f"\nray=={cluster['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
     assert cluster["rayVersion"] == version("ray")
-    for name, resource in (("RECSYS_MAX_CPUS", "cpu"), ("RECSYS_MAX_GPUS", "nvidia.com/gpu")):
+    for name, resource in (
+        ("RECSYS_CLUSTER_MAX_CPUS", "cpu"),
+        ("RECSYS_CLUSTER_MAX_GPUS", "nvidia.com/gpu"),
+    ):
         most = workers["maxReplicas"] * int(limits.get(resource, 0))
         assert int(environment(overlay).get(name, 0)) == most
     assert ray["authorization"]["credentials"]["name"] == cluster["authOptions"]["secretName"]

@@ -20,7 +20,7 @@ def test_ray_up_takes_the_config_and_installs_nothing():
     assert config["head_setup_commands"] == config["worker_setup_commands"] == []
     workers, options = config["available_node_types"]["gpu"], config["docker"]["run_options"]
     for kind, amount in workers["resources"].items():
-        assert f"--env RECSYS_MAX_{kind}S={amount * workers['max_workers']}" in options
+        assert f"--env RECSYS_CLUSTER_MAX_{kind}S={amount * workers['max_workers']}" in options
     with pytest.raises(Exception, match="max_wrokers"):
         validate_config(config | {"max_wrokers": 1})
 

@@ -15,7 +15,7 @@ def test_a_model_from_a_wheel_trains_on_two_workers_and_tunes(
     machine, dataset, tmp_path, monkeypatch
 ):
     install_example(machine.site)
-    options = ("mean", "--data", dataset.path, *set_options(SMALL), "--json")
+    options = ("own.mean", "--data", dataset.path, *set_options(SMALL), "--json")
 
     def run(*command):
         return json.loads(machine.run("recsys", *command))

@@ -52,5 +52,5 @@ def test_a_killed_worker_is_replaced_and_all_of_it_is_scraped(
         assert len(over_time('up{job="ray"} == 1')) >= 2
         assert not over_time('ALERTS{alertstate="firing"}')
 
-    assert "The workers have been restarted (1)" in watched.errors
+    assert watched.errors.index("A worker was lost") < watched.errors.index("(restart 1)")
     watched.assert_undisturbed(SETTINGS)

@@ -22,7 +22,7 @@ def test_the_last_scrape_has_the_runs_own_figures(data, evaluations, request, tm
     text, lines = texts[-1], history(run)
 
     assert value(text, "recsys_status", status="finished", run=run.name) == 1
-    assert value(text, "recsys_step") == value(text, "recsys_last_step") == result["steps"]
+    assert value(text, "recsys_step") == value(text, "recsys_planned_steps") == result["steps"]
     for name, key in (("loss", "loss"), ("epoch", "epoch"), ("learning_rate", "lr")):
         assert value(text, f"recsys_{name}") == lines[-1][key]
     assert value(text, "recsys_examples_total") == sum(line["examples"] for line in lines)

@@ -1,12 +1,8 @@
-from contextlib import nullcontext
-from functools import partial
-
 import pytest
 
 import recsys
 from recsys.search.attempt import Attempting
-from recsys.search.local import launch_here, run_here
-from tests.support import SMALL
+from tests.support import SMALL, tuning_here
 
 
 @pytest.fixture
@@ -14,17 +10,13 @@ def taken(monkeypatch):
     """Has searches run in this process, one run after another. Lists the runs that they start."""
     attempts = []
 
-    def one_by_one(search, dataset, options):
-        launch = partial(launch_here, device="cpu")
-        return nullcontext(partial(run_here, within=search.path, dataset=dataset, launch=launch))
-
     def noted(attempt, *rest):
         attempts.append(attempt)
         return Attempting(attempt, *rest)
 
     monkeypatch.setattr("recsys.search.local.Attempting", noted)
-    monkeypatch.setattr("recsys.distributed.tune.Tuning", one_by_one)
-    return attempts
+    with tuning_here():
+        yield attempts
 
 
 @pytest.fixture

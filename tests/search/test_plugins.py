@@ -21,16 +21,18 @@ def site(tmp_path_factory):
 def test_the_example_keeps_the_contract_and_tunes_and_loads(site, tune, cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.syspath_prepend(site)
-        for check in contract("mean"):
-            check()
-        assert "mean" in [model["name"] for model in cli("models", "--json").json["models"]]
-        result = tune(None, model="mean", search="grid")
+        for name in ("own.mean", "own.pagerank", "own.markov"):
+            for check in contract(name):
+                check()
+        assert "own.mean" in [model["name"] for model in cli("models", "--json").json["models"]]
+        result = tune(None, model="own.mean", search="grid")
         run = Path(result["best"]["run"])
         assert len(result["trials"]) == 3 and recsys.load(run).recommend(["pets-00"])["items"]
-        del sys.modules["recsys_mean"]
+        for name in ("own_models", "own_models.mean"):
+            del sys.modules[name]
 
     config = (run / "config.json").read_text()
-    assert json.loads(config)["model"] == "mean" and "recsys_mean" not in config
+    assert json.loads(config)["model"] == "own.mean" and "own_models" not in config
     with pytest.raises(InputError, match="needs that package installed"):
         recsys.load(run)
 

@@ -12,7 +12,6 @@ import safetensors.torch
 import torch
 
 import recsys
-from recsys.training import job
 from recsys.training.recorders import History
 from recsys.training.run import Run
 from tests.support import (
@@ -33,9 +32,7 @@ OFTEN = {"train.checkpoint_every": 5}
 
 def test_a_run_resumes_bit_for_bit_from_every_step(dataset, trained, tmp_path):
     for step in range(1, trained["steps"]):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(job, "_score", lambda *_: {})  # It would take most of the time.
-            assert train(dataset, tmp_path, {"train.max_steps": step})["steps"] == step
+        assert train(dataset, tmp_path, {"train.max_steps": step})["steps"] == step
     result = train(dataset, tmp_path)
 
     assert_same_run(tmp_path, trained["run"])

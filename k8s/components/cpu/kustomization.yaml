@@ -6,7 +6,7 @@ configMapGenerator:
     behavior: merge
     literals:
       - WORKERS=2
-      - RECSYS_MAX_CPUS=2  # of maxReplicas pods
+      - RECSYS_CLUSTER_MAX_CPUS=2  # of maxReplicas pods
 patches:
   - target: {kind: RayCluster}
     patch: |-

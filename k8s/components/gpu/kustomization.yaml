@@ -6,8 +6,8 @@ configMapGenerator:
     behavior: merge
     literals:
       - WORKERS=2
-      - RECSYS_MAX_GPUS=8  # of maxReplicas pods
-      - RECSYS_MAX_CPUS=48
+      - RECSYS_CLUSTER_MAX_GPUS=8  # of maxReplicas pods
+      - RECSYS_CLUSTER_MAX_CPUS=48
 patches:
   - target: {kind: RayCluster}
     patch: |-

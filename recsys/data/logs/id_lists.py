@@ -1,6 +1,7 @@
 """Read a file of item ids: one on each line, or a table with an item column."""
 
 import csv
+import logging
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -16,6 +17,8 @@ from recsys.data.logs.names import USUAL, spellings
 from recsys.data.logs.text import copy_text
 from recsys.errors import InputError
 
+_log = logging.getLogger(__name__)
+
 _DELIMITERS = ",;\t|"
 _TITLES = 10  # The header is among this many lines.
 
@@ -29,7 +32,15 @@ def read_ids(
     def find(header: Sequence[str]) -> int | None:
         """A plain `id` may be the row's own."""
         found = [n for n, cell in enumerate(header) if spellings(cell) & names]
-        return min(found, key=lambda n: spellings(header[n]) == {"id"}, default=None)
+        own = min(found, key=lambda n: spellings(header[n]) == {"id"}, default=None)
+        if own is not None and (
+            others := [name for name in header if name and name != header[own]]
+        ):
+            _log.warning(
+                "Warning: every row of %s counts, whatever it has in %s.",
+                *(file, ", ".join(map(repr, others[:10]))),
+            )
+        return own
 
     ids = []
     for file in find_log(path, LAYOUTS["auto"]):

@@ -8,6 +8,8 @@ from recsys.data.preparation.splits import check_splits, time_split
 LANES = 64
 """The most shards that a split has, and so the most workers that training can keep busy."""
 
+_SESSIONS_PER_SHARD = 32  # in a split too small for all lanes: each shard costs a read and a batch
+
 
 def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Turn the `clicks` into the tables for writing.
@@ -31,10 +33,13 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     db.run(
         f"""CREATE TABLE sessions AS
         SELECT is_test, split, owner AS id,
-            (slot % {LANES})::TINYINT AS shard, slot::INTEGER AS slot
+            (slot % least({LANES}, 1 + (size - 1) // {_SESSIONS_PER_SHARD}))::TINYINT AS shard,
+            slot::INTEGER AS slot
         FROM (
             -- Hash order makes every row group a random sample of its split.
-            SELECT *, row_number() OVER (PARTITION BY split ORDER BY md5_number(owner)) - 1 AS slot
+            SELECT *,
+                row_number() OVER (PARTITION BY split ORDER BY md5_number(owner)) - 1 AS slot,
+                count(*) OVER (PARTITION BY split) AS size
             FROM (
                 SELECT is_test, owner, row_number() OVER (ORDER BY is_test, time, row) AS age,
                     (age > {train})::TINYINT + (age > {before_test})::TINYINT AS split

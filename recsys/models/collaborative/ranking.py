@@ -10,8 +10,8 @@ from torch import Tensor
 from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, tensor
-from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig
+from recsys.models.base import Footprint, Load, Preset, tensor
+from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr_preset
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.models.collaborative.pairs import Pairs, PairSampler
 from recsys.models.collaborative.propagation import Propagation
@@ -28,6 +28,7 @@ class Inputs(NamedTuple):
 class RankingModel(EmbeddingModel):
     config_type: ClassVar[type[RankingConfig]] = RankingConfig
     space: ClassVar[dict[str, Any]] = RANKING_SPACE
+    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset({})}
     warm_defaults: ClassVar[dict[str, Any]] = {"train.epochs": 10}
     uses_last_hop = False
     """Whether `propagate` calls `Propagation.polynomial` with a power of Â."""
@@ -44,7 +45,7 @@ class RankingModel(EmbeddingModel):
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         """The rows that `graph` selects: of the final table, and of the one that is penalised."""
-        raise NotImplementedError
+        raise self._lacks("propagate")
 
     def entry_values(self, draws: Draws) -> Floats | None:
         """The step's Â, if it is not the graph's own. Every worker drops the same entries."""

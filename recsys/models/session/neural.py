@@ -77,7 +77,7 @@ class NeuralSessionModel(Model):
 
     def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any, /) -> tuple[Tensor, Tensor]:
         """From `[nodes, dim]` to the nodes' states, `[nodes, dim]`, and `[sessions, dim]`."""
-        raise NotImplementedError
+        raise self._lacks("encode")
 
     def fit(self, data: TrainData) -> None:
         self.median_gap.value = data.median_gap

@@ -72,7 +72,7 @@ def test_under_dopri5_the_batch_matters_less_as_the_tolerance_falls():
         alone = torch.cat([scores_of(model, examples[n : n + 1]) for n in range(len(examples))])
         return (scores_of(model, examples) - alone).abs().max()
 
-    assert effect_of_the_batch(1e-6) < 0.01 < effect_of_the_batch(1e-3) < 1
+    assert 3 * effect_of_the_batch(1e-6) < effect_of_the_batch(1e-3) < 1
 
 
 def test_a_solver_that_overshoots_draws_one_warning(caplog):

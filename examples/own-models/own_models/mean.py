@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from recsys.plugins import NeuralConfig, NeuralSessionModel
+from recsys.plugins import NeuralConfig, NeuralSessionModel, Nodes
 
 
 class MeanConfig(NeuralConfig):
@@ -17,7 +17,7 @@ class Mean(NeuralSessionModel):
     config_type = MeanConfig
     space: ClassVar[dict[str, Any]] = {"model.last_weight": [0, 1, 4]}
 
-    def encode(self, embeddings: Tensor, nodes: Any, structure: Any) -> tuple[Tensor, Tensor]:
+    def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
         """From `[nodes, dim]` to the nodes' states and `[sessions, dim]`."""
         zeros = embeddings.new_zeros(nodes.sessions, self.config.dim)
         sums = zeros.index_add(0, nodes.session, embeddings)

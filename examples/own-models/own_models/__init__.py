@@ -1,0 +1,1 @@
+"""Three small models for recsys, one for each base class."""

@@ -1,0 +1,43 @@
+"""The options of a log, generated from their fields."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+from recsys.data.options import LogOptions
+
+Command = Callable[..., None]
+
+
+def with_options(command: Command, group: type[LogOptions]) -> Command:
+    """Give a command an option for each field of `group`. Its `**` gets those that are given."""
+
+    @wraps(command)
+    def call(**values: Any) -> None:
+        unset = {key for key in group.model_fields if values[key] in (None, False)}
+        command(**{key: value for key, value in values.items() if key not in unset})
+
+    *own, _ = inspect.signature(command).parameters.values()
+    added = [_parameter(group, name) for name in group.model_fields]
+    call.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return call
+
+
+def _parameter(group: type[LogOptions], name: str) -> inspect.Parameter:
+    field = group.model_fields[name]
+    is_flag, is_number = field.annotation is bool, type(field.default) in (int, float)
+    option = Option(
+        f"--{name.replace('_', '-')}",
+        metavar=field.title,
+        help=f"{field.description}{f' By default {field.default}.' * is_number}",
+        rich_help_panel="Reading a log" if name in LogOptions.model_fields else "Preparing a log",
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=False if is_flag else None,
+        annotation=Annotated[bool, option] if is_flag else Annotated[str | None, option],
+    )

@@ -1,0 +1,43 @@
+"""What each command prints with `--json`, for both tasks."""
+
+import io
+import json
+from contextlib import redirect_stdout
+
+import pyarrow.parquet as pq
+
+from recsys.cli.commands import app_for
+from recsys.data.synthetic import shop
+from tests.support import history, set_options, tuning_here
+
+TINY = {"model.dim": 4, "train.max_steps": 2, "train.precision": "fp32"}
+
+
+def printed(*arguments):
+    words = [*map(str, arguments), "--json"]
+    with redirect_stdout(out := io.StringIO()):
+        app_for(words)(words, standalone_mode=False)
+    return arguments[0], json.loads(out.getvalue())
+
+
+def results(folder):
+    pq.write_table(shop(40), log := folder / "log.parquet")
+    yield printed("models")
+    for task, model in (("session", "gng-ode"), ("collaborative", "gode-cf")):
+        data, run, warm = (folder / task / name for name in ("data", "run", "warm"))
+        options = ("--data", data, *set_options(TINY))
+        yield printed("prepare", log, "--task", task, "--out", data)
+        yield printed("train", model, *options, "--out", run)
+        yield printed("train", model, *options, "--out", warm, "--init-from", run)
+        yield printed("evaluate", run)
+        yield printed("export", run, "--out", folder / task / "export")
+        yield printed("compare", run, warm)
+        yield printed("recommend", run, "--items", shop(40)["item_id"][0])
+        yield printed("recommend", run, "--input", log, "--output", folder / task / "lists.csv")
+        yield "history", history(run)
+    (file := folder / "experiment.yaml").write_text("runs: [gode-cf, popular]")
+    yield printed("experiment", file, *options, "--out", folder / "experiment")
+    yield printed("bench", model, *options, "--seconds", 0, "--profile")
+    with tuning_here():
+        search = ("--trials", 1, "--seeds", 2, "--out", folder / "search")
+        yield printed("tune", model, *options, *search)

@@ -1,0 +1,122 @@
+"""What a release wrote keeps opening. Never write the archive again: mend the reader."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import recsys
+from recsys import InputError
+from recsys.data.dataset import Dataset
+from recsys.models.registry import MODELS
+from recsys.training.run import Run, default_path
+from tests.promises.write_fixtures import MAIN, SEARCH
+from tests.support import losses, tuning_here
+
+each_task = pytest.mark.parametrize("task", MAIN)
+
+
+def stored(path):
+    return json.loads(path.read_text())
+
+
+def go_on(folder, task, run, **settings):
+    options = {"config": folder / task / run / "settings.yaml", "out": folder / task / run}
+    return recsys.train(MAIN[task], folder / task / "data", settings=settings, **options)
+
+
+def search_on(folder):
+    config = folder / "search/trials/000/settings.yaml"
+    with tuning_here():
+        data = folder / "collaborative/data"
+        return recsys.tune("gode-cf", data, out=folder / "search", config=config, **SEARCH)
+
+
+def test_every_model_in_every_preset_scores_as_it_did(released):
+    exports = list((released / "exports").iterdir())
+    for export in exports:
+        model = recsys.load(export)
+        for line in (export / "samples.jsonl").read_text().splitlines():
+            request, expected = json.loads(line).values()
+            found = model.recommend(**request | {"k": 10**6})
+            scores = dict(zip(found["items"], found["scores"], strict=True))
+            ours = [scores[item] for item in expected["items"]]
+            assert ours == pytest.approx(expected["scores"], abs=1e-4, rel=1e-3), export.name
+    assert len(exports) > len(MODELS)
+
+
+@each_task
+@pytest.mark.parametrize(("run", "data"), [("run", "data"), ("warm", "later")])
+def test_a_dataset_and_a_run_give_the_result_that_they_gave(released, task, run, data):
+    result = stored(released / task / run / "result.json")
+
+    for split in ("valid", "test"):
+        found = recsys.evaluate(released / task / run, released / task / data, split=split)
+        assert found["metrics"] == pytest.approx(result[split])
+
+
+@each_task
+def test_a_checkpoint_resumes_into_the_run_that_never_stopped(released, task):
+    assert recsys.load(released / task / "unfinished")
+    go_on(released, task, "unfinished", **{"train.max_steps": None})
+
+    whole = losses(released / task / "run")
+    assert losses(released / task / "unfinished") == pytest.approx(whole, abs=1e-4)
+
+
+@each_task
+def test_a_finished_run_stays_finished_and_is_a_parent(released, task, tmp_path):
+    result = stored(released / task / "run" / "result.json")
+    assert go_on(released, task, "run")["seconds"] == result["seconds"]
+
+    options = {"config": released / task / "warm/settings.yaml", "out": tmp_path / "child"}
+    recsys.train(
+        MAIN[task], released / task / "later", init_from=released / task / "run", **options
+    )
+    assert losses(tmp_path / "child") == pytest.approx(losses(released / task / "warm"), abs=1e-4)
+
+
+def test_the_same_settings_and_data_lead_to_the_same_default_folder(released):
+    for export in (released / "exports").iterdir():
+        settings = Run.open(export).settings
+        dataset = Dataset.open(released / settings.task / "data")
+
+        was = Path(stored(export / "export.json")["run"])
+        assert default_path(settings, dataset, None).name == was.name
+
+
+def test_a_search_goes_on_and_an_experiment_compares(released):
+    trials = stored(released / "search/search.json")["trials"]
+    scores = {trial["trial"]: trial["score"] for trial in search_on(released)["trials"]}
+    assert len(scores) == 3 and [scores[0], scores[1]] == [trial["score"] for trial in trials]
+
+    groups = recsys.compare([released / "experiment"])["groups"]
+    for ours, theirs in zip(groups, stored(released / "comparison.json")["groups"], strict=True):
+        assert ours["metrics"]["ndcg@20"]["mean"] == theirs["metrics"]["ndcg@20"]["mean"]
+
+
+@pytest.mark.parametrize(
+    ("file", "use"),
+    [
+        ("session/data/manifest.json", lambda f: go_on(f, "session", "run")),
+        ("session/run/config.json", lambda f: recsys.load(f / "session/run")),
+        ("session/run/result.json", lambda f: recsys.load(f / "session/run")),
+        (
+            "session/unfinished/checkpoints/step-000000005/progress.json",
+            lambda f: go_on(f, "session", "unfinished"),
+        ),
+        (
+            "exports/session-recent/export.json",
+            lambda f: recsys.export(f / "session/run", f / "exports/session-recent"),
+        ),
+        ("search/search.json", search_on),
+        ("experiment/experiment.json", lambda f: recsys.compare([f / "experiment"])),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_newer_format_is_refused_and_left_alone(released, file, use):
+    (released / file).write_text(newer := json.dumps({"format_version": 99, "all": "new"}))
+
+    with pytest.raises(InputError, match=r"format version 99, .* Upgrade recsys"):
+        use(released)
+    assert (released / file).read_text() == newer

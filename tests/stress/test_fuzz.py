@@ -1,0 +1,147 @@
+"""Every parser of this project answers any input with a result or an `InputError`."""
+
+import os
+import pickle
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from recsys import InputError, files
+from recsys.cli.options import parse_list, parse_settings
+from recsys.comparison.experiment_file import read_study
+from recsys.data.database import database
+from recsys.data.logs.id_lists import read_ids
+from recsys.data.logs.locations import find_log
+from recsys.data.logs.read import read_clicks
+from recsys.data.options import PrepareOptions
+from recsys.data.times import parse_duration, parse_time
+from recsys.search.space import check_space, split_space
+from recsys.training.settings import resolve
+from recsys.training.settings_file import read_settings
+from recsys.workers import parse_workers
+
+SCALE = 40 if os.environ.get("THOROUGH") else 1
+PIECES = [
+    *(bytes([byte]) for byte in b"\0\1\t\n\r \"'\\,;:|.-+=#&*!?%/[]{}09eEa\x1f\x7f\x80\xff"),
+    *(b"::", b"\r\n", b"\xef\xbb\xbf", b"\xff\xfe", "²é٣\u2028".encode(), b"9" * 25, b"1e999"),
+    *(b"null", b"nan", b"inf", b"item", b"time", b"&a ", b"*a", b"<<: ", b"[[", b"{}", b"[]"),
+]
+LOGS = [
+    ("auto", b'session,item,time\n1,a,2024-03-01 10:00:00\n1,"b,c",2024-03-01T10:01:00Z\n'),
+    ("auto", b"Report\nuser\titem\tts\n1\ta\t1700000000\n1\tb\t1700000060\n"),
+    ("movielens", b"1::10::5::1700000000\n1::11::3::1700000060\n"),
+    ("diginetica", b"sessionId;userId;itemId;timeframe;eventdate\n1;NA;5;10;2016-05-09\n"),
+    ("auto", b'{"session": 1, "events": [{"aid": 5, "ts": 1700000000, "type": "a"}]}\n'),
+    ("auto", b'[{"user": "u", "item": 1.0}, {"user": "u", "item": "b"}]'),
+    ("sequences", b"1 2 3\n2 4 5\n"),
+    ("gng-ode", b"1,2,3\n4,5\n"),
+    ("gng-ode", pickle.dumps(([[1, 2]], [[1.0, 2.0]]), protocol=2)),
+]
+
+
+def fuzz(examples):
+    shares_a_folder = [HealthCheck.function_scoped_fixture]
+    return settings(max_examples=SCALE * examples, suppress_health_check=shares_a_folder)
+
+
+@st.composite
+def mutated(draw, *samples):
+    data = draw(st.sampled_from(samples))
+    for _ in range(draw(st.integers(1, 4))):
+        start, removed = draw(st.integers(0, len(data))), draw(st.sampled_from([0, 1, 3, 12, 99]))
+        added = b"".join(draw(st.lists(st.sampled_from(PIECES), max_size=2)))
+        data = data[:start] + added + data[start + removed :]
+    return data
+
+
+def texts(*samples):
+    """As the command line passes them on."""
+    return mutated(*(each.encode() for each in samples)).map(os.fsdecode)
+
+
+def resolved(values):
+    return resolve("session", "gng-ode", None, values, has_validation=True)
+
+
+def saved(folder, content):
+    (folder / "file").write_bytes(content)
+    return folder / "file"
+
+
+@pytest.mark.parametrize(("layout", "sample"), LOGS, ids=range(len(LOGS)))
+@fuzz(8)
+@given(data=st.data())
+def test_logs(tmp_path, layout, sample, data):
+    file, options = (
+        saved(tmp_path, data.draw(mutated(sample))),
+        PrepareOptions.of({"format": layout}),
+    )
+    with suppress(InputError), database() as db:
+        clicks = read_clicks(db, find_log(file, options.layout), None, options)
+        assert clicks.kept == db.count("clicks WHERE owner IS NOT NULL AND item IS NOT NULL")
+
+
+@fuzz(40)
+@given(
+    st.sampled_from(list(PrepareOptions.model_fields)),
+    texts("2", "a+b", "30m", "%Y-%m-%d %H:%M:%S", "2024-03-01", "utf-8", "view,cart"),
+)
+def test_the_options_of_a_log(tmp_path, key, text):
+    file = saved(tmp_path, LOGS[0][1])
+    with suppress(InputError):
+        options = PrepareOptions.of({key: text})
+        with database() as db:
+            assert read_clicks(db, find_log(file, options.layout), None, options).rows > 0
+
+
+@fuzz(100)
+@given(mutated(b"a\nb\n", b'Stock\nitem;price\na;1\n"b";2\n'))
+def test_lists_of_ids(tmp_path, content):
+    with suppress(InputError):
+        ids = read_ids(saved(tmp_path, content), None, {"a", "b"}.__contains__)
+        assert all(isinstance(id_, str) for id_ in ids)
+
+
+@fuzz(100)
+@given(mutated(b"model:\n  dim: 8\ntrain.batch_size: 4096\n", b'{"train.observers": ["a"]}'))
+def test_files_of_settings(tmp_path, content):
+    with suppress(InputError):
+        found = resolved(read_settings(saved(tmp_path, content)))
+        assert found.updated({}) == found
+
+
+@fuzz(100)
+@given(mutated(b"model.dim: [8, 16]\ntrain.lr: {low: 1e-4, high: 1, log: true}\ntrain.epochs: 2\n"))
+def test_spaces(tmp_path, content):
+    with suppress(InputError):
+        varied, _ = split_space(read_settings(saved(tmp_path, content)))
+        assert check_space(varied, resolved).keys() == varied.keys()
+
+
+@fuzz(100)
+@given(mutated(b"seeds: 2\nruns:\n- mf\n- {model: mf, name: b, vary: {model.dim: [4, 8]}}\n"))
+def test_experiments(tmp_path, content):
+    with suppress(InputError):
+        variants, seeds = read_study(saved(tmp_path, content))
+        assert seeds > 0 and all("/" not in variant.name for variant in variants)
+
+
+@pytest.mark.parametrize(
+    ("parse", "samples", "holds"),
+    [
+        (parse_time, ["2024-03-01T10:00:00+01:00", "1700000000.5"], lambda t: abs(t) < 2**63),
+        (parse_duration, ["30m", "1.5 h", "9999999w"], lambda time: 0 < time < 2**63),
+        (parse_workers, ["2:8", "auto"], lambda n: n == "auto" or 1 <= n[0] <= n[1]),
+        (lambda text: parse_list([text]), ['a,"b,c", d'], all),
+        (lambda text: resolved(parse_settings([text])), ["train.batch_size=4096"], bool),
+        (files.place, ["s3://b/key?region=x", "~/runs/a", "file:///a"], str),
+    ],
+    ids=["time", "duration", "workers", "list", "set", "place"],
+)
+@fuzz(100)
+@given(data=st.data())
+def test_words_on_the_command_line(parse, samples, holds, data):
+    with suppress(InputError):
+        assert holds(parse(data.draw(texts(*samples))))
