@@ -33,7 +33,7 @@ def write_log(path: Path, owner: str, rows: int, owners: int, items: int) -> Non
     appeal = np.arange(1, items + 1) ** -0.8
     item = np.append(np.arange(items), random.choice(items, rows - items, p=appeal / appeal.sum()))
     log = {owner: np.sort(random.integers(owners, size=rows)), "item": random.permutation(item)}
-    pq.write_table(pa.table(log), path)
+    pq.write_table(pa.table(log | {"place": 1_700_000_000 + random.permutation(rows)}), path)
 
 
 def dataset(folder: Path, shape: tuple[str, int, int, int], *options: object) -> Path:

@@ -8,6 +8,8 @@ from pydantic.fields import FieldInfo
 from recsys.models.registry import MODELS, Entry
 from recsys.training.settings import resolve
 
+_SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+
 
 class Row(NamedTuple):
     default: str
@@ -24,7 +26,13 @@ def shown(value: Any) -> str:
 def meaning(field: FieldInfo) -> str:
     text = " ".join((field.description or "").split())
     if get_origin(field.annotation) is not Literal:
-        return text
+        limits = (
+            f"{sign} {value:g}"
+            for each in field.metadata
+            for key, sign in _SIGNS.items()
+            if (value := getattr(each, key, None)) is not None and value < 2**31
+        )
+        return f"{text} ({found})" if (found := ", ".join(limits)) else text
     return f"{text} One of {', '.join(f'`{each}`' for each in get_args(field.annotation))}."
 
 

@@ -1,4 +1,4 @@
-"""The public interface of a tracker. `docs/extending.md` shows how to attach one."""
+"""The public interface of a tracker. `docs/training.md` shows how to attach one."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,6 @@
 """The package works where the checkout is not."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -10,10 +9,12 @@ import venv
 
 import pytest
 
+from tests.machine import new_machine
 from tests.support import ROOT, SMALL, set_options
 
 pytestmark = [
     pytest.mark.packaging,
+    pytest.mark.xdist_group("packaging"),
     pytest.mark.skipif(not shutil.which("git"), reason="git is not installed"),
     pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout"),
 ]
@@ -29,22 +30,36 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_an_installed_package_trains(tmp_path, source):
-    # The new environment borrows this one's dependencies, but not its editable recsys.
-    venv.create(tmp_path, symlinks=True)
-    packages = next(tmp_path.glob("lib/python*/site-packages"))
+@pytest.fixture(scope="module", params=[built_wheel, git_url])
+def trains(request, tmp_path_factory):
+    """The new environment borrows this one's dependencies, but not its editable recsys."""
+    venv.create(folder := tmp_path_factory.mktemp("installed"), symlinks=True)
+    packages = next(folder.glob("lib/python*/site-packages"))
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
 
-    def run(program, *arguments):
-        command = [tmp_path / "bin" / program, *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    with new_machine() as machine:
+        environment = machine.environment | {"PYTHONPATH": ""}
 
-    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed")
-    run("python", "-m", "pip", "install", *offline, source(tmp_path / "dist"))
+        def run(program, *arguments):
+            command = [folder / "bin" / program, *arguments]
+            return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
-    assert run("python", "-c", "import recsys; print(recsys.__file__)").startswith(str(packages))
-    settings = set_options(SMALL | {"train.max_steps": 3})
-    result = json.loads(run("recsys", "train", "gng-ode", "--out", "run", *settings, "--json"))
-    assert result["steps"] == 3
+        offline = ("--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed")
+        run("python", "-m", "pip", "install", *offline, request.param(folder / "dist"))
+        location = run("python", "-c", "import recsys; print(recsys.__file__)")
+        assert location.startswith(str(packages))
+        settings = set_options(SMALL | {"train.max_steps": 3})
+        yield lambda *words: json.loads(run("recsys", "train", *words, *settings, "--json"))
+
+
+def test_an_installed_package_trains(trains):
+    assert trains("gng-ode")["steps"] == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [(), ("--workers", "2")], ids=["here", "ray"])
+@pytest.mark.parametrize("model", ["gng-ode", "gode-cf"])
+def test_both_models_train_here_and_on_two_workers(trains, model, workers, tmp_path):
+    result = trains(model, "--out", tmp_path, *workers)
+
+    assert result["steps"] == 3 and result["test"]["ndcg@20"] > 0

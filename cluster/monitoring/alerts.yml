@@ -1,4 +1,4 @@
-# docs/monitoring.md says what to do about each. After a change, run `make alerts`.
+# docs/kubernetes.md says what to do about each. After a change, run `make alerts`.
 groups:
   - name: recsys
     rules:

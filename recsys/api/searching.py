@@ -111,7 +111,7 @@ def experiment(
     Arguments that `tune` has too mean the same.
 
     Args:
-        file: YAML or JSON, as `docs/comparing.md` describes.
+        file: YAML or JSON, as `docs/evaluation.md` describes.
         out: The experiment's folder. By default it is named after the file and the data.
         settings: Laid over the file's, for each model that has them.
         seeds: How many, in place of the file's.

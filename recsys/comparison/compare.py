@@ -1,4 +1,4 @@
-"""From runs to the figures of a comparison. `docs/comparing.md` describes them."""
+"""From runs to the figures of a comparison. `docs/evaluation.md` describes them."""
 
 import logging
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The metrics' names and labels. `docs/monitoring.md` lists them."""
+"""The metrics' names and labels. `docs/kubernetes.md` lists them."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -92,7 +92,7 @@ def test_promtool_fires_each_alert():
 
 
 def test_the_manual_has_every_metric_and_alert():
-    page = (ROOT / "docs" / "monitoring.md").read_text()
+    page = (ROOT / "docs" / "kubernetes.md").read_text()
     alerts = re.findall(r"alert: (\w+)", (MONITORING / "alerts.yml").read_text())
 
     assert set(re.findall(r"`(recsys_\w+|Recsys\w+)`", page)) == {*HELP, *alerts}

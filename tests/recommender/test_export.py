@@ -23,9 +23,9 @@ def vectors(folder, kind="item"):
 
 @pytest.mark.parametrize("settings", [{}, {"model.repeat_head": False}], ids=str)
 def test_the_manuals_numpy_rebuilds_the_top_20(dataset, settings, tmp_path, monkeypatch):
-    recsys.export(train(dataset, tmp_path / "run", settings)["run"], tmp_path / "export")
+    recsys.export(train(dataset, tmp_path / "run", settings)["run"], tmp_path / "exports/tuesday")
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "serving.md").read_text()
+    page = (ROOT / "docs" / "serving.md").read_text().replace("sku-17", "coffee-03")
     exec(re.search(r"```python\n(import numpy.*?)```", page, re.DOTALL)[1], manual := {})
 
     model = manual["model"]

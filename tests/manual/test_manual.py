@@ -1,0 +1,155 @@
+"""The README and the pages under docs/ say what works."""
+
+import glob
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import pytest
+
+from recsys import files
+from recsys.distributed import cluster, train
+from recsys.training.group import launch_here
+from tests.example import install_example
+from tests.servers import need
+from tests.support import ROOT, tuning_here
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NOT_RUN = {
+    r"(head=\$\()?kubectl |helm ": "needs KubeRay at work. tests/deploy applies the manifests",
+    r"(pip install boto3.*)?ray (up|dashboard) ": "needs AWS. tests/deploy checks the schema",
+    r"prometheus |ln -s .*ray_token|curl 127": "tests/distributed scrapes a run with that file",
+    r"pip install '\.\[mlflow\]'": "`make install` has done it",
+    r"(\w+=\S+ )?python benchmarks/": "takes minutes, or real data",
+}
+SHORTER = {
+    "train": "--set train.max_steps=2",
+    "tune": "--set train.max_steps=2 --trials 2 --seeds 2",
+    "experiment": "--set train.max_steps=2 --seeds 1",
+    "bench": "--seconds 0",
+}
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+pytestmark = pytest.mark.xdist_group("manual")
+
+
+def examples_in(page):
+    """Each block of Python, and each command with its continued lines."""
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            yield language, block
+            continue
+        joined = re.sub(r"\\\n|(?<=[|'])\n(?= )", " ", block)
+        lines = (re.sub(r"(^| +)# .*", "", line) for line in joined.splitlines())
+        yield from ((language, line) for line in lines if line)
+
+
+def filled_in(command):
+    """The results' commands have placeholders, and optional parts in brackets."""
+    data = "data/orders" if "gode-cf" in command else "data/shop"
+    for pattern, value in {
+        "DATASET": data,
+        "MODEL": "gng-ode",
+        "SEED": "1",
+        r"\[(--.*?)\]": r"\1",
+        r"\$PWD": os.getcwd(),  # noqa: PTH109
+        "(?<= )(?=(experiments|jobs|benchmarks)/)": f"{ROOT}/",
+    }.items():
+        command = re.sub(pattern, value, command)
+    return command
+
+
+@pytest.fixture
+def shell(cli, monkeypatch, capsys, request, tmp_path):
+    def recsys(*words):
+        return cli(*words, *shlex.split(SHORTER.get(words[0], "")))
+
+    def job(script, *words):
+        options = SHORTER["tune" if script.endswith("tune.py") else "train"]
+        monkeypatch.setattr(sys, "argv", [script, *words, *shlex.split(options)])
+        with pytest.raises(SystemExit) as end:
+            runpy.run_path(script, run_name="__main__")
+        assert not end.value.code, capsys.readouterr().err
+
+    def run(line):
+        command, _, piped = filled_in(line).partition(" | ")
+        if "s3://shop/clicks/" in command:
+            address = request.getfixturevalue("s3")
+            files.copy(tmp_path / "clicks.csv", files.place(address("clicks/part-0.csv")))
+            command = command.replace("s3://shop/clicks/", shlex.quote(address("clicks/")))
+        words = shlex.split(command)
+        while "=" in words[0]:
+            monkeypatch.setenv(*words.pop(0).split("=", 1))
+        match [each for word in words for each in sorted(glob.glob(word)) or [word]]:  # noqa: PTH207
+            case ["make", target]:
+                subprocess.run(["make", "-n", target], cwd=ROOT, check=True)
+            case ["pip", "install", "examples/own-models"]:
+                install_example(tmp_path / "site")
+                monkeypatch.syspath_prepend(tmp_path / "site")
+            case ["ray", "job", "submit", *rest]:
+                job(*rest[rest.index("python") + 1 :])
+            case ["recsys", *rest]:
+                outcome = recsys(*rest)
+                assert outcome.status == 0, f"{line}\n{outcome.err}"
+                if piped:
+                    need("jq")
+                    piped = re.sub(r"^\s*python", sys.executable, piped)
+                    subprocess.run(piped, shell=True, input=outcome.out, text=True, check=True)
+            case _:
+                pytest.fail(f"Teach this test to run `{line}`, or say in NOT_RUN why it can't.")
+
+    return run
+
+
+@pytest.fixture
+def ray_here(monkeypatch):
+    def launch(work, observer, placement, **folders):
+        return launch_here(work, observer, "cpu", **folders)
+
+    monkeypatch.setattr(cluster, "connected", nullcontext)
+    monkeypatch.setattr(cluster, "resources", lambda: cluster.Resources({"CPU": 64}, {}))
+    monkeypatch.setattr(train, "launch", launch)
+    with tuning_here():
+        yield
+
+
+@pytest.mark.usefixtures("ray_here")
+@pytest.mark.parametrize("page", [p for p in PAGES if any(examples_in(p))], ids=lambda p: p.stem)
+def test_the_examples_run(page, examples, shell, tmp_path, monkeypatch):
+    shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
+    for own in re.findall(r"--out (runs/\S+)", page.read_text()):
+        shutil.rmtree(tmp_path / own, ignore_errors=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RECSYS_RUNS", str(tmp_path / "default"))
+
+    for language, text in examples_in(page):
+        if language == "python":
+            exec(text, {})
+        elif not any(re.match(pattern, text) for pattern in NOT_RUN):
+            shell(text.replace("--metrics-port 9464", "--metrics-port 0"))
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    def anchors(file):
+        titles = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    targets = [(page.parent / path if path else page, anchor) for path, anchor in links]
+    assert [(f, a) for f, a in targets if not f.exists() or (a and a not in anchors(f))] == []
+
+
+@each_page
+def test_every_option_and_setting_that_it_names_exists(page):
+    promised = (ROOT / "tests/promises/surface.txt").read_text()
+    named = re.findall(r"`((?:model|train|eval)\.\w+|--[a-z-]+)[` =]", page.read_text())
+    others = {"--help", "--version", "--working-dir", "model.safetensors"}
+
+    unknown = {n for n in named if not re.search(rf" {re.escape(n)}(=|$)", promised, re.MULTILINE)}
+    assert {name for name in unknown - others if not name.endswith(("parquet", "txt"))} == set()
