@@ -76,23 +76,27 @@ class _Trial(tune.Trainable):
 
     def setup(self, config: dict[str, Any], folders: Shipped, launch: Launch) -> None:  # type: ignore[override]
         self._folders, self._launch = folders.here(), launch
-        self._begin(config["attempt"])
+        self._attempt: Attempt = config["attempt"]
+        self._attempting: Attempting | None = None
 
     def step(self) -> dict[str, Any]:
-        """Raises a crash, which may have broken the process: Tune then starts another."""
+        """Raises a crash, which may have broken the process: Tune then starts another.
+
+        Training begins only here. Tune may set a process up, and then give the trial to another.
+        """
+        if self._attempting is None:
+            within, dataset = self._folders["search"].path, self._folders["dataset"]
+            self._attempting = Attempting(self._attempt, within, dataset, self._launch)
         return {"report": self._attempting.report()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
-        self._begin(new_config["attempt"])
+        self._attempt, self._attempting = new_config["attempt"], None
         return True
 
     def cleanup(self) -> None:
-        self._attempting.stop()
-
-    def _begin(self, attempt: Attempt) -> None:
-        within, dataset = self._folders["search"].path, self._folders["dataset"]
-        self._attempting = Attempting(attempt, within, dataset, self._launch)
+        if self._attempting:
+            self._attempting.stop()
 
 
 class _Desk(tune.Stopper):

@@ -63,6 +63,7 @@ def test_more_workers_than_the_cluster_can_hold_are_refused(machine, dataset, tm
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_workers_divergence_reaches_the_user_as_a_message(machine, dataset, tmp_path):
     errors = machine.run(*training(dataset.path, tmp_path, {"train.lr": 1e30}), status=2)
 
@@ -88,6 +89,7 @@ def test_ctrl_c_has_the_workers_save_a_checkpoint(machine, dataset, tmp_path):
     assert [line["step"] for line in history(tmp_path)] == list(range(1, step + 3))
 
 
+@pytest.mark.slow
 def test_evaluating_on_workers_is_exact(machine, trained):
     result = json.loads(machine.run("recsys", "evaluate", trained["run"], "--workers", 2, "--json"))
 

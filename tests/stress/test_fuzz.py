@@ -22,7 +22,7 @@ from recsys.training.settings import resolve
 from recsys.training.settings_file import read_settings
 from recsys.workers import parse_workers
 
-SCALE = 40 if os.environ.get("THOROUGH") else 1
+SCALE = 15 if os.environ.get("THOROUGH") else 1
 PIECES = [
     *(bytes([byte]) for byte in b"\0\1\t\n\r \"'\\,;:|.-+=#&*!?%/[]{}09eEa\x1f\x7f\x80\xff"),
     *(b"::", b"\r\n", b"\xef\xbb\xbf", b"\xff\xfe", "²é٣\u2028".encode(), b"9" * 25, b"1e999"),

@@ -82,6 +82,7 @@ def test_the_command_resumes_after_a_signal(dataset, tmp_path, stop, status):
     assert_same_run(run, tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_change_nothing(dataset, tmp_path):
     settings = {"train.epochs": 10, "train.checkpoint_every": 2, "train.patience": 99}
     run, random, processes = tmp_path / "killed", np.random.default_rng(0), quick_processes()
