@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from recsys import files
-from recsys.api.inputs import given_values, resolve_all, settings_for
+from recsys.api.inputs import given_values, settings_for
 from recsys.files import PathLike
 from recsys.models import registry
 
@@ -55,6 +55,7 @@ def tune(
         per_gpu: How many trials of one process share a GPU.
         concurrency: How many trials run at a time. By default, as many as the cluster holds.
     """
+    from recsys.data.sources import find_dataset
     from recsys.monitoring.exporter import Exporter
     from recsys.search.folder import Search
     from recsys.search.monitored import monitored
@@ -67,12 +68,12 @@ def tune(
     options = SearchOptions.of(choices | {"concurrency": concurrency})
     varied, fixed = split_space(given_values(space))
     given = given_values(config, fixed, settings)
-    dataset, first = resolve_all(model, data, log_options, preset, given)
+    dataset = find_dataset(data, log_options, registry.tasks_of(model))
 
     def resolve(values: Mapping[str, Any]) -> "Settings":
         return settings_for(model, dataset, preset, {**given, **values})
 
-    varied = usual_space(first, preset, given) if space is None else varied
+    varied = usual_space(resolve({}), preset, given) if space is None else varied
     plan = make_plan(dataset, resolve, varied, options)
     if both := [key for key in varied if key in given]:
         _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))

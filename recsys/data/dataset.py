@@ -35,7 +35,7 @@ HELD_OUT = SPLITS[1:]
 class Shard(BaseModel):
     file: str = Field(pattern=r"^\w[\w.-]*$")
     sequences: PositiveInt  # sessions or users
-    row_groups: list[PositiveInt]  # the examples in each
+    row_groups: list[PositiveInt] = Field(min_length=1)  # the examples in each
 
     @property
     def examples(self) -> int:

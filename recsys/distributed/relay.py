@@ -50,7 +50,7 @@ class Relay(LoopObserver):
         self._usage: list[Event] = []
         self._sent_at = 0.0
         self._stop = False
-        self._awaited_since: float | None = time.monotonic()  # of workers that have said nothing
+        self._awaited_since: float | None = time.monotonic()  # None once workers have arrived
         self._reminders = 0
 
     def deliver(self, observer: LoopObserver) -> None:
@@ -61,8 +61,11 @@ class Relay(LoopObserver):
                     raise arguments[0]
                 if method in ("on_start", "lost"):  # Workers that were lost reported no end.
                     observer.on_end()
-                self._awaited_since = time.monotonic() if method == "lost" else None
-                self._reminders = 0
+                if method == "lost":
+                    self._awaited_since, self._reminders = time.monotonic(), 0
+                elif method == "arrived":
+                    self._awaited_since = None
+                    continue
                 getattr(observer, "on_note" if method == "lost" else method)(*arguments)
 
     def overdue(self) -> int | None:
@@ -86,6 +89,7 @@ class Relay(LoopObserver):
 
     def count_start(self) -> int:
         """Returns the number of earlier starts."""
+        self._send("arrived")
         return ray.get(self._mailbox.count_start.remote())
 
     def give_up(self, error: Exception) -> None:

@@ -80,8 +80,8 @@ class _NoRestartInVain(UserCallback):
         if not self._relay.is_awaited():
             raise ChildProcessError("The run has been given up.")
         self._relay.report_loss(
-            "A worker was lost or has failed. Ray restarts all of them, up to "
-            f"{MAX_FAILURES} times, and they resume from the last checkpoint."
+            "A worker was lost or has failed. Ray restarts all of them from the last checkpoint, "
+            f"unless it has done so {MAX_FAILURES} times."
         )
 
 

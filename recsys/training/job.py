@@ -21,7 +21,7 @@ from recsys.training.loop_observer import LoopObserver, Observers
 from recsys.training.memory import check_memory
 from recsys.training.recorders import TENSORBOARD, History, TensorBoard
 from recsys.training.run import RANKS, Run
-from recsys.training.settings import Settings
+from recsys.training.settings import resolve
 from recsys.training.tasks import Task, task_for
 from recsys.training.writer import HISTORY, Writer, claim
 
@@ -86,7 +86,8 @@ def evaluate_run(
     write: Callable[[Any], None] | None = None,
 ) -> dict[str, Any]:
     if not dataset.has(split):
-        raise InputError(f"The {split} split of {dataset.path} is empty. Give a log with --data.")
+        advice = " Give a log with --data." * (split == "test")
+        raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
     is_own = dataset.manifest.content_hash == run.data.content_hash
     task = task_for(run.extend(dataset) if is_own else dataset, run.settings, group)
     model, vocabularies = run.load_model()
@@ -137,6 +138,7 @@ def _score(
         scores |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
         for name in task.baselines:
             if name != run.settings.name:
-                baseline = task.new_model(Settings.parse(run.settings.task, name, {}))
+                usual = resolve(run.settings.task, name, None, {}, has_validation=True)
+                baseline = task.new_model(usual)
                 scores["baselines"][name] = task.metrics(task.rank(baseline, "test"))
     return scores

@@ -30,7 +30,7 @@ class RowOptimizer:
 
     @cached_property
     def moments(self) -> Moments:
-        """Made at first use, so that a resumed run never holds it twice."""
+        """Made at first use, so that a resumed run makes none beside those that it loads."""
         mean, square = torch.zeros_like(self._table), torch.zeros_like(self._table)
         return Moments(mean, square, torch.zeros((), device=self._table.device))
 

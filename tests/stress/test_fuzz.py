@@ -27,6 +27,7 @@ PIECES = [
     *(bytes([byte]) for byte in b"\0\1\t\n\r \"'\\,;:|.-+=#&*!?%/[]{}09eEa\x1f\x7f\x80\xff"),
     *(b"::", b"\r\n", b"\xef\xbb\xbf", b"\xff\xfe", "²é٣\u2028".encode(), b"9" * 25, b"1e999"),
     *(b"null", b"nan", b"inf", b"item", b"time", b"&a ", b"*a", b"<<: ", b"[[", b"{}", b"[]"),
+    *(b"9" * 5000, b'{"a":' * 1500),
 ]
 LOGS = [
     ("auto", b'session,item,time\n1,a,2024-03-01 10:00:00\n1,"b,c",2024-03-01T10:01:00Z\n'),
@@ -145,3 +146,10 @@ def test_experiments(tmp_path, content):
 def test_words_on_the_command_line(parse, samples, holds, data):
     with suppress(InputError):
         assert holds(parse(data.draw(texts(*samples))))
+
+
+def test_what_is_too_deep_or_too_long_is_refused(cli, trained, tmp_path):
+    deep = saved(tmp_path, b'{"session": 1, "item": 2, "a":' * 1500 + b"1" + b"}" * 1500)
+
+    assert cli("prepare", deep, "--out", tmp_path / "data").status == 2
+    assert cli("recommend", trained["run"], "--items", "a" * 200_000).status == 2

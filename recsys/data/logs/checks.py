@@ -80,7 +80,7 @@ def _check_times(db: Database, first: Source, columns: Columns, options: Prepare
 
 def _offer_times(source: Source, columns: Columns, problem: str) -> None:
     used = [field for found in columns.fields.values() for field in found]
-    if others := ", ".join(repr(field.name) for field in source.fields if field not in used):
+    if others := ", ".join(repr(field.name) for field in source.fields[:100] if field not in used):
         _log.warning(
             "Warning: %s. If one of %s is the time, name it with --time-col.", problem, others
         )

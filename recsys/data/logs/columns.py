@@ -117,7 +117,7 @@ def _named(source: Source, role: str, name: str) -> list[Field]:
     ):
         if fitting:
             return _only(source, role, fitting)
-    if name.isdecimal() and 1 <= int(name) <= len(source.fields):
+    if len(name) < 10 and name.isdecimal() and 1 <= int(name) <= len(source.fields):
         return [source.fields[int(name) - 1]]
     if role in ("time", "session") and name.count("+") == 1:
         parts = [_named(source, role, part) for part in name.split("+")]

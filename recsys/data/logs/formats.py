@@ -59,6 +59,8 @@ def file_source(db: Database, file: LogFile, label: str, finder: ColumnFinder) -
                 for key, value in file.partitions.items()
             ]
             yield replace(source, fields=source.fields + partitions)
+        except RecursionError:
+            raise InputError(f"Can't read {file}: its values are nested too deeply.") from None
         except duckdb.Error as error:
             cause = _cause(error).replace(str(copy), str(file))
             explained = delimited and delimited.explain(str(error))

@@ -3,6 +3,7 @@
 import csv
 import logging
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,13 +34,8 @@ def read_ids(
         """A plain `id` may be the row's own."""
         found = [n for n, cell in enumerate(header) if spellings(cell) & names]
         own = min(found, key=lambda n: spellings(header[n]) == {"id"}, default=None)
-        if own is not None and (
-            others := [name for name in header if name and name != header[own]]
-        ):
-            _log.warning(
-                "Warning: every row of %s counts, whatever it has in %s.",
-                *(file, ", ".join(map(repr, others[:10]))),
-            )
+        if own is not None:
+            _warn_once(str(file), tuple(name for name in header if name and name != header[own]))
         return own
 
     ids = []
@@ -47,6 +43,14 @@ def read_ids(
         with files.reading(file):
             ids += _of_parquet(file, find) if file.is_parquet else _of_text(file, find, is_known)
     return ids
+
+
+@lru_cache
+def _warn_once(file: str, unread: tuple[str, ...]) -> None:
+    """A server may read the file for each request."""
+    if unread:
+        names = ", ".join(map(repr, unread[:10]))
+        _log.warning("Warning: every row of %s counts, whatever it has in %s.", file, names)
 
 
 def _of_parquet(file: LogFile, find: Callable[[Sequence[str]], int | None]) -> list[str]:

@@ -19,7 +19,7 @@ from recsys.models.ops import Dropout
 
 class UltraGcnConfig(EmbeddingConfig):
     init_std: float | None = Field(0.01, gt=0)
-    """Of the normal initial embeddings. null is Xavier's uniform."""
+    """The standard deviation of the initial embeddings. null is Xavier's uniform."""
     penalty: float = Field(1e-4, ge=0)
     """The weight of the whole table's squared length, once in each batch."""
     w1: float = Field(1e-7, ge=0)
