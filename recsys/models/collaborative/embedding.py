@@ -16,7 +16,7 @@ from recsys.models.collaborative.config import DEFAULTS, EmbeddingConfig
 from recsys.models.collaborative.graph import Graph, recency_weights
 from recsys.models.sparse import Csr
 
-_BYTES_PER_EDGE = 100
+_BYTES_PER_EDGE = 130  # while the graph is built
 
 
 class EmbeddingModel(Model):

@@ -40,8 +40,9 @@ class RankingModel(EmbeddingModel):
 
     @classmethod
     def footprint(cls, config: Any, load: Load) -> Footprint:
-        edges = load.examples * (1 + config.transitions)
-        return super().footprint(config, load._replace(examples=edges))
+        links = min(load.examples * config.transitions, load.items**2)
+        found = super().footprint(config, load._replace(examples=load.examples + links))
+        return found._replace(advice=found.advice + " or model.transitions" * bool(links))
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         """The rows that `graph` selects: of the final table, and of the one that is penalised."""
