@@ -50,7 +50,7 @@ def followers(
     """
     items = len(data.item_counts)
     total, kept = sparse.csr_array((items, items)), max(2 * k, _PAIRS // 2 // items)
-    for values, earlier, later in _pairs(data, weights):
+    for values, earlier, later in _pairs(data, weights, max(_PAIRS // 8, kept * items // 4)):
         part = sparse.csr_array((values, (earlier, later)), total.shape)
         total += part + part.T if both_ways else part
         if total.nnz > 2 * kept * items:
@@ -61,7 +61,7 @@ def followers(
     return strongest(total, k)
 
 
-def _pairs(data: TrainData, weights: Floats) -> Iterator[list[Any]]:
+def _pairs(data: TrainData, weights: Floats, at_a_time: int) -> Iterator[list[Any]]:
     """Weights, earlier items and later ones, in large parts: adding one rewrites the total."""
     waiting, count = [], 0
     for sessions in data.sessions():
@@ -72,7 +72,7 @@ def _pairs(data: TrainData, weights: Floats) -> Iterator[list[Any]]:
         waiting.append(
             (weights[later - earlier - 1], sessions.items[earlier], sessions.items[later])
         )
-        if (count := count + len(later)) >= _PAIRS // 8:
+        if (count := count + len(later)) >= at_a_time:
             yield [np.concatenate(each) for each in zip(*waiting, strict=True)]
             waiting, count = [], 0
     if waiting:

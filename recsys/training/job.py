@@ -56,7 +56,7 @@ def train_run(
             run.begin(dataset)
         observer.on_note("Setting the model up from the training split.")
         began = time.monotonic()
-        model = task.new_model()
+        model = task.new_model(note=observer.on_note)
         taken, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
         if model.has_loss():
             loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)

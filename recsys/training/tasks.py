@@ -1,8 +1,10 @@
 """All that differs between kinds of recommendation: batches, ranking and the free baselines."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -27,6 +29,8 @@ from recsys.training.column_parallel import Columns
 from recsys.training.group import Group
 from recsys.training.hardware import keep_freed_memory
 from recsys.training.settings import Settings
+
+_SECONDS_BETWEEN_NOTES = 15
 
 
 class Batch(NamedTuple):
@@ -95,15 +99,28 @@ class Task(ABC):
             )
         return Ranking.join(self.group.gather(part))
 
-    def new_model(self, settings: Settings | None = None) -> Model:
+    def new_model(
+        self, settings: Settings | None = None, note: Callable[[str], None] = lambda _: None
+    ) -> Model:
         """A fitted model with its initial weights, which are the same on every worker."""
         splits, settings = self.splits_columns and not settings, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
-        model.fit(self.dataset.train_data())
+        data = self.dataset.train_data()
+        model.fit(replace(data, sessions=lambda: self._noting(data.sessions(), note)))
         if splits:
             Columns.split(model, self.group)
         return model.to(self.group.device)
+
+    def _noting(self, parts: Iterator[Sessions], note: Callable[[str], None]) -> Iterator[Sessions]:
+        """Say now and then how far a model has read the training split."""
+        noted, read, total = time.monotonic(), 0, self.dataset.manifest.splits["train"].examples
+        for sessions in parts:
+            yield sessions
+            read += len(sessions.items) - len(sessions)
+            if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
+                note(f"Read {read / total:.0%} of the training split.")
+                noted = time.monotonic()
 
     def _batch(
         self, model: Model, step: int, examples: Any, places: Ints, global_size: int

@@ -1,5 +1,6 @@
 """The session baselines, through the one loop: alone and under DDP."""
 
+import re
 from functools import partial
 
 import pytest
@@ -34,3 +35,11 @@ def test_one_and_two_workers_agree(dataset, on_two_workers, tmp_path, name, pres
     recsys.train(name, dataset.path, out=tmp_path, preset=preset, **options)
 
     assert losses(group["run"]) == pytest.approx(losses(tmp_path), abs=1e-4)
+
+
+def test_a_long_set_up_says_how_far_it_has_read(dataset, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("recsys.training.tasks._SECONDS_BETWEEN_NOTES", 0)
+    recsys.train("gng-ode", dataset.path, out=tmp_path, settings=SMALL | {"train.max_steps": 1})
+
+    shares = [int(n) for n in re.findall(r"Read (\d+)% of the training", capsys.readouterr().err)]
+    assert len(shares) > 1 and shares == sorted(shares) and shares[-1] == 100

@@ -104,4 +104,4 @@ def test_counting_in_bounded_memory_keeps_the_strong_pairs(monkeypatch):
     )
     items, counts = neighbours.followers(data, np.ones(1), 1)
     assert items[:, 0].tolist() == [later for _, later in strong] and counts.min() >= 8
-    assert len(sizes) > 1 and max(sizes) <= 4 * ITEMS + 1
+    assert len(sizes) > 1 and max(sizes) <= 4.5 * ITEMS
