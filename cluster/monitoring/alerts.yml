@@ -32,6 +32,21 @@ groups:
         annotations:
           summary: "{{ $labels.run }} or one of its trials has stopped with an error."
 
+      # A killed command can't say so. Its series end while they still say that it is running.
+      - alert: RecsysVanished
+        expr: |-
+          (
+            min by (namespace, model, run) (
+              last_over_time(recsys_status{status="running", slot=""}[1h])
+            )
+            unless on (namespace, model, run) recsys_status
+          ) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.run }} has gone without finishing, and hasn't been started again."
+
       # Three times the default of train.checkpoint_seconds.
       - alert: RecsysCheckpointStale
         expr: |-

@@ -45,6 +45,23 @@ tests:
           - exp_labels: {run: search, severity: critical}
             exp_annotations: {summary: search or one of its trials has stopped with an error.}
 
+  - name: a killed command, unless a retry goes on or has finished
+    interval: 1m
+    input_series:
+      - {series: 'recsys_status{run="killed", status="running"}', values: 1x4 stale}
+      - {series: 'recsys_status{run="retried", instance="a", status="running"}', values: 1x4 stale}
+      - {series: 'recsys_status{run="retried", instance="b", status="running"}', values: _x10 1x70}
+      - {series: 'recsys_status{run="done", instance="a", status="running"}', values: 1x4 stale}
+      - {series: 'recsys_status{run="done", instance="b", status="running"}', values: _x8 1 0 stale}
+    alert_rule_test:
+      - {alertname: RecsysVanished, eval_time: 19m}
+      - alertname: RecsysVanished
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {run: killed, severity: warning}
+            exp_annotations: {summary: "killed has gone without finishing, and hasn't been started again."}
+      - {alertname: RecsysVanished, eval_time: 66m}
+
   - name: a stale checkpoint
     interval: 1m
     input_series:

@@ -15,3 +15,4 @@ class TrainData:
     histories: Histories | None = None  # of each user, in a collaborative dataset
     has_times: bool = True  # Without them, a click's time is its position in its session.
     sessions: Callable[[], Iterator[Sessions]] = lambda: iter(())  # reads them, a part at a time
+    resumes: bool = False  # A checkpoint is about to replace the weights and buffers.

@@ -20,6 +20,7 @@ from recsys.training.loop import Loop
 from recsys.training.loop_observer import LoopObserver, Observers
 from recsys.training.memory import check_memory
 from recsys.training.recorders import TENSORBOARD, History, TensorBoard
+from recsys.training.resume import latest_sound
 from recsys.training.run import RANKS, Run
 from recsys.training.settings import resolve
 from recsys.training.tasks import Task, task_for
@@ -56,10 +57,13 @@ def train_run(
             run.begin(dataset)
         observer.on_note("Setting the model up from the training split.")
         began = time.monotonic()
-        model = task.new_model(note=observer.on_note)
+        checkpoint = latest_sound(run.checkpoints, group, observer)
+        model = task.new_model(resumes=bool(checkpoint), note=observer.on_note)
         taken, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
         if model.has_loss():
             loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
+            loop.begin(checkpoint)
+            del checkpoint  # It is as large as the model and its optimiser.
             loop.train()
             best_step, valid = loop.select()
             taken, seconds = loop.progress.step, loop.progress.seconds

@@ -14,12 +14,11 @@ from recsys.errors import DivergedError, InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
 from recsys.observer import Record, Start
-from recsys.training.checkpoints import Progress
+from recsys.training.checkpoints import Checkpoint, Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
 from recsys.training.hardware import as_memory_error, release_freed_memory
 from recsys.training.loop_observer import LoopObserver
-from recsys.training.resume import latest_sound
 from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
 from recsys.training.step import Stepper, StepResult
@@ -55,19 +54,23 @@ class Loop:
         self._last_step = task.last_step
 
         self.progress = Progress()
-        if checkpoint := latest_sound(run.checkpoints, task.group, observer):
+        self._saved_at, self._is_saving = time.monotonic(), False
+
+    def begin(self, checkpoint: Checkpoint | None) -> None:
+        """From the checkpoint, or from the model as it is. Any later checkpoints are discarded."""
+        run = self._run
+        if checkpoint:
             self.progress = checkpoint.progress
             with files.reading(run.checkpoints.path(self.progress.step)), as_memory_error():
-                model.load_state_dict(checkpoint.weights)
+                self._model.load_state_dict(checkpoint.weights)
                 self._stepper.load_state_dict(checkpoint.optimizer)
         elif run.parent:
             raise InputError(f"{run.path} has no sound checkpoint. Delete it, and start again.")
-        if writer:
-            run.checkpoints.discard_after(writer, self.progress.step)
-        self._saved_at, self._is_saving = time.monotonic(), False
+        if self._writer:
+            run.checkpoints.discard_after(self._writer, self.progress.step)
 
     def train(self) -> None:
-        """Train from the latest checkpoint to the end."""
+        """Train from where the loop has begun to the end."""
         step, group = self.progress.step, self._group
         where = group.device.type, group.workers
         try:

@@ -100,14 +100,20 @@ class Task(ABC):
         return Ranking.join(self.group.gather(part))
 
     def new_model(
-        self, settings: Settings | None = None, note: Callable[[str], None] = lambda _: None
+        self,
+        settings: Settings | None = None,
+        *,
+        resumes: bool = False,
+        note: Callable[[str], None] = lambda _: None,
     ) -> Model:
         """A fitted model with its initial weights, which are the same on every worker."""
         splits, settings = self.splits_columns and not settings, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
         data = self.dataset.train_data()
-        model.fit(replace(data, sessions=lambda: self._noting(data.sessions(), note)))
+        model.fit(
+            replace(data, resumes=resumes, sessions=lambda: self._noting(data.sessions(), note))
+        )
         if splits:
             Columns.split(model, self.group)
         return model.to(self.group.device)

@@ -42,6 +42,7 @@ def test_a_killed_worker_is_replaced_and_all_of_it_is_scraped(
             worker.kill()
 
         until(lambda: 1 in values('recsys_status{status="finished"}'))
+        until(lambda: values('up{job="recsys"}')[-1] == 0)
         assert [q for q in shipped_queries() if not any(map(math.isfinite, values(q)))] == []
         assert max(values("recsys_restarts_total")) == 1
         assert values("recsys_loss")[-1] == history(watched.run)[-1]["loss"]

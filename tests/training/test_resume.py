@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 
 import recsys
+from recsys.data.dataset import Dataset
 from recsys.training.recorders import History
 from recsys.training.run import Run
 from tests.support import (
@@ -156,3 +157,15 @@ def test_a_nan_keeps_the_last_checkpoint_and_saves_the_batch(dataset, trained, t
     assert len(history(tmp_path)) == 9
     train(dataset, tmp_path, OFTEN)
     assert_same_run(tmp_path, trained["run"])
+
+
+@pytest.mark.parametrize("model", ["gng-ode", "gce-gnn"])
+def test_a_resumed_run_does_not_count_its_neighbours_again(dataset, tmp_path, monkeypatch, model):
+    def run(name, steps):
+        settings = SMALL | {"train.max_steps": steps}
+        return recsys.train(model, dataset.path, out=tmp_path / name, settings=settings)["run"]
+
+    whole, _ = run("whole", 4), run("parts", 2)
+    monkeypatch.setattr(Dataset, "train_sessions", lambda _: pytest.fail("It read them again."))
+
+    assert_same_run(run("parts", 4), whole)

@@ -36,6 +36,20 @@ spec:
           annotations:
             summary: "{{ $labels.run }} or one of its trials has stopped with an error."
 
+        - alert: RecsysVanished
+          expr: |-
+            (
+              min by (namespace, model, run) (
+                last_over_time(recsys_status{status="running", slot=""}[1h])
+              )
+              unless on (namespace, model, run) recsys_status
+            ) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.run }} has gone without finishing, and hasn't been started again."
+
         - alert: RecsysCheckpointStale
           expr: |-
             (

@@ -82,7 +82,7 @@ class NeuralSessionModel(Model):
     def fit(self, data: TrainData) -> None:
         self.median_gap.value = data.median_gap
         self._sampler = NegativeSampler(data.item_counts)
-        if self.voting:
+        if self.voting and not data.resumes:
             self.voting.fit(data)
             self.voting.smooth(self.table.weight, self.config.smoothing)
 

@@ -64,6 +64,8 @@ class GceGnn(NeuralSessionModel):
     def fit(self, data: TrainData) -> None:
         """An item with too few neighbours repeats them, and one with none has itself."""
         super().fit(data)
+        if data.resumes:
+            return
         k = self.config.neighbours
         neighbours, counts = followers(data, np.ones(_WINDOW), k, both_ways=True)
         neighbours[counts[:, 0] == 0, 0] = np.flatnonzero(counts[:, 0] == 0)
