@@ -3,7 +3,7 @@
     python benchmarks/stress.py [SHAPE]...
 
 The usual size is about Tmall's. A run takes 20 steps, and validates and tests on about 5,000
-examples each. For GODE-CF a session is a user, and `all` is refused with under 25 GB of memory.
+examples each. For GODE-CF a session is a user, and `all` needs 22 GB of memory.
 """
 
 import json
