@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -28,6 +29,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("ray"):
             item.add_marker(pytest.mark.xdist_group("ray"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # A full collection would walk through all of torch's objects, again and again.
 
 
 def pytest_runtest_setup(item):

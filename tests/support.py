@@ -175,9 +175,9 @@ def begin(dataset, out, settings, name=None, preset=None):
 
 
 def quick_processes():
-    """A context whose processes have torch imported already."""
+    """A context whose processes have torch and the models imported already."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "torch._dynamo"])
+    context.set_forkserver_preload(["tests.preloaded"])
     return context
 
 

@@ -30,7 +30,7 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.fixture(scope="module", params=[built_wheel, git_url])
+@pytest.fixture(scope="module", params=[built_wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def trains(request, tmp_path_factory):
     """The new environment borrows this one's dependencies, but not its editable recsys."""
     venv.create(folder := tmp_path_factory.mktemp("installed"), symlinks=True)

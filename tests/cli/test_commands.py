@@ -101,7 +101,10 @@ def test_models_lists_names_and_tasks(cli):
     ("arguments", "unused"),
     [
         (["--help"], {"torch", "duckdb", "ray", "pyarrow", "pydantic"}),
-        (["train", "gng-ode", "--set", "train.max_steps=1"], {"ray", "dgl"}),
+        (
+            ["train", "gng-ode", *set_options(SMALL | {"train.max_steps": 1})],
+            {"ray", "dgl", "torchdiffeq"},
+        ),
     ],
 )
 def test_a_command_loads_only_what_it_uses(arguments, unused):

@@ -72,6 +72,7 @@ def test_a_workers_divergence_reaches_the_user_as_a_message(machine, dataset, tm
     assert any(tmp_path.glob("diverged-*"))
 
 
+@pytest.mark.slow
 def test_ctrl_c_has_the_workers_save_a_checkpoint(machine, dataset, tmp_path):
     endless = {"train.epochs": 10**6, "eval.every_steps": 10**6, "train.checkpoint_every": 10**6}
     with machine.start(*training(dataset.path, tmp_path, endless)) as process:

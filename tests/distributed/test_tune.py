@@ -27,7 +27,12 @@ def statuses(result):
     return [trial["status"] for trial in sorted(result["trials"], key=lambda t: t["trial"])]
 
 
-def test_a_search_survives_kills_and_repeats_no_ended_trial(machine, cluster, dataset, tmp_path):
+@pytest.mark.parametrize(
+    "victims", ["trial", pytest.param("driver and trial", marks=pytest.mark.slow)]
+)
+def test_a_search_survives_kills_and_repeats_no_ended_trial(
+    machine, cluster, dataset, tmp_path, victims
+):
     rates, settings = (
         [1e30, 0.015, 0.02, 0.03, 0.04, 0.05, 0.06],
         {"train.epochs": 6, "train.patience": 99},
@@ -56,9 +61,10 @@ def test_a_search_survives_kills_and_repeats_no_ended_trial(machine, cluster, da
             time.sleep(0.05)
         found[0].kill()
 
-    deadline = time.monotonic() + 300
-    errors = start(lambda process: process.kill(), -signal.SIGKILL)[1]
-    errors += start(lambda process: process.send_signal(signal.SIGINT), 130)[1]
+    deadline, errors = time.monotonic() + 300, ""
+    if "driver" in victims:
+        errors += start(lambda process: process.kill(), -signal.SIGKILL)[1]
+        errors += start(lambda process: process.send_signal(signal.SIGINT), 130)[1]
     with scraping(every=0.5) as (port, texts):
         command += ("--metrics-port", port)
         out, last = start(kill_a_trial, 0)

@@ -30,8 +30,8 @@ NOT_RUN = {
 SHORTER = {
     "train": "--set train.max_steps=2",
     "tune": "--set train.max_steps=2 --trials 2 --seeds 2",
-    "experiment": "--set train.max_steps=2 --seeds 1",
-    "bench": "--seconds 0",
+    "experiment": "--set train.max_steps=2 --set model.dim=16 --seeds 1",
+    "bench": "--set model.dim=16 --seconds 0",
 }
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
 
 from recsys.errors import DivergedError
 from recsys.models.session.gng_ode.config import GngOdeConfig
@@ -14,6 +13,8 @@ def dopri5(
     field: Callable[[float, Tensor], Tensor], h: Tensor, session: Tensor, config: GngOdeConfig
 ) -> Tensor:
     """Solve dh/ds = field(s, h) from 0 to 1. `session` names each row's session."""
+    from torchdiffeq import odeint  # It takes half a second, and the default solver needs none.
+
     values = torch.bincount(session) * h.shape[1]
 
     def worst_session(error: Tensor) -> Tensor:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchdiffeq import odeint
 
 from recsys.data.arrays import Floats
 from recsys.data.batch import SessionBatch
@@ -70,6 +69,8 @@ def evolve(
         return dopri5(slope, h, graph.session, config)
     grid = torch.linspace(0, 1, config.steps + 1, dtype=torch.float64)
     if config.solver != "exponential":
+        from torchdiffeq import odeint
+
         return odeint(slope, h, grid.to(h), method=config.solver)[-1]
     for stop in grid[1:].tolist():
         edge, node = (
