@@ -97,4 +97,4 @@ def test_a_job_trains_and_a_retry_resumes(submit, name):
 def test_the_search_job_runs_its_trials(submit):
     log = submit("tune", f"{SHORT} --trials 3")
 
-    assert "2 at a time" in log and len(re.findall(r"^Trial \d ", log, re.MULTILINE)) == 3
+    assert "2 at a time" in log and len(re.findall(r"^Trial \d .* at step", log, re.MULTILINE)) == 3

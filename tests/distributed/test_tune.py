@@ -98,7 +98,8 @@ def test_an_experiment_spreads_every_session_model_over_the_cluster(machine, dat
     command = ("recsys", "experiment", study, *options, *set_options(SMALL))
 
     spread = json.loads(machine.run(*command, "--ray", "--out", tmp_path / "ray"))
-    alone = json.loads(machine.run(*command, "--out", tmp_path / "alone"))
+    one_thread = ("env", "OMP_NUM_THREADS=1")  # as on Ray. More would round otherwise.
+    alone = json.loads(machine.run(*one_thread, *command, "--out", tmp_path / "alone"))
 
     assert len(spread["groups"]) == 15 and not spread["failed"]
     assert [g["metrics"] for g in spread["groups"]] == [g["metrics"] for g in alone["groups"]]
