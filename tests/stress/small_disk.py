@@ -1,5 +1,6 @@
 """Runs commands onto a real disk that is too small, or read-only. It needs a mount namespace."""
 
+import gc
 import io
 import json
 import os
@@ -23,6 +24,8 @@ def run(command):
 
 
 def remount(disk, options):
+    # Arrow leaves a file open if it can't write the footer. A real command would have exited.
+    gc.collect()
     subprocess.run(["mount", "-o", f"remount,{options}", disk], check=True)
 
 
