@@ -5,7 +5,6 @@ runs:
   - {model: gng-ode, name: no-repeat-head, settings: {model.repeat_head: false}}
   - {model: gng-ode, name: no-votes, settings: {model.votes: 0}}
   - {model: gng-ode, name: no-smoothing, settings: {model.smoothing: 0}}
-  - {model: gng-ode, name: no-later-targets, settings: {model.later_share: 0}}
   - {model: gng-ode, name: no-residual, settings: {model.residual: false}}
   - {model: gng-ode, name: normalised, settings: {model.normalise: true}}
   - {model: gng-ode, name: one-epoch, settings: {train.epochs: 1}}

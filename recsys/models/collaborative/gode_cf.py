@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-7
 class GodeCfConfig(RankingConfig):
     layers: int = Field(2, ge=1, le=3)
     """The power n of the graph's matrix."""
-    end_time: float = Field(0.75, gt=0, le=10)
+    end_time: float = Field(0.9, gt=0, le=10)
     """The ODE runs from 0 to this time."""
     weight: Literal["scalar", "none", "state"] = "scalar"
     """w is one learned number, 1, or CDE-CF's function of each node's state."""
@@ -58,7 +58,7 @@ class GodeCf(RankingModel):
     config_type = GodeCfConfig
     space: ClassVar[dict[str, Any]] = RANKING_SPACE | {"model.end_time": {"low": 0.25, "high": 1}}
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(_GRID),
+        "paper": bpr_preset(_GRID, end_time=0.75),
         "cde-cf": bpr_preset(_GRID, weight="state", end_time=0.85),
     }
     reference: ClassVar[dict[str, Any]] = {"model.backend": "torch", "train.fused": False}

@@ -29,17 +29,12 @@ class NeuralConfig(SessionConfig):
     """With the repeat head, each of a session's items votes for this many neighbours."""
     smoothing: int = Field(1, ge=0, le=10)
     """With votes, the random item vectors start with this many hops towards their neighbours'."""
-    later_share: float = Field(0.25, ge=0, le=1)
-    """Share of examples whose softmax target is drawn from the next `lookahead` clicks."""
-    lookahead: int = Field(8, ge=1, le=1_000_000)
-    """How many of the next clicks a later target is drawn from."""
 
     def without_effect(self) -> dict[str, str]:
         return unmet(
             scale=(self.similarity in ("cosine", "centred"), "model.similarity=cosine or centred"),
             votes=(self.repeat_head, "model.repeat_head=true"),
             smoothing=(self.repeat_head and self.votes, "model.votes and the repeat head"),
-            lookahead=(self.later_share, "a model.later_share above 0"),
         )
 
 
@@ -48,5 +43,4 @@ SPACE = {
     "model.dim": [64, 128, 256],
     "model.dropout": {"low": 0, "high": 0.5},
     "model.scale": {"low": 8, "high": 20},
-    "model.later_share": {"low": 0, "high": 0.8},
 }

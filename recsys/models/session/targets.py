@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
@@ -17,7 +16,7 @@ from recsys.models.session.config import NeuralConfig
 class Targets(NamedTuple):
     """The softmax's candidates are the negatives or, without them, the whole catalogue."""
 
-    rows: Tensor  # items to look up: the nodes', each session's softmax target, the negatives
+    rows: Tensor  # items to look up: the nodes', each session's target, the negatives
     bias: Tensor | None  # [negatives], the correction for sampling
     masked: Tensor  # into the flattened [sessions, candidates]; includes each session's target
     outcome: Tensor  # [sessions], the node that the next click repeats, else nodes + the session
@@ -31,11 +30,11 @@ class Targets(NamedTuple):
         sampler: NegativeSampler,
         config: NeuralConfig,
     ) -> "Targets":
-        target = _softmax_target(examples, draws, config)
+        target = examples.target
         sessions, node_session = np.arange(batch.sessions), batch.node_session
 
         outcome = batch.nodes + sessions
-        repeated = np.flatnonzero(batch.node_item == examples.target[node_session])
+        repeated = np.flatnonzero(batch.node_item == target[node_session])
         outcome[node_session[repeated]] = repeated
 
         row, item = sessions, target
@@ -51,11 +50,3 @@ class Targets(NamedTuple):
         return cls(
             tensor(np.append(rows, negatives)), tensor(bias), tensor(masked), tensor(outcome)
         )
-
-
-def _softmax_target(examples: Examples, draws: Draws, config: NeuralConfig) -> Ints:
-    """The next click or, for `later_share` of the examples, any of the next few."""
-    choices = np.minimum(examples.end - examples.stop, config.lookahead)
-    is_later = draws.per_example() < config.later_share
-    ahead = (draws.per_example() * choices).astype(np.int64)
-    return examples.items[examples.stop + ahead * is_later]

@@ -17,7 +17,7 @@ from recsys.testing.samples import (
 )
 from tests.support import build
 
-PLAIN = {"negatives": 0, "later_share": 0, "votes": 0}
+PLAIN = {"negatives": 0, "votes": 0}
 
 
 def loss_of(model, examples):
@@ -51,17 +51,6 @@ def test_the_sampled_softmax_tends_to_the_full_one(repeat_head):
     sampled, full = (build(negatives=n, repeat_head=repeat_head) for n in (200_000, 0))
     examples = random_examples()
     assert_close(loss_of(sampled, examples), loss_of(full, examples), rtol=0, atol=0.02)
-
-
-def test_later_targets_come_from_the_next_clicks_of_the_same_session():
-    sessions = sessions_of(
-        ([0, 1, 2, 3, 4, 5], range(6)), ([10, 11, 12], range(3)), ([20, 21], [0, 1])
-    )
-    examples = sessions.examples()[np.repeat([0, 5], 3000)]
-    inputs = build(later_share=0.5, lookahead=4, negatives=0).collate(examples, draws_for(examples))
-    items, counts = np.unique(inputs.targets.rows[-len(examples) :], return_counts=True)
-    assert items.tolist() == [1, 2, 3, 4, 11, 12]
-    assert counts / 3000 == pytest.approx([5 / 8, 1 / 8, 1 / 8, 1 / 8, 3 / 4, 1 / 4], abs=0.03)
 
 
 def test_a_session_may_hold_the_whole_catalogue():

@@ -67,7 +67,6 @@ PAPER = Preset(
         "model.dropout": 0.1,
         "model.negatives": 0,
         "model.repeat_head": False,
-        "model.later_share": 0,
         "model.encoder": "ggnn",
         "model.timing": False,
         "model.normalise": True,
