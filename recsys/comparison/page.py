@@ -124,7 +124,14 @@ def plot(points: list[Point]) -> Iterator[str]:
     for mark, name, time, low, mean, high in points:
         yield f'<g class="group"><title>{escape(name)}</title>{line(time, low, time, high)}'
         yield f'<circle cx="{x(time)}" cy="{y(mean)}" r="4"/>'
-        yield f'<text x="{x(time) + 6}" y="{y(mean) + 4}">{escape(mark)}</text></g>'
+        crowded = any(
+            0 < x(other.seconds) - x(time) < 7 * len(mark) + 10
+            and abs(y(other.mean) - y(mean)) < 12
+            for other in points
+        )
+        shift, anchor = (-6, "end") if crowded else (6, "start")
+        yield f'<text x="{x(time) + shift}" y="{y(mean) + 4}" text-anchor="{anchor}">'
+        yield f"{escape(mark)}</text></g>"
     yield "</svg>"
 
 

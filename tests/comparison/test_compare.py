@@ -7,6 +7,7 @@ import pytest
 
 import recsys
 from recsys import InputError
+from recsys.comparison.page import Point, plot
 from recsys.data.synthetic import shop
 from tests.servers import need
 from tests.support import NO_SPLITS, log_of_users, prepared, train
@@ -136,3 +137,9 @@ def test_no_run_is_scored_on_what_it_trained_on(users_trained, users_dataset, tm
 
     with pytest.raises(InputError, match="in the data of one of the runs"):
         recsys.compare(folders([users_trained, informed]), users_dataset.path)
+
+
+def test_a_label_that_would_cover_a_neighbour_stands_on_the_left():
+    points = [Point(name, name, time, 1, 2, 3) for name, time in (("a", 99), ("b", 100), ("c", 1))]
+    anchors = re.findall(r'"(\w+)">([abc])</text>', "".join(plot(points)))
+    assert anchors == [("end", "a"), ("start", "b"), ("start", "c")]
