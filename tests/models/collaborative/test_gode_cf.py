@@ -29,7 +29,7 @@ def error_against_the_exponential(layers=2, **options):
         {"weight": "none", "end_time": 1},
         {"add_initial": True},
         {"weight": "state", "solver": "rk4", "dropout": 0.3},
-        *({"solver": solver, "steps": 5, "tolerance": 1e-6} for solver in SOLVERS),
+        *({"solver": solver, "steps": 6, "tolerance": 1e-6} for solver in SOLVERS),
     ],
     ids=str,
 )
