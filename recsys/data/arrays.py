@@ -26,8 +26,28 @@ def ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
 
 
 def stable_order(values: Ints) -> Ints:
-    """A stable `argsort` of values below 2^31, by numpy's much faster sort of distinct keys."""
-    return np.sort((values << 32) + np.arange(len(values))) & (2**32 - 1)
+    """A stable `argsort`, by numpy's much faster sort of distinct keys where those fit 64 bits."""
+    bits = len(values).bit_length()
+    if len(values) and int(values.max()).bit_length() + bits > 63:
+        return np.argsort(values, kind="stable")
+    keys = values.astype(np.int64, copy=False) << bits
+    keys += np.arange(len(values))
+    keys.sort()
+    keys &= 2**bits - 1
+    return keys
+
+
+def stable_order_of_reals(values: Floats) -> Ints:
+    """A stable `argsort`. The unstable one is far faster, and its ties are then put in order."""
+    order = np.argsort(values)
+    return np.sort((changes(values[order]).cumsum() << 32) + order) & (2**32 - 1)
+
+
+def changes(values: Ints | Floats) -> Bools:
+    """Where a value differs from the one before it. The first one does."""
+    differs = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
 
 
 def inverse(order: Ints) -> Ints:

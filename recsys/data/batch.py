@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from recsys.data.arrays import Floats, Ints, inverse, offsets_of, ranges
+from recsys.data.arrays import Floats, Ints, changes, inverse, offsets_of, ranges, stable_order
 from recsys.data.examples import Examples
 from recsys.data.times import SECOND
 
@@ -21,7 +21,9 @@ class SessionBatch:
     click_elapsed: Floats  # [clicks], seconds since the session's first
     click_gap: Floats  # [clicks], seconds since the session's click before; 0 for its first
     node_item: Ints  # [nodes]
+    node_session: Ints  # [nodes]
     node_first: Ints  # [nodes], the node's first click
+    node_latest: Ints  # [nodes], its latest click
 
     @classmethod
     def pack(cls, examples: Examples, max_length: int) -> Self:
@@ -33,9 +35,9 @@ class SessionBatch:
         gap = np.diff(times, prepend=times[:1]) / SECOND
         gap[offsets[:-1]] = 0
         elapsed = (times - times[offsets[session]]) / SECOND
-        _, first, node = np.unique((session << 32) + items, return_index=True, return_inverse=True)
-        batch = cls(offsets, examples.wait, session, node, elapsed, gap, items[first], first)
-        return batch.with_node_order(np.argsort(first))
+        node, first, latest = _nodes(session, items)
+        clicks = session, node, elapsed, gap
+        return cls(offsets, examples.wait, *clicks, items[first], session[first], first, latest)
 
     def with_node_order(self, order: Ints) -> Self:
         """The same batch, with node `order[i]` numbered i."""
@@ -43,7 +45,9 @@ class SessionBatch:
             self,
             click_node=inverse(order)[self.click_node],
             node_item=self.node_item[order],
+            node_session=self.node_session[order],
             node_first=self.node_first[order],
+            node_latest=self.node_latest[order],
         )
 
     def with_gaps(self, gaps: Floats | float) -> Self:
@@ -66,10 +70,6 @@ class SessionBatch:
         return len(self.node_item)
 
     @property
-    def node_session(self) -> Ints:
-        return self.click_session[self.node_first]
-
-    @property
     def last_click(self) -> Ints:
         return self.offsets[1:] - 1
 
@@ -85,11 +85,21 @@ class SessionBatch:
 
     def node_recency(self) -> Ints:
         """How many clicks have followed each node's latest one."""
-        latest = self.node_first.copy()
-        np.maximum.at(latest, self.click_node, np.arange(len(self.click_node)))
-        return self.offsets[self.node_session + 1] - 1 - latest
+        return self.last_click[self.node_session] - self.node_latest
 
     def transitions(self) -> tuple[Ints, Ints, Ints]:
         """Each pair of consecutive clicks: its source node, its target node, its later click."""
-        _, later = ranges(self.offsets[:-1] + 1, self.offsets[1:])
+        later = np.flatnonzero(~changes(self.click_session))
         return self.click_node[later - 1], self.click_node[later], later
+
+
+def _nodes(session: Ints, items: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each click's node, and each node's first and latest click. They are numbered by the first."""
+    order = stable_order(items)  # A session's clicks on one item then lie side by side.
+    begins = changes(items[order]) | changes(session[order])
+    starts = np.flatnonzero(begins)
+    first, latest = order[starts], order[np.append(starts[1:], len(order)) - 1]
+    by_first = stable_order(first)
+    node = np.empty_like(order)
+    node[order] = inverse(by_first)[begins.cumsum() - 1]
+    return node, first[by_first], latest[by_first]

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from recsys.data.arrays import Floats, Ints
+from recsys.data.arrays import Floats, Ints, changes
+
+_TABLE = 2**16
 
 
 class NegativeSampler:
@@ -32,3 +34,18 @@ class NegativeSampler:
         expected = popular * self._counts[drawn] / clicks + (size - popular) / self.items
         extra, bias = (0, -len(drawn) % 64), np.log(times / expected)
         return np.pad(drawn, extra, "edge"), np.pad(bias, extra, constant_values=-np.inf)
+
+
+def find(items: Ints, negatives: Ints) -> tuple[Ints, Ints]:
+    """Which of the `items` are among the sorted `negatives`, and the first place of each there."""
+    # A table by the ids' last bits spares a search, except where two ids share those bits.
+    table = np.full(_TABLE, -1, np.int32)
+    distinct = np.flatnonzero(changes(negatives))
+    table[negatives[distinct] & (_TABLE - 1)] = distinct
+    guesses = table[items & (_TABLE - 1)]
+    suspects = np.flatnonzero(guesses >= 0)
+    items, places = items[suspects], guesses[suspects].astype(np.int64)
+    unsure = np.flatnonzero(negatives[places] != items)
+    places[unsure] = negatives.searchsorted(items[unsure]).clip(max=len(negatives) - 1)
+    is_there = negatives[places] == items
+    return suspects[is_there], places[is_there]

@@ -23,8 +23,13 @@ class Csr(NamedTuple):
     @classmethod
     def of(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> "Csr":
         order = stable_order(rows)
+        return cls.of_sorted(rows, columns[order], values[order], height)
+
+    @classmethod
+    def of_sorted(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> "Csr":
+        """The `columns` and `values` lie row by row."""
         starts = offsets_of(np.bincount(rows, minlength=height))[:-1]
-        return cls(tensor(starts), tensor(columns[order]), tensor(values[order]))
+        return cls(tensor(starts), tensor(columns), tensor(values))
 
     def times(self, dense: Tensor) -> Tensor:
         """The product, outside autograd."""

@@ -12,10 +12,17 @@ from recsys.models.base import tensor
 BUCKETS = 32
 
 
+def _buckets(counts: Ints) -> Ints:
+    coarse = 8 + (4 * np.log2(np.maximum(counts, 8) / 8)).astype(np.int64)
+    return np.minimum(np.minimum(counts, coarse), BUCKETS - 1)
+
+
+_BUCKET_OF = _buckets(np.arange(512))  # The last bucket begins below that.
+
+
 def bucket(counts: Ints) -> Tensor:
     """Counts below 8 are exact. Larger ones share a bucket, four to each doubling."""
-    coarse = 8 + (4 * np.log2(np.maximum(counts, 8) / 8)).astype(np.int64)
-    return tensor(np.minimum(np.minimum(counts, coarse), BUCKETS - 1))
+    return tensor(_BUCKET_OF.take(counts, mode="clip"))
 
 
 class Nodes(NamedTuple):

@@ -9,7 +9,7 @@ from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.models.base import tensor
-from recsys.models.sampling import NegativeSampler
+from recsys.models.sampling import NegativeSampler, find
 from recsys.models.session.config import NeuralConfig
 
 
@@ -45,8 +45,8 @@ class Targets(NamedTuple):
             return cls(tensor(rows), None, tensor(row * sampler.items + item), tensor(outcome))
 
         negatives, bias = sampler.draw(draws.shared, config.negatives)
-        column = negatives.searchsorted(item).clip(max=len(negatives) - 1)
-        masked = (row * len(negatives) + column)[negatives[column] == item]
+        found, column = find(item, negatives)
+        masked = row[found] * len(negatives) + column
         return cls(
             tensor(np.append(rows, negatives)), tensor(bias), tensor(masked), tensor(outcome)
         )

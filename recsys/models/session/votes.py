@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import UNKNOWN, Floats, Ints, ranges
+from recsys.data.arrays import UNKNOWN, Floats, Ints, changes, ranges, stable_order
 from recsys.data.batch import SessionBatch
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
@@ -37,7 +37,10 @@ class NextClicks(NamedTuple):
 
         It misses earlier clicks of that item which `max_length` has cut off.
         """
-        example, click = ranges(examples.stop, np.minimum(examples.end, examples.stop + _REACH))
+        is_new = np.ones(len(examples), dtype=bool)
+        is_new[batch.node_session[batch.node_item == examples.target[batch.node_session]]] = False
+        reach = np.minimum(examples.end - examples.stop, _REACH) * is_new
+        example, click = ranges(examples.stop, examples.stop + reach)
         is_target = examples.items[click] == examples.target[example]
         example, click = example[is_target], click[is_target]
         pair, near = ranges(
@@ -45,10 +48,13 @@ class NextClicks(NamedTuple):
             np.minimum(click + _WINDOW + 1, examples.end[example]),
         )
         weight = 1 / np.abs(near - click[pair]).clip(1)
-        keys = np.append(example[pair], batch.node_session) << 32
-        keys += np.append(examples.items[near], batch.node_item)
-        _, key = np.unique(keys, return_inverse=True)
-        own = np.bincount(key[: len(near)], weight, minlength=len(keys))[key[len(near) :]]
+        voters = np.flatnonzero(is_new[batch.node_session])
+        items = np.append(examples.items[near], batch.node_item[voters])
+        keys = items * len(examples) + np.append(example[pair], batch.node_session[voters])
+        order, key = stable_order(keys), np.empty_like(keys)
+        key[order] = changes(keys[order]).cumsum()
+        own = np.zeros(batch.nodes, np.float32)
+        own[voters] = np.bincount(key[: len(near)], weight, len(keys) + 1)[key[len(near) :]]
         return cls(tensor(examples.target), tensor(chance), tensor(own))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints, inverse, stable_order
+from recsys.data.arrays import Floats, Ints, inverse, stable_order, stable_order_of_reals
 from recsys.data.batch import SessionBatch
 from recsys.models.base import tensor
 from recsys.models.session.gng_ode.clock import SLACK
@@ -66,7 +66,7 @@ class TemporalGraph:
         else:
             wake = np.full(batch.nodes, -np.inf)
 
-        order = np.argsort(wake, kind="stable")
+        order = stable_order_of_reals(wake)
         batch, number = batch.with_node_order(order), inverse(order)
         edges = stable_order(number[target])
         return batch, cls(
@@ -98,8 +98,8 @@ class TemporalGraph:
             edges = Edges(*map(tensor, (source, target, np.log(share), np.minimum(degree, 1.0))))
             return Snapshot(awake, tensor(span[:, None]), None, edges)
         # A degree of at least 1 lets a lone edge fade in with its share.
-        norm = np.maximum(degree, 1) ** -0.5
-        symmetric = Csr.of(target, source, share * norm[source] * norm[target], awake)
+        norm = 1 / np.sqrt(np.maximum(degree, 1))
+        symmetric = Csr.of_sorted(target, source, share * norm[source] * norm[target], awake)
         return Snapshot(awake, tensor(span[:, None]), SparseMatrix(symmetric, symmetric), None)
 
 

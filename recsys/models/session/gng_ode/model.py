@@ -3,7 +3,7 @@
 import logging
 from typing import Any, ClassVar, NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from recsys.data.batch import SessionBatch
 from recsys.data.train_data import TrainData
@@ -17,7 +17,7 @@ from recsys.models.session.gng_ode.functions import build_function
 from recsys.models.session.gng_ode.graph import TemporalGraph, neighbour_means
 from recsys.models.session.gng_ode.shuffled import ShuffledGaps
 from recsys.models.session.gng_ode.solvers import Plan, solve
-from recsys.models.session.gng_ode.timing import FEATURES, timing
+from recsys.models.session.gng_ode.timing import TimingLayer, timing
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.readout import AttentionReadout
@@ -49,7 +49,7 @@ class GngOde(NeuralSessionModel):
         self.encoder = build_encoder(config)
         self.function = build_function(config)
         self.readout = AttentionReadout(config.dim, config.dropout, recency=config.recency)
-        self.timing = nn.Linear(FEATURES, config.dim, bias=False) if config.timing else None
+        self.timing = TimingLayer(config.dim) if config.timing else None
         self._warned = False
         self.shuffled = ShuffledGaps() if config.gaps == "shuffled" else None
         self.draw_uniform()
