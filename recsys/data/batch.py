@@ -1,5 +1,6 @@
-"""A batch of prefixes as packed clicks and nodes: no padding, no loop over sessions."""
+"""A batch of prefixes as packed clicks and nodes, built without a loop over sessions."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,6 +9,9 @@ import numpy as np
 from recsys.data.arrays import Floats, Ints, changes, inverse, offsets_of, ranges, stable_order
 from recsys.data.examples import Examples
 from recsys.data.times import SECOND
+
+_SPARE = 16
+"""Sessions beyond a round number. A worker's share of a batch varies by fewer."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class SessionBatch:
     node_session: Ints  # [nodes]
     node_first: Ints  # [nodes], the node's first click
     node_latest: Ints  # [nodes], its latest click
+    fillers: int = 0  # sessions at the end that only pad the batch
 
     @classmethod
     def pack(cls, examples: Examples, max_length: int) -> Self:
@@ -38,6 +43,31 @@ class SessionBatch:
         node, first, latest = _nodes(session, items)
         clicks = session, node, elapsed, gap
         return cls(offsets, examples.wait, *clicks, items[first], session[first], first, latest)
+
+    def padded(self) -> Self:
+        """With filler sessions that bring the counts of sessions and of nodes to round numbers.
+
+        A filler's clicks are all at one time, and each is a node. They copy the real nodes' items,
+        so that a step touches no other rows of the table.
+        """
+        fillers = _round_up(max(self.sessions - _SPARE + 1, 1)) + _SPARE - self.sessions
+        extra = np.arange(_round_up(self.nodes + fillers) - self.nodes)
+        filler, click = extra * fillers // len(extra), self.offsets[-1] + extra
+        session, no_time = self.sessions + filler, np.zeros(len(extra))
+        added = {
+            "offsets": self.offsets[-1] + np.bincount(filler).cumsum(),
+            "wait": np.full(fillers, np.nan),
+            "click_session": session,
+            "click_node": self.nodes + extra,
+            "click_elapsed": no_time,
+            "click_gap": no_time,
+            "node_item": self.node_item.take(extra, mode="wrap"),
+            "node_session": session,
+            "node_first": click,
+            "node_latest": click,
+        }
+        joined = {name: np.append(getattr(self, name), more) for name, more in added.items()}
+        return type(self)(**joined, fillers=fillers)
 
     def with_node_order(self, order: Ints) -> Self:
         """The same batch, with node `order[i]` numbered i."""
@@ -68,6 +98,14 @@ class SessionBatch:
     @property
     def nodes(self) -> int:
         return len(self.node_item)
+
+    @property
+    def transition_room(self) -> int | None:
+        """In a padded batch, a round number that its transitions don't exceed."""
+        if not self.fillers:
+            return None
+        half = self.nodes // 2
+        return half * max(math.ceil((len(self.click_node) - self.sessions) / half), 2)
 
     @property
     def last_click(self) -> Ints:
@@ -103,3 +141,9 @@ def _nodes(session: Ints, items: Ints) -> tuple[Ints, Ints, Ints]:
     node = np.empty_like(order)
     node[order] = inverse(by_first)[begins.cumsum() - 1]
     return node, first[by_first], latest[by_first]
+
+
+def _round_up(count: int) -> int:
+    """To one of four sizes for each doubling, which adds less than a quarter."""
+    unit = max(8, 2 ** count.bit_length() // 8)
+    return math.ceil(count / unit) * unit

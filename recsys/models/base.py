@@ -125,6 +125,17 @@ class Model(nn.Module):
         """
         raise self._lacks("collate")
 
+    def can_replay(self) -> bool:
+        """Whether it has `collate_padded`, and a `loss` whose kernels the shapes alone decide."""
+        return False
+
+    def collate_padded(self, examples: Any, draws: Draws) -> Any:
+        """`collate` in one of a few shapes, with the same loss. It may run in another process.
+
+        Whatever is not a tensor must be hashable, and counts as part of the shape.
+        """
+        raise self._lacks("collate_padded")
+
     def loss(self, inputs: Any) -> dict[str, Tensor]:
         """Named terms that add up to the loss, each a mean over the examples."""
         raise NotImplementedError

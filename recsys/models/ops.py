@@ -119,9 +119,9 @@ def log_partition(
 ) -> Tensor:
     """logsumexp over the columns of `queries @ candidates.T + bias`, less the `masked` places.
 
-    `masked` holds indices into the flattened matrix. That matrix is the largest tensor of a
-    step: it is made once, overwritten with its exponentials, and then only multiplied. Logits that
-    are `bounded`, as scaled cosines are, need no maximum subtracted.
+    `masked` holds indices into the flattened matrix, or a boolean for each place. That matrix is
+    the largest tensor of a step: it is made once, overwritten with its exponentials, and then only
+    multiplied. Logits that are `bounded`, as scaled cosines are, need no maximum subtracted.
     """
     device = queries.device.type
     casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
@@ -142,7 +142,10 @@ class _LogPartition(torch.autograd.Function):
         terms = queries @ candidates.T
         if bias is not None:
             terms += bias
-        terms.view(-1).index_fill_(0, masked, -torch.inf)
+        if masked.dtype == torch.bool:
+            terms.masked_fill_(masked, -torch.inf)
+        else:
+            terms.view(-1).index_fill_(0, masked, -torch.inf)
         top = None if bounded else terms.amax(dim=1, keepdim=True).clamp_(min=-1e4)
         (terms if top is None else terms.sub_(top)).exp_()
         total = terms.sum(dim=1, dtype=torch.promote_types(terms.dtype, torch.float32))

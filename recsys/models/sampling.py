@@ -19,12 +19,14 @@ class NegativeSampler:
         """The probability that a draw is each of these."""
         return (self._counts[items] / self._cumulative[-1] + 1 / self.items) / 2
 
-    def draw(self, random: np.random.Generator, size: int) -> tuple[Ints, Floats]:
+    def draw(
+        self, random: np.random.Generator, size: int, *, padded: bool = False
+    ) -> tuple[Ints, Floats]:
         """The distinct items among `size` draws, in order, and what to add to each one's logit.
 
         That is log(times drawn / times expected), which makes the sum of the exponentials an
         unbiased estimate of the sum over the catalogue. The count is rounded up with repeats of no
-        weight, because each new shape costs bf16 a new kernel.
+        weight, because each new shape costs bf16 a new kernel. If `padded`, it is always the same.
         """
         clicks, popular = self._cumulative[-1], size // 2
         picks = np.sort(random.integers(clicks, size=popular))  # In order, they are found faster.
@@ -32,7 +34,8 @@ class NegativeSampler:
         uniform = random.integers(self.items, size=size - popular)
         drawn, times = np.unique(np.concatenate([by_popularity, uniform]), return_counts=True)
         expected = popular * self._counts[drawn] / clicks + (size - popular) / self.items
-        extra, bias = (0, -len(drawn) % 64), np.log(times / expected)
+        count = min(size, self.items) if padded else len(drawn)
+        extra, bias = (0, count + -count % 64 - len(drawn)), np.log(times / expected)
         return np.pad(drawn, extra, "edge"), np.pad(bias, extra, constant_values=-np.inf)
 
 

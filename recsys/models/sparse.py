@@ -15,6 +15,15 @@ from recsys.data.arrays import Floats, Ints, offsets_of, stable_order
 from recsys.models.base import tensor
 
 
+def with_zeros(
+    rows: Ints, columns: Ints, values: Floats, height: int, entries: int
+) -> tuple[Ints, Ints, Floats]:
+    """The same matrix with that many `entries`. The zeros are spread out: a long row is slow."""
+    zeros = np.zeros(entries - len(rows), np.int64)
+    more = np.arange(len(zeros)) % height
+    return np.append(rows, more), np.append(columns, zeros), np.append(values, zeros)
+
+
 class Csr(NamedTuple):
     starts: Tensor  # [rows]
     columns: Tensor  # [entries]

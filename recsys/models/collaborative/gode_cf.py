@@ -103,6 +103,9 @@ class GodeCf(RankingModel):
         final = self._solve(slope, initial)
         return graph.select(final + initial if config.add_initial else final), graph.select(initial)
 
+    def can_replay(self) -> bool:
+        return self.uses_last_hop
+
     def solver_evaluations(self) -> int:
         """In the tuned form, each power of w Â^n is one."""
         return self._evaluations.value

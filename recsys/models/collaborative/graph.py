@@ -5,15 +5,24 @@ Its edges are the interactions, and then any transitions between a user's items.
 that of its other end. Values that differ from Â's own, as under dropout, are listed in that order.
 """
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import Floats, Ints, check_numbers, offsets_of, ranges, stable_order
+from recsys.data.arrays import Floats, check_numbers, offsets_of, ranges, stable_order
 from recsys.data.histories import Histories
 from recsys.models.base import tensor, to_device
 from recsys.models.sparse import Csr, SparseMatrix
+
+T = TypeVar("T")
+
+
+def random_int32(random: np.random.Generator, count: int) -> Tensor:
+    return tensor(random.integers(-(2**31), 2**31, count, dtype=np.int32))
 
 
 def recency_weights(histories: Histories, decay: float) -> Floats:
@@ -29,7 +38,10 @@ def _transitions(histories: Histories, window: int, items: int) -> sparse.coo_ar
 
 
 class Graph(nn.Module):
-    """Lives on the host. Its interactions are saved with the weights, and the rest is rebuilt."""
+    """Its interactions are saved with the weights, and the rest is rebuilt on the host.
+
+    What a step needs of it is sent to a device once, at its first use there.
+    """
 
     def __init__(self, users: int, items: int, decay: float, window: int) -> None:
         super().__init__()
@@ -50,7 +62,7 @@ class Graph(nn.Module):
         self._offsets = offsets_of(np.bincount(self.row, minlength=self.nodes))
         self._order = stable_order(self.row)
         self._own = self._on_host(self.values)
-        self._resident: dict[torch.device, tuple[Csr, Tensor]] = {}
+        self._resident: dict[tuple[str, torch.device], Any] = {}
 
     def normalised(self, weights: Floats) -> Floats:
         """The entries of D^-1/2 A D^-1/2, for an A with these weights on the edges."""
@@ -61,20 +73,34 @@ class Graph(nn.Module):
 
     def matrix(self, device: torch.device, values: Tensor | None = None) -> SparseMatrix:
         """Â, `[nodes, nodes]`. Its transpose has the same layout, and is Â itself by default."""
-        if device not in self._resident:
-            self._resident[device] = tuple(
-                to_device([_csr(self._own), tensor(self._order)], device)
-            )
-        own, order_ = self._resident[device]
+        own = self._kept("matrix", device, lambda: _csr(self._own))
         if values is None:
             return SparseMatrix(own, own)
-        mirrored = values.roll(len(values) // 2)
-        return SparseMatrix(*(own._replace(values=v[order_]) for v in (values, mirrored)))
+        order = self._kept("order", device, lambda: tensor(self._order))
+        both = values, values.roll(len(values) // 2)
+        return SparseMatrix(*(own._replace(values=each.index_select(0, order)) for each in both))
 
-    def rows_of_matrix(self, nodes: Ints, values: Floats | None = None) -> SparseMatrix:
-        """Â[nodes]."""
-        rows = (self._own if values is None else self._on_host(values))[nodes]
+    def rows_of_matrix(self, nodes: Tensor, values: Tensor | None = None) -> SparseMatrix:
+        """Â[nodes], on the host."""
+        rows = (self._own if values is None else self._on_host(values.numpy()))[nodes.numpy()]
         return SparseMatrix(_csr(rows), _csr(rows.T.tocsr()))
+
+    def after_dropout(self, rate: float, key: Tensor) -> Tensor:
+        """The entries' values, on the device of `key`, which is two random int32.
+
+        Each entry has a fixed random number, and the key maps those to new ones. So every worker
+        and every kind of device drops the same entries, and only the key is sent to it.
+        """
+        values = self._kept("values", key.device, lambda: tensor(self.values))
+        numbers = self._kept("numbers", key.device, self._entry_numbers)
+        is_kept = (numbers * (key[0] | 1)).add_(key[1]) >= int(rate * 2**32) - 2**31
+        return (values * is_kept).div_(1 - rate)
+
+    def has(self, users: Tensor, items: Tensor) -> Tensor:
+        """`[users, items]`: whether they have interacted. Both are given as nodes."""
+        pairs = self._kept("pairs", users.device, self._sorted_pairs)
+        wanted = users[:, None] * self.nodes + items
+        return pairs[torch.searchsorted(pairs[:-1], wanted)] == wanted
 
     def get_extra_state(self) -> Tensor:
         """`[2, interactions]`: the users and the items, each user's oldest first."""
@@ -84,6 +110,17 @@ class Graph(nn.Module):
         user, item = state.cpu().long().numpy()
         user, item = check_numbers(user, self.users), check_numbers(item, self.nodes - self.users)
         self.fill(Histories.of(user, item, self.users))
+
+    def _kept(self, name: str, device: torch.device, build: Callable[[], T]) -> T:
+        if (name, device) not in self._resident:
+            self._resident[name, device] = to_device(build(), device)
+        return self._resident[name, device]
+
+    def _entry_numbers(self) -> Tensor:
+        return random_int32(np.random.default_rng(0), len(self.values))
+
+    def _sorted_pairs(self) -> Tensor:
+        return tensor(np.sort(self.histories.rows * self.nodes + self.users + self.histories.items))
 
     def _on_host(self, values: Floats) -> sparse.csr_array:
         order = self._order

@@ -40,7 +40,7 @@ class Gtn(RankingModel):
         self.dropout = Dropout(config.dropout)
         self._incidence: dict[torch.device, SparseMatrix] = {}
 
-    def entry_values(self, draws: Draws) -> None:
+    def entry_draws(self, draws: Draws) -> None:
         """Dropout falls on the embeddings."""
 
     def incidence(self) -> SparseMatrix:

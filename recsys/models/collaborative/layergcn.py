@@ -7,9 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recsys.data.arrays import Floats
 from recsys.data.draws import Draws
-from recsys.models.base import Preset
+from recsys.models.base import Preset, tensor, to_device
 from recsys.models.collaborative.config import LAYERS, RankingConfig, bpr_preset
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
@@ -26,20 +25,22 @@ class LayerGcn(RankingModel):
     presets: ClassVar[dict[str, Preset]] = {
         "paper": bpr_preset(LAYERS, init_std=None, penalty=1e-3, dropout=0.1)
     }
-    _pruned: tuple[int, Floats] | None = None  # of the latest epoch
+    _pruned: tuple[int, Tensor] | None = None  # of the latest epoch
 
-    def entry_values(self, draws: Draws) -> Floats | None:
+    def entry_draws(self, draws: Draws) -> Draws | None:
+        return draws if self.config.dropout else None
+
+    def entry_values(self, drawn: Draws) -> Tensor:
         """Each epoch prunes `dropout` of the edges: by degree, then uniformly, in turn."""
-        if not self.config.dropout:
-            return None
-        if self._pruned is None or self._pruned[0] != draws.epoch:
+        if self._pruned is None or self._pruned[0] != drawn.epoch:
             graph, count = self.graph, len(self.graph.edges)
-            chance = graph.normalised(np.ones(count))[:count] if draws.epoch % 2 == 0 else 1
+            chance = graph.normalised(np.ones(count))[:count] if drawn.epoch % 2 == 0 else 1
             # The earliest of exponential clocks are a weighted draw without replacement.
-            order = np.argsort(draws.per_epoch().exponential(size=count) / chance)
+            order = np.argsort(drawn.per_epoch().exponential(size=count) / chance)
             weights = graph.edges.copy()
             weights[order[int((1 - self.config.dropout) * count) :]] = 0
-            self._pruned = draws.epoch, graph.normalised(weights)
+            values = to_device(tensor(graph.normalised(weights)), self.table.device)
+            self._pruned = drawn.epoch, values
         return self._pruned[1]
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,7 @@ class Mf(RankingModel):
         super().__init__(config, items, users)
         self.dropout = Dropout(config.dropout)
 
-    def entry_values(self, draws: Draws) -> None:
+    def entry_draws(self, draws: Draws) -> None:
         """There is no graph to drop from."""
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:

@@ -15,11 +15,11 @@ from recsys.models.sampling import NegativeSampler
 
 
 class Pairs(NamedTuple):
-    rows: Tensor  # the distinct nodes of the step
+    rows: Tensor  # the nodes of the step, distinct unless it is padded
     places: Tensor  # into `rows`: each pair's user, each pair's item, then the negatives
     weight: Tensor  # [pairs], 1 on average over an epoch
     bias: Tensor | None  # [negatives], the softmax's correction for sampling
-    masked: Tensor | None  # into the flattened [pairs, negatives]: the user's own items
+    masked: Tensor | None  # on a CPU, into the flattened [pairs, negatives]: the user's own items
 
 
 class PairSampler:
@@ -30,7 +30,8 @@ class PairSampler:
         self._unseen = UnseenItems(graph.histories, self._items)
         self._weights = graph.weights / graph.weights.mean()
 
-    def __call__(self, interactions: Ints, draws: Draws) -> Pairs:
+    def __call__(self, interactions: Ints, draws: Draws, *, masks: bool, padded: bool) -> Pairs:
+        """Unless it `masks`, the time that this takes doesn't grow with the users' histories."""
         histories, first_item = self._graph.histories, self._graph.users
         if self._config.pairs == "by-user":
             user = (draws.per_example() * len(histories)).astype(np.int64)
@@ -44,10 +45,14 @@ class PairSampler:
             negatives = self._unseen.pick(user, draws.per_example())
             weight = weight * (histories.lengths[user] < self._items)
         else:
-            negatives, correction = self._negatives.draw(draws.shared, self._config.negatives)
-            bias, masked = tensor(correction), tensor(self._own(histories[user], negatives))
+            count = self._config.negatives
+            negatives, correction = self._negatives.draw(draws.shared, count, padded=padded)
+            bias = tensor(correction)
+            masked = tensor(self._own(histories[user], negatives)) if masks else None
         nodes = np.concatenate([user, first_item + item, first_item + negatives])
-        rows, places = np.unique(nodes, return_inverse=True)
+        rows, places = (
+            (nodes, np.arange(len(nodes))) if padded else np.unique(nodes, return_inverse=True)
+        )
         return Pairs(tensor(rows), tensor(places), tensor(weight), bias, masked)
 
     def _own(self, histories: Histories, negatives: Ints) -> Ints:

@@ -16,8 +16,8 @@ class Propagation:
 
     matrix: SparseMatrix
     values: Tensor | None = None  # of the entries, where they are not Â's own
-    rows: Tensor | None = None  # distinct
-    last_hop: SparseMatrix | None = None  # Â[rows]
+    rows: Tensor | None = None
+    last_hop: SparseMatrix | None = None  # Â[rows], where slicing costs less than a whole hop
 
     def __matmul__(self, table: Tensor) -> Tensor:
         return self.matrix @ table
@@ -44,35 +44,31 @@ class Propagation:
 class _Powers(torch.autograd.Function):
     """(Â^k table)[rows] for each wanted k.
 
-    The last hop computes only those rows. The gradient follows Horner's rule: it starts from those
+    A `last_hop` computes only those rows. The gradient follows Horner's rule: it starts from those
     rows, and holds one table at a time.
     """
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, graph: Propagation, wanted: list[int]) -> Any:
         ctx.graph, ctx.wanted, ctx.shape = graph, wanted, table.shape
-        powers, degree = [graph.select(table)], wanted[-1]
-        for k in range(1, degree):
+        powers = [graph.select(table)]
+        for k in range(1, wanted[-1] + 1):
+            if k == wanted[-1] and graph.last_hop:
+                return *powers, graph.last_hop.matrix.times(table)
             table = graph.matrix.matrix.times(table)
             if k in wanted:
                 powers.append(graph.select(table))
-        if degree:
-            assert graph.last_hop is not None
-            powers.append(graph.last_hop.matrix.times(table))
         return tuple(powers)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        graph, degree, of_power = (
-            ctx.graph,
-            ctx.wanted[-1],
-            dict(zip(ctx.wanted, grads, strict=True)),
-        )
-        if degree:
-            total = graph.last_hop.transpose.times(of_power[degree])
+        graph, degree = ctx.graph, ctx.wanted[-1]
+        of_power = dict(zip(ctx.wanted, grads, strict=True))
+        if degree and graph.last_hop:
+            total, degree = graph.last_hop.transpose.times(of_power[degree]), degree - 1
         else:
             total = grads[0].new_zeros(ctx.shape)
-        for k in range(degree - 1, 0, -1):
+        for k in range(degree, 0, -1):
             if k in of_power:
                 total.index_add_(0, graph.rows, of_power[k])
             total = graph.matrix.transpose.times(total)

@@ -7,22 +7,21 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints
+from recsys.data.arrays import Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Preset, tensor
 from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr_preset
 from recsys.models.collaborative.embedding import EmbeddingModel
+from recsys.models.collaborative.graph import random_int32
 from recsys.models.collaborative.pairs import Pairs, PairSampler
 from recsys.models.collaborative.propagation import Propagation
-from recsys.models.ops import log_partition, unit
-from recsys.models.sparse import SparseMatrix
+from recsys.models.ops import is_eager_cpu, log_partition, unit
 
 
 class Inputs(NamedTuple):
     pairs: Pairs
-    values: Tensor | None
-    last_hop: SparseMatrix | None
+    drawn: Any  # by `entry_draws`
 
 
 class RankingModel(EmbeddingModel):
@@ -48,33 +47,43 @@ class RankingModel(EmbeddingModel):
         """The rows that `graph` selects: of the final table, and of the one that is penalised."""
         raise self._lacks("propagate")
 
-    def entry_values(self, draws: Draws) -> Floats | None:
-        """The step's Â, if it is not the graph's own. Every worker drops the same entries."""
-        if not (rate := self.config.dropout):
-            return None
-        values = self.graph.values
-        return values * (draws.shared.random(len(values)) >= rate) / (1 - rate)
+    def entry_draws(self, draws: Draws) -> Any:
+        """The argument of `entry_values`, or None where the step's Â is the graph's own."""
+        return random_int32(draws.shared, 2) if self.config.dropout else None
+
+    def entry_values(self, drawn: Any) -> Tensor:
+        """The step's Â, on the device. Every worker drops the same entries."""
+        return self.graph.after_dropout(self.config.dropout, drawn)
 
     def fit(self, data: TrainData) -> None:
         super().fit(data)
         self._sampler = PairSampler(self.graph, self.config)
 
     def targets(self, interactions: Ints, draws: Draws) -> Inputs:
-        pairs, values, last_hop = self._sampler(interactions, draws), self.entry_values(draws), None
-        if self.uses_last_hop:
-            last_hop = self.graph.rows_of_matrix(pairs.rows.numpy(), values)
-        return Inputs(pairs, None if values is None else tensor(values), last_hop)
+        on_cpu = self.table.device.type == "cpu"
+        pairs = self._sampler(interactions, draws, masks=on_cpu, padded=False)
+        return Inputs(pairs, self.entry_draws(draws))
+
+    def collate_padded(self, examples: Ints, draws: Draws) -> Inputs:
+        pairs = self._sampler(examples, draws, masks=False, padded=True)
+        return Inputs(pairs, self.entry_draws(draws))
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
-        (rows, places, weight, bias, masked), values, last_hop = inputs
+        (rows, places, weight, bias, masked), drawn = inputs
+        values, last_hop = None if drawn is None else self.entry_values(drawn), None
+        if self.uses_last_hop and is_eager_cpu(self.table):
+            last_hop = self.graph.rows_of_matrix(rows, values)
         matrix = self.graph.matrix(self.table.device, values)
         final, penalised = self.propagate(Propagation(matrix, values, rows, last_hop))
         sizes = [len(weight), len(weight), len(places) - 2 * len(weight)]
         users, positives, negatives = self._compared(final).index_select(0, places).split(sizes)
 
-        if masked is None:
+        if bias is None:
             margins = (users * (negatives - positives)).sum(dim=1)
         else:
+            if masked is None:
+                user, _, negative = rows.index_select(0, places).split(sizes)
+                masked = self.graph.has(user, negative)
             users = users / self.config.temperature
             margins = log_partition(users, negatives, bias, masked) - (users * positives).sum(dim=1)
         terms = {self.config.loss: (weight * F.softplus(margins)).mean()}
@@ -86,7 +95,7 @@ class RankingModel(EmbeddingModel):
                 .index_select(0, places)
                 .split(sizes)
             )
-            own = squares if masked is None else squares[:2]  # Shared negatives are no pair's own.
+            own = squares if bias is None else squares[:2]  # Shared negatives are no pair's own.
             terms["penalty"] = self.config.penalty / 2 * sum(part.mean() for part in own)
         return terms
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -91,13 +92,11 @@ class NeuralSessionModel(Model):
             self.voting.inherit(parent.voting, source)
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
-        batch, structure = self.arrange(SessionBatch.pack(examples, self.config.max_length))
-        if draws is None:
-            return Inputs(Nodes.of(batch), structure)
-        targets, following = Targets.of(examples, batch, draws, self._sampler, self.config), None
-        if self.voting:
-            following = NextClicks.of(examples, batch, self._sampler.chance(examples.target))
-        return Inputs(Nodes.of(batch), structure, targets, following)
+        return self._inputs(examples, SessionBatch.pack(examples, self.config.max_length), draws)
+
+    def collate_padded(self, examples: Examples, draws: Draws) -> Inputs:
+        batch = SessionBatch.pack(examples, self.config.max_length).padded()
+        return self._inputs(examples[np.arange(batch.sessions) % len(examples)], batch, draws)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
         nodes, structure, targets, following = inputs
@@ -117,12 +116,12 @@ class NeuralSessionModel(Model):
         queries, positives = self._query(sessions), self._compared(positives)
         candidates = self._compared(negatives) if catalogue is None else catalogue
         others = self._log_partition(queries, candidates, targets)
-        terms = {"softmax": F.softplus(others - (queries * positives).sum(dim=1)).mean()}
+        terms = {"softmax": targets.mean(F.softplus(others - (queries * positives).sum(dim=1)))}
         if choices:
-            terms["repeat"] = -torch.cat(choices[0]).index_select(0, targets.outcome).mean()
+            terms["repeat"] = -targets.mean(torch.cat(choices[0]).index_select(0, targets.outcome))
         if self.voting and following:
             is_new = targets.outcome >= len(nodes.item)
-            terms["votes"] = (self.voting.loss(choices[1], nodes, following) * is_new).mean()
+            terms["votes"] = targets.mean(self.voting.loss(choices[1], nodes, following) * is_new)
         return terms
 
     def score(self, inputs: Inputs) -> Tensor:
@@ -159,6 +158,15 @@ class NeuralSessionModel(Model):
         """Also forgets the items' vectors: call `eval()` again after changing the weights."""
         self._cached = None
         return super().train(mode)
+
+    def _inputs(self, examples: Examples, batch: SessionBatch, draws: Draws | None) -> Inputs:
+        batch, structure = self.arrange(batch)
+        if draws is None:
+            return Inputs(Nodes.of(batch), structure)
+        targets, following = Targets.of(examples, batch, draws, self._sampler, self.config), None
+        if self.voting:
+            following = NextClicks.of(examples, batch, self._sampler.chance(examples.target))
+        return Inputs(Nodes.of(batch), structure, targets, following)
 
     @property
     def _is_bounded(self) -> bool:

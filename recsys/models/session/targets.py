@@ -20,6 +20,7 @@ class Targets(NamedTuple):
     bias: Tensor | None  # [negatives], the correction for sampling
     masked: Tensor  # into the flattened [sessions, candidates]; includes each session's target
     outcome: Tensor  # [sessions], the node that the next click repeats, else nodes + the session
+    weight: Tensor | None  # [sessions], in a padded batch
 
     @classmethod
     def of(
@@ -30,8 +31,10 @@ class Targets(NamedTuple):
         sampler: NegativeSampler,
         config: NeuralConfig,
     ) -> "Targets":
-        target = examples.target
+        target, is_padded = examples.target, batch.fillers > 0
         sessions, node_session = np.arange(batch.sessions), batch.node_session
+        real = batch.sessions - batch.fillers
+        weight = tensor((sessions < real) / real) if is_padded else None
 
         outcome = batch.nodes + sessions
         repeated = np.flatnonzero(batch.node_item == target[node_session])
@@ -42,11 +45,18 @@ class Targets(NamedTuple):
             row, item = np.append(row, node_session), np.append(item, batch.node_item)
         rows = np.append(batch.node_item, target)
         if not config.negatives:
-            return cls(tensor(rows), None, tensor(row * sampler.items + item), tensor(outcome))
+            masked = row * sampler.items + item
+            return cls(tensor(rows), None, tensor(masked), tensor(outcome), weight)
 
-        negatives, bias = sampler.draw(draws.shared, config.negatives)
+        negatives, bias = sampler.draw(draws.shared, config.negatives, padded=is_padded)
         found, column = find(item, negatives)
         masked = row[found] * len(negatives) + column
-        return cls(
-            tensor(np.append(rows, negatives)), tensor(bias), tensor(masked), tensor(outcome)
-        )
+        if is_padded:  # with the last place of all, which is a filler's
+            last = batch.sessions * len(negatives) - 1
+            masked = np.append(masked, np.full(len(item) - len(masked), last))
+        rows = np.append(rows, negatives)
+        return cls(tensor(rows), tensor(bias), tensor(masked), tensor(outcome), weight)
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """Over the sessions that are not fillers."""
+        return losses.mean() if self.weight is None else (losses * self.weight).sum()

@@ -89,11 +89,11 @@ def test_layergcn_prunes_once_an_epoch_by_degree_and_uniformly_in_turn():
     model = build("layergcn", "paper", dropout=0.5)
 
     def values(epoch, step=0):
-        return model.entry_values(Draws(0, epoch, step, np.arange(1), 1))
+        return model.entry_values(Draws(0, epoch, step, np.arange(1), 1)).numpy()
 
     first, kept = values(0), np.stack([values(epoch)[:18] > 0 for epoch in range(1000)])
     assert (values(0, step=5) == first).all() and (kept.sum(axis=1) == 9).all()
-    assert (first == model.graph.normalised(1.0 * kept[0])).all()
+    assert first == pytest.approx(model.graph.normalised(1.0 * kept[0]))
     assert kept[1::2].mean(axis=0) == pytest.approx([0.5] * 18, abs=0.08)
     assert np.corrcoef(kept[::2].mean(axis=0), model.graph.values[:18])[0, 1] > 0.9
 

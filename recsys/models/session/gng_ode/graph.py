@@ -2,7 +2,8 @@
 
 A batch is one graph. Its nodes are numbered by the time at which they *wake*: until then the ODE
 function has nothing to compute for them. A snapshot therefore concerns only the first `awake`
-nodes, which halves the function's matrix products.
+nodes, which halves the function's matrix products. In a padded batch all nodes count as awake, so
+that every snapshot has the same shape.
 """
 
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints, inverse, stable_order, stable_order_of_reals
+from recsys.data.arrays import Bools, Floats, Ints, inverse, stable_order, stable_order_of_reals
 from recsys.data.batch import SessionBatch
 from recsys.models.base import tensor
 from recsys.models.session.gng_ode.clock import SLACK
 from recsys.models.session.gng_ode.config import GngOdeConfig
-from recsys.models.sparse import Csr, SparseMatrix
+from recsys.models.sparse import Csr, SparseMatrix, with_zeros
 
 
 class Edges(NamedTuple):
@@ -38,12 +39,13 @@ class TemporalGraph:
     """Edges run both ways, without self loops. A repeated transition counts each time."""
 
     source: Ints  # [edges]
-    target: Ints  # [edges], sorted
+    target: Ints  # [edges], sorted unless the batch is padded
     time: Floats  # [edges]
-    wake: Floats  # [nodes], sorted
+    wake: Floats  # [nodes], sorted unless the batch is padded
     horizon: Floats  # [nodes]
     rests: bool  # whether a node stands still until it wakes, or drifts as one without edges
     attention: bool
+    entries: int | None  # of every snapshot, in a padded batch
 
     @classmethod
     def of(
@@ -66,31 +68,36 @@ class TemporalGraph:
         else:
             wake = np.full(batch.nodes, -np.inf)
 
-        order = stable_order_of_reals(wake)
-        batch, number = batch.with_node_order(order), inverse(order)
-        edges = stable_order(number[target])
+        if not (room := batch.transition_room):
+            order = stable_order_of_reals(wake)
+            batch, number = batch.with_node_order(order), inverse(order)
+            source, target, wake = number[source], number[target], wake[order]
+        edges = slice(None) if room else stable_order(target)
         return batch, cls(
-            source=number[source[edges]],
-            target=number[target[edges]],
+            source=source[edges],
+            target=target[edges],
             time=time[edges],
-            wake=wake[order],
+            wake=wake,
             horizon=horizon[batch.node_session],
             rests=config.align_nodes,
             attention=config.ode == "gng" and config.convolution == "attention",
+            entries=room and 2 * room,
         )
 
     def at(self, s: float) -> Snapshot:
-        awake = int(self.wake.searchsorted(s + SLACK, side="right"))
-        return self._snapshot((self.time <= s + SLACK).astype(np.float64), self.horizon[:awake])
+        is_awake = self.wake <= s + SLACK
+        span = self.horizon * is_awake if self.rests else self.horizon
+        return self._snapshot((self.time <= s + SLACK).astype(np.float64), span, is_awake)
 
     def during(self, start: float, stop: float) -> Snapshot:
         """Each edge and resting node counts for the share of the interval for which it exists."""
-        awake, length = int(self.wake.searchsorted(stop)), stop - start
-        moving = np.minimum(stop - self.wake[:awake], length) if self.rests else length
+        length = stop - start
+        moving = np.clip(stop - self.wake, 0, length) if self.rests else length
         share = np.clip((stop - self.time) / length, 0, 1)
-        return self._snapshot(share, self.horizon[:awake] * moving)
+        return self._snapshot(share, self.horizon * moving, self.wake < stop)
 
-    def _snapshot(self, share: Floats, span: Floats) -> Snapshot:
+    def _snapshot(self, share: Floats, span: Floats, is_awake: Bools) -> Snapshot:
+        span = span if self.entries else span[: np.count_nonzero(is_awake)]
         present, awake = np.flatnonzero(share), len(span)
         source, target, share = self.source[present], self.target[present], share[present]
         degree = np.bincount(target, share, minlength=awake)
@@ -99,7 +106,11 @@ class TemporalGraph:
             return Snapshot(awake, tensor(span[:, None]), None, edges)
         # A degree of at least 1 lets a lone edge fade in with its share.
         norm = 1 / np.sqrt(np.maximum(degree, 1))
-        symmetric = Csr.of_sorted(target, source, share * norm[source] * norm[target], awake)
+        entries = target, source, share * norm[source] * norm[target]
+        if self.entries:
+            symmetric = Csr.of(*with_zeros(*entries, awake, self.entries), awake)
+        else:
+            symmetric = Csr.of_sorted(*entries, awake)
         return Snapshot(awake, tensor(span[:, None]), SparseMatrix(symmetric, symmetric), None)
 
 
@@ -108,4 +119,10 @@ def neighbour_means(batch: SessionBatch) -> SparseMatrix:
     earlier, later, _ = batch.transitions()
     rows, columns = np.append(2 * later, 2 * earlier + 1), np.append(earlier, later)
     shape = (2 * batch.nodes, batch.nodes)
-    return SparseMatrix.of(rows, columns, 1 / np.bincount(rows)[rows], shape)
+    values = 1 / np.bincount(rows)[rows]
+    if not (room := batch.transition_room):
+        return SparseMatrix.of(rows, columns, values, shape)
+    return SparseMatrix(
+        Csr.of(*with_zeros(rows, columns, values, shape[0], 2 * room), shape[0]),
+        Csr.of(*with_zeros(columns, rows, values, shape[1], 2 * room), shape[1]),
+    )

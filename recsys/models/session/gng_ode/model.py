@@ -98,6 +98,13 @@ class GngOde(NeuralSessionModel):
             self._check_bounds(x, states)
         return states
 
+    def can_replay(self) -> bool:
+        config = self.config
+        return (config.backend, config.convolution) == (
+            "tuned",
+            "gcn",
+        ) and config.solver != "dopri5"
+
     def solver_evaluations(self) -> int:
         return self.function.evaluations.value if self.function else 0
 

@@ -19,7 +19,8 @@ from recsys.models.session.gng_ode.graph import Snapshot, TemporalGraph
 
 
 class Plan(NamedTuple):
-    graph: TemporalGraph  # stays on the host
+    graph: TemporalGraph | None  # for an adaptive solver; stays on the host
+    rests: bool
     horizon: Tensor  # [nodes, 1]
     snapshots: list[Snapshot]  # one for each distinct time of a fixed-step solver
 
@@ -35,7 +36,8 @@ class Plan(NamedTuple):
                 snapshots = [graph.at(i / (3 * steps)) for i in range(3 * steps + 1)]
             case "dopri5":
                 snapshots = []
-        return cls(graph, tensor(graph.horizon[:, None]), snapshots)
+        horizon = tensor(graph.horizon[:, None])
+        return cls(None if snapshots else graph, graph.rests, horizon, snapshots)
 
 
 def solve(
@@ -82,6 +84,7 @@ class _System:
             projected = self._projected[size] = [split_rows(part, size)[0] for part in projected]
 
     def slope_at(self, s: float, h: Tensor) -> Tensor:
+        assert self._plan.graph is not None
         return self.slope(h, to_device(self._plan.graph.at(s), h.device))
 
     def slope(self, h: Tensor, graph: Snapshot) -> Tensor:
@@ -90,7 +93,7 @@ class _System:
         slope = self._drift(awake, graph).change(awake, graph.span)
         if not len(asleep):
             return slope
-        if self._plan.graph.rests:
+        if self._plan.rests:
             return torch.cat([slope, torch.zeros_like(asleep)])
         horizon = self._plan.horizon[graph.awake :]
         return torch.cat([slope, self._function.without_edges().change(asleep, horizon)])
@@ -101,7 +104,7 @@ class _System:
         awake = self._drift(awake, graph).advance(awake, graph.span)
         if not len(asleep):
             return awake
-        if not self._plan.graph.rests:
+        if not self._plan.rests:
             span = self._plan.horizon[graph.awake :] * size
             asleep = self._function.without_edges().advance(asleep, span)
         return torch.cat([awake, asleep])
