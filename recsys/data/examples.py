@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +33,15 @@ class Examples:
             target=self.target[index],
             wait=self.wait[index],
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets only the examples' own sessions, not the whole pool."""
+        sessions, session = np.unique((self.start << 32) + self.end, return_inverse=True)
+        start, end = np.divmod(sessions, 2**32)
+        _, clicks = ranges(start, end)
+        shift = (offsets_of(end - start)[:-1] - start)[session]
+        places = self.start + shift, self.stop + shift, self.end + shift
+        return type(self), (self.items[clicks], self.times[clicks], *places, self.target, self.wait)
 
     @classmethod
     def request(cls, items: Ints, times: Ints, wait: float = np.nan) -> Self:

@@ -5,29 +5,40 @@ import resource
 import statistics
 import sys
 import time
+from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.profiler import profile
 
 from recsys.data.dataset import Dataset
 from recsys.errors import DivergedError
-from recsys.training.feed import feed
+from recsys.training.feed import feed, on_one_core
 from recsys.training.group import Group, describe
 from recsys.training.hardware import as_memory_error, choose_device
 from recsys.training.loop_observer import LoopObserver
 from recsys.training.memory import check_memory
 from recsys.training.settings import Settings
-from recsys.training.step import Stepper
-from recsys.training.tasks import task_for
+from recsys.training.step import Stepper, StepResult
+from recsys.training.stopwatch import ACTIVITIES
+from recsys.training.tasks import Batch, task_for
 
-_WARMUP_STEPS = 5
+_WARMUP_STEPS = {"cpu": 5, "cuda": 40}
+_SAMPLE_STEPS = {"cpu": 1, "cuda": 20}  # from which the length of a round is chosen
+_MOST_UNREAD = 32  # as in training, where the host is never further ahead of a GPU
 _PROFILED_STEPS = 5
 _ROUNDS = 5
 _WAITING = ("aten::item", "aten::is_nonzero", "aten::nonzero", "aten::_unique2")
+
+
+class _Round(NamedTuple):
+    examples: int
+    seconds: float
+    waited: float  # seconds, for batches
 
 
 @as_memory_error()
@@ -45,30 +56,43 @@ def measure(
     check_memory(task)
     model = task.new_model().train()
     stepper = Stepper(model, settings.train, group)
-    steps = 0
+    steps, padded = 0, stepper.replay is not None
     where = describe(group.device.type, group.workers)
     observer.on_note(f"Timing steps on {where} in {stepper.precision}.")
 
-    def take(count: int) -> tuple[int, float]:
+    def take(count: int) -> _Round:
         nonlocal steps
         examples, began = 0, time.perf_counter()
-        for _ in range(count):
-            batch = next(batches)
-            result = stepper(batch, steps, settings.train.lr)
-            steps, examples = steps + 1, examples + batch.global_size
-        if not result.grad_norm.isfinite():  # Also waits for a GPU.
-            raise DivergedError("The loss is not finite under these settings: nothing to time.")
-        return examples, time.perf_counter() - began
+        unread: deque[StepResult] = deque()
+        with group.watch.running(group.device):
+            for _ in range(count):
+                group.watch.begin("data")
+                batch = next(batches)
+                group.watch.begin("compute")
+                unread.append(stepper(batch, steps, settings.train.lr))
+                steps, examples = steps + 1, examples + batch.global_size
+                if len(unread) > _MOST_UNREAD:
+                    unread.popleft().read()
+            group.watch.begin("data")
+            if not math.isfinite(sum(unread[-1].read())):
+                raise DivergedError("The loss is not finite under these settings: nothing to time.")
+            waited = group.watch.seconds()[ACTIVITIES.index("data")]
+        return _Round(examples, time.perf_counter() - began, waited)
 
-    with closing(feed(task, model, 0)) as batches:
-        take(_WARMUP_STEPS)
-        per_round = group.gather(max(1, round(seconds / _ROUNDS / take(1)[1])))[0]
+    with closing(feed(task, model, 0, padded=padded)) as batches:
+        take(_WARMUP_STEPS[group.device.type])
+        sample = _SAMPLE_STEPS[group.device.type]
+        per_round = group.gather(max(1, round(seconds / _ROUNDS / take(sample).seconds * sample)))[
+            0
+        ]
         rounds = [(*take(per_round), _gemm_gflops(group.device)) for _ in range(_ROUNDS)]
-        examples, elapsed, gflops = zip(*rounds, strict=True)
+        examples, elapsed, waited, gflops = zip(*rounds, strict=True)
         figures = {
             "examples_per_second": sum(examples) / sum(elapsed),
+            "waiting_share": sum(waited) / sum(elapsed),
             "gemm_gflops": statistics.median(gflops),
             "precision": stepper.precision,
+            "replay": padded,
             "peak_rss_mb": max(group.gather(_peak_rss_mb())),
             "steps": per_round * _ROUNDS,
             "device": group.device.type,
@@ -81,7 +105,11 @@ def measure(
             figures["profile"] = _slowest(profiler, group.device)
             figures |= _calls_per_step(profiler)
             figures["sent_bytes_per_step"] = _sent_bytes(profiler) // _PROFILED_STEPS
-    return figures
+            if group.device.type == "cuda":
+                step = sum(elapsed) / (per_round * _ROUNDS)
+                figures["busy_share"] = _kernel_seconds(profiler) / _PROFILED_STEPS / step
+    batches_alone = on_one_core(task, model, 0, padded=padded)
+    return figures | {"feed_examples_per_second": _feed_rate(batches_alone, seconds / _ROUNDS)}
 
 
 def measure_reference(
@@ -98,6 +126,28 @@ def _measure_alone(
     dataset: Dataset, settings: Settings, device: str, seconds: float
 ) -> dict[str, Any]:
     return measure(Group(choose_device(device)), LoopObserver(), dataset, settings, seconds=seconds)
+
+
+def _feed_rate(batches: Iterator[Batch], seconds: float) -> float:
+    """Of this worker's own examples."""
+    next(batches)
+    examples, began = 0, time.perf_counter()
+    while True:
+        examples += sum(next(batches).sizes)
+        if (elapsed := time.perf_counter() - began) >= seconds:
+            return examples / elapsed
+
+
+def _kernel_seconds(profiler: profile) -> float:
+    """The time in which the GPU ran a kernel or a copy."""
+    events = (e for e in profiler.events() if e.device_type.name == "CUDA")
+    spans = sorted(
+        (e.time_range.start, e.time_range.end) for e in events if not e.is_user_annotation
+    )
+    busy = reached = 0.0
+    for start, end in spans:
+        busy, reached = busy + max(end - max(start, reached), 0), max(end, reached)
+    return busy / 1e6
 
 
 def _gemm_gflops(device: torch.device) -> float:

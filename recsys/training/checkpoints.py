@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from json import JSONDecodeError
 from pathlib import Path
 from typing import NamedTuple
 
 import safetensors
 import safetensors.torch
+import torch
 from pydantic import BaseModel
 from torch import Tensor
 
@@ -58,6 +59,11 @@ class Checkpoint(NamedTuple):
 
 def write_weights(weights: Weights, path: Path) -> str:
     """Returns the file's hash."""
+    _write(weights, path)
+    return files.digest(path)
+
+
+def _write(weights: Weights, path: Path) -> None:
     path.touch()
     mode = path.stat().st_mode  # safetensors would let only the owner read the file.
     try:
@@ -65,7 +71,25 @@ def write_weights(weights: Weights, path: Path) -> str:
     except safetensors.SafetensorError as error:  # as for a full disk
         raise OSError(str(error)) from error
     path.chmod(mode)
-    return files.digest(path)
+
+
+def _copies_on_gpu(weights: Weights) -> Weights | None:
+    """They take milliseconds. None unless the weights are on a GPU with room to spare."""
+    there = [each for each in weights.values() if each.is_cuda]
+    if not there or 4 * sum(e.nbytes for e in there) > torch.cuda.mem_get_info(there[0].device)[0]:
+        return None
+    copies = {name: each.clone() for name, each in weights.items()}
+    torch.cuda.current_stream(there[0].device).synchronize()
+    return copies
+
+
+def _write_from_gpu(copies: Weights, path: Path) -> None:
+    """Empties `copies`. They leave on a stream of their own, so that no step waits for them."""
+    device = next(each.device for each in copies.values() if each.is_cuda)
+    # torch lends streams from a pool for each priority: this is never one that records a step.
+    with torch.cuda.stream(torch.cuda.Stream(device, priority=-1)):
+        on_host = {name: copies.pop(name).cpu() for name in list(copies)}
+    _write(on_host, path)
 
 
 def read_weights(path: Place, digest: str) -> Weights:
@@ -105,15 +129,28 @@ class Checkpoints:
         optimizer: Callable[[], Weights],
         keep: int,
     ) -> None:
-        """The states are asked for one at a time, because each may be a copy."""
-        path, step, digests = self.path(progress.step), progress.step, {}
-        for name, state in ((WEIGHTS, weights), (_OPTIMIZER, optimizer)):
-            with writer.replacing(path / name) as partial:
-                digests[name] = write_weights(state(), partial)
-        marker = _Marker(progress=progress, sha256=digests)
-        with writer.replacing(path / _MARKER) as partial:
-            partial.write_text(files.as_json(marker, FORMAT_VERSION))
-        writer.then(lambda: self._prune(step, keep))
+        """Returns once training may change the states again, and goes on in the background.
+
+        The states are asked for one at a time, because each may be a copy.
+        """
+        path, marker = self.path(progress.step), _Marker(progress=replace(progress), sha256={})
+
+        def write(name: str, state: Weights) -> None:
+            with writer.replacing(path / name) as file:
+                if copies := _copies_on_gpu(state):
+                    writer.then(lambda: _write_from_gpu(copies, file))
+                else:  # The system's file cache is the copy, and adds nothing to this process.
+                    _write(state, file)
+                writer.then(lambda: marker.sha256.update({name: files.digest(file)}))
+
+        def mark(file: Path) -> None:
+            file.write_text(files.as_json(marker, FORMAT_VERSION))
+
+        write(WEIGHTS, weights())
+        write(_OPTIMIZER, optimizer())
+        with writer.replacing(path / _MARKER) as file:
+            writer.then(lambda: mark(file))
+        writer.then(lambda: self._prune(marker.progress.step, keep))
 
     def discard_after(self, writer: Writer, last: int) -> None:
         """Those are damaged or unfinished."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from recsys import files
 from recsys.errors import DivergedError
+from recsys.training.packed import Packed
 from recsys.training.run import Run
 from recsys.training.tasks import Batch
 
@@ -25,7 +26,9 @@ def diverged(run: Run, rank: int, step: int, batch: Batch, cause: str) -> Diverg
 
 
 def _tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
-    if isinstance(value, Tensor):
+    if isinstance(value, Packed):
+        yield from _tensors(value.unpacked(), name)
+    elif isinstance(value, Tensor):
         yield name, value.cpu().contiguous().clone()
     elif isinstance(value, list | tuple):
         for key, part in zip(getattr(value, "_fields", range(len(value))), value, strict=True):

@@ -1,42 +1,62 @@
-"""A run's batches, across epochs and on the device."""
+"""A run's batches, across epochs and ready for the device."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from itertools import count
-from typing import TypeVar
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import count, pairwise, starmap
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
+from recsys.data.draws import Draws
 from recsys.models.base import Model, to_device
-from recsys.training.tasks import Batch, Task
+from recsys.training.builders import builders
+from recsys.training.packed import Packed
+from recsys.training.tasks import Batch, Draft, Task
 
 T = TypeVar("T")
 
 _AHEAD = 4
+_MOST_BUILDERS = 8
+_OTHER_CORES = 2  # for the step, and for reading the examples
 
 
-def feed(task: Task, model: Model, step: int) -> Generator[Batch]:
+def feed(task: Task, model: Model, step: int, *, padded: bool) -> Generator[Batch]:
     """The batches that follow `step` finished ones, without end."""
-    first_epoch, first_step = divmod(step, task.steps_per_epoch)
-    batches = (
-        batch
-        for epoch in count(first_epoch)
-        for batch in task.batches(model, epoch, first_step if epoch == first_epoch else 0)
-    )
     device = task.group.device
     if device.type == "cpu":  # Every core is busy with the step: another thread would gain nothing.
-        yield from batches
+        yield from on_one_core(task, model, step, padded=padded)
         return
 
-    def moved() -> Iterator[Batch]:
+    def ready(batches: Iterator[Batch]) -> Iterator[Batch]:
         torch.cuda.set_device(device)  # Each thread has its own current device.
         for batch in batches:
-            yield batch._replace(inputs=to_device(batch.inputs, device))
+            if padded:
+                inputs = [each._replace(data=each.data.pin_memory()) for each in batch.inputs]
+            else:
+                inputs = to_device(batch.inputs, device)
+            yield batch._replace(inputs=inputs)
 
-    with closing(ahead(moved())) as ready:
-        yield from ready
+    with ExitStack() as stack:
+        if padded and (cores := _spare_cores()) > 1:
+            in_order = stack.enter_context(builders(partial(_padded, task, model), cores))
+            batches: Iterator[Batch] = starmap(_as_batch, in_order(_drafts(task, step)))
+        else:
+            batches = on_one_core(task, model, step, padded=padded)
+        yield from stack.enter_context(closing(ahead(ready(batches))))
+
+
+def on_one_core(task: Task, model: Model, step: int, *, padded: bool) -> Iterator[Batch]:
+    """The same batches, built by the thread that asks for them, and left on the host."""
+    for draft in _drafts(task, step):
+        if padded:
+            yield _as_batch(draft, Packed.of(_padded(task, model, draft)))
+        else:
+            yield _in_passes(task, model, draft)
 
 
 def ahead(endless: Iterator[T]) -> Generator[T]:
@@ -46,3 +66,36 @@ def ahead(endless: Iterator[T]) -> Generator[T]:
         while True:
             waiting.append(thread.submit(next, endless))
             yield waiting.popleft().result()
+
+
+def _spare_cores() -> int:
+    share = len(os.sched_getaffinity(0)) // torch.cuda.device_count()
+    return min(share - _OTHER_CORES, _MOST_BUILDERS)
+
+
+def _drafts(task: Task, step: int) -> Iterator[Draft]:
+    first_epoch, first_step = divmod(step, task.steps_per_epoch)
+    for epoch in count(first_epoch):
+        yield from task.drafts(epoch, first_step if epoch == first_epoch else 0)
+
+
+def _in_passes(task: Task, model: Model, draft: Draft) -> Batch:
+    passes = min(task.settings.train.accumulate, len(draft.places)) or 1
+    bounds = [len(draft.examples) * n // passes for n in range(passes + 1)]
+    parts = [slice(*pair) for pair in pairwise(bounds)]
+    inputs = [model.collate(draft.examples[part], _draws(task, draft, part)) for part in parts]
+    return Batch(inputs, [len(draft.places[part]) for part in parts], draft.global_size)
+
+
+def _padded(task: Task, model: Model, draft: Draft) -> Any:
+    return model.collate_padded(draft.examples, _draws(task, draft, slice(None)))
+
+
+def _as_batch(draft: Draft, packed: Packed) -> Batch:
+    return Batch([packed], [len(draft.places)], draft.global_size)
+
+
+def _draws(task: Task, draft: Draft, part: slice) -> Draws:
+    places = draft.places if len(draft.places) else np.array([0])
+    epoch = draft.step // task.steps_per_epoch
+    return Draws(task.settings.train.seed, epoch, draft.step, places[part], draft.global_size)

@@ -63,6 +63,15 @@ class Group:
         sums = iter(self.total(torch.tensor(own, dtype=torch.float64)).tolist())
         return [[list(islice(sums, len(row))) for row in table] for table in tables]
 
+    def average(self, tensors: list[Tensor]) -> None:
+        """Average tensors on the device over the workers, in place and in one call."""
+        flat = torch.cat([each.flatten() for each in tensors]).div_(self.size)
+        with self.watch.exchanging():
+            dist.all_reduce(flat)
+        parts = flat.split([each.numel() for each in tensors])
+        means = [part.view_as(each) for part, each in zip(parts, tensors, strict=True)]
+        torch._foreach_copy_(tensors, means)
+
     def join_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Every worker's `ids`, `[n]`, and fp32 `rows`, `[n, dim]`. One call carries both."""
         if not self.distributed:

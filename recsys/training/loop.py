@@ -14,6 +14,7 @@ from recsys.errors import DivergedError, InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
 from recsys.observer import Record, Start
+from recsys.training.checkpoint_timer import CheckpointTimer
 from recsys.training.checkpoints import Checkpoint, Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
@@ -26,8 +27,9 @@ from recsys.training.tasks import Batch, Task
 from recsys.training.usage import Meter, Usage
 from recsys.training.writer import Writer
 
-# Reading a loss makes the host wait for a GPU, so there the losses are read in groups.
+# A GPU's losses are read in groups, and some steps late, so that it has work meanwhile.
 _STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 16}
+_STEPS_LEFT_UNREAD = {"cpu": 0, "cuda": 16}
 
 _ADVICE = "Try a lower train.lr or, with an ODE, a shorter time scale or another model.solver."
 
@@ -54,7 +56,7 @@ class Loop:
         self._last_step = task.last_step
 
         self.progress = Progress()
-        self._saved_at, self._is_saving = time.monotonic(), False
+        self._timer = CheckpointTimer(self._train.checkpoint_seconds)
 
     def begin(self, checkpoint: Checkpoint | None) -> None:
         """From the checkpoint, or from the model as it is. Any later checkpoints are discarded."""
@@ -63,7 +65,7 @@ class Loop:
             self.progress = checkpoint.progress
             with files.reading(run.checkpoints.path(self.progress.step)), as_memory_error():
                 self._model.load_state_dict(checkpoint.weights)
-                self._stepper.load_state_dict(checkpoint.optimizer)
+                self._stepper.optimizer.load_state_dict(checkpoint.optimizer)
         elif run.parent:
             raise InputError(f"{run.path} has no sound checkpoint. Delete it, and start again.")
         if self._writer:
@@ -75,7 +77,8 @@ class Loop:
         where = group.device.type, group.workers
         try:
             self._observer.on_start(Start(step, self._last_step, *where, self._stepper.precision))
-            batches = feed(self._task, self._model.train(), step)
+            padded = self._stepper.replay is not None
+            batches = feed(self._task, self._model.train(), step, padded=padded)
             with closing(batches), self._watch.running(self._group.device):
                 stopped = self._take_steps(batches)
             if self._writer:
@@ -95,23 +98,27 @@ class Loop:
         progress = self.progress
         period = self._eval.every_steps or self._eval.every_epochs * self._task.steps_per_epoch
         began = time.monotonic() - progress.seconds
+        device = self._group.device.type
         unread: list[_Taken] = []
         while not self._finished():
             unread.append(self._step(batches))
             period_ends = progress.step % period == 0
-            saves = period_ends or progress.step % self._train.checkpoint_every == 0
-            saves = saves or self._finished()
-            if not saves and len(unread) < _STEPS_BETWEEN_READS[self._group.device.type]:
+            every = self._train.checkpoint_every or period
+            saves = period_ends or progress.step % every == 0 or self._finished()
+            last, ready = unread[-1], len(unread) - _STEPS_LEFT_UNREAD[device] * (not saves)
+            if not saves and ready < _STEPS_BETWEEN_READS[device]:
                 continue
 
-            records, due, stops = self._read(unread)
+            records, due, stops = self._read(unread, ready)
             if saves := saves or due or stops:
-                self._check_weights(unread[-1])
+                if unread:
+                    later, _, stops_now = self._read(unread, len(unread))
+                    records, stops = records + later, stops or stops_now
+                self._check_weights(last)
             if period_ends and self._validates:
                 records[-1] = replace(records[-1], valid=self._validate())
             for record in records:
                 self._observer.on_step(record)
-            unread.clear()
             if saves:
                 progress.seconds = time.monotonic() - began
                 self._save()
@@ -149,32 +156,29 @@ class Loop:
         try:
             result = self._stepper(batch, done, lr)
         except DivergedError as error:
-            raise diverged(self._run, self._group.rank, done + 1, batch, str(error)) from None
+            raise self._diverged(done + 1, batch, str(error)) from None
         self.progress.step += 1
         return _Taken(done + 1, lr, batch, result, began)
 
-    def _read(self, unread: list[_Taken]) -> tuple[list[Record], bool, bool]:
-        """Bring the steps' figures to the host, and learn whether to save, and whether to stop."""
-        figures = torch.stack(
-            [
-                torch.stack([*taken.result.terms.values(), taken.result.grad_norm])
-                for taken in unread
-            ]
-        )
-        late = time.monotonic() - self._saved_at >= self._train.checkpoint_seconds
+    def _read(self, unread: list[_Taken], count: int) -> tuple[list[Record], bool, bool]:
+        """Take the earliest steps off `unread`, and learn whether to save, and whether to stop."""
+        steps, unread[:] = unread[:count], unread[count:]
+        figures = [taken.result.read() for taken in steps]
+        ended = unread[0].began if unread else time.perf_counter()
+        late = self._group.leads and self._timer.is_due()
         wishes = [late or self._observer.wants_checkpoint(), self._observer.wants_stop()]
         totals, [(saves, stops)], usage = self._group.total_rows(
-            figures.tolist(), [wishes], self._meter.rows(self._stepper.solver_evaluations)
+            figures, [wishes], self._meter.rows(self._stepper.solver_evaluations)
         )
         self._observer.on_usage([Usage.of(row) for row in usage])
-        records, seconds = [], (time.perf_counter() - unread[0].began) / len(unread)
-        for (step, lr, batch, result, _), (*terms, norms) in zip(unread, totals, strict=True):
+        records, seconds = [], (ended - steps[0].began) / count
+        for (step, lr, batch, result, _), (*terms, norms) in zip(steps, totals, strict=True):
             loss, norm = sum(terms), norms / self._group.size
             if not math.isfinite(loss + norm):
                 cause = f"The loss is {loss:g} and its gradient's norm {norm:g}: not finite."
-                raise diverged(self._run, self._group.rank, step, batch, f"{cause} {_ADVICE}")
+                raise self._diverged(step, batch, f"{cause} {_ADVICE}")
             epoch = 1 + (step - 1) // self._task.steps_per_epoch
-            named = dict(zip(result.terms, terms, strict=True))
+            named = dict(zip(result.names, terms, strict=True))
             records.append(Record(step, epoch, batch.global_size, loss, named, lr, norm, seconds))
         return records, saves > 0, stops > 0
 
@@ -183,7 +187,12 @@ class Loop:
         extremes = [end for each in self._model.parameters() for end in each.detach().aminmax()]
         if not all(self._group.gather(bool(torch.stack(extremes).isfinite().all()))):
             cause = f"The weights are not finite (NaN or infinite). {_ADVICE}"
-            raise diverged(self._run, self._group.rank, last.step, last.batch, cause)
+            raise self._diverged(last.step, last.batch, cause)
+
+    def _diverged(self, step: int, batch: Batch, cause: str) -> DivergedError:
+        if self._writer:  # The error names the last checkpoint.
+            self._writer.wait()
+        return diverged(self._run, self._group.rank, step, batch, cause)
 
     def _validate(self) -> Metrics:
         self._watch.begin("validation")
@@ -208,17 +217,18 @@ class Loop:
         self._watch.begin("checkpoint")
         self._observer.before_checkpoint()
         self._report_checkpoint()
-        states = self._model.state_dict, self._stepper.state_dict
+        self._timer.begin()
+        states = self._model.state_dict, self._stepper.optimizer.state_dict
         if self._writer:
             keep = self._train.keep_checkpoints
             self._run.checkpoints.save(self._writer, self.progress, *states, keep)
         else:
             for state in states:  # The leader may need this worker's columns.
                 state()
-        self._saved_at, self._is_saving = time.monotonic(), True
+        self._timer.resume()
 
     def _report_checkpoint(self) -> None:
-        """To a store, it uploads while later steps are taken."""
-        if self._is_saving and self._writer and self._writer.has_written():
-            self._is_saving = False
+        """It is written while later steps are taken."""
+        if self._timer.is_saving and self._writer and self._writer.has_written():
+            self._timer.end()
             self._observer.on_checkpoint()

@@ -59,7 +59,7 @@ class RowOptimizer:
         return RowGradient(ids, sums.index_select(0, first), torch.linalg.vector_norm(sums))
 
     @torch.no_grad()
-    def step(self, ids: Tensor, gradient: Tensor, lr: float) -> None:
+    def step(self, ids: Tensor, gradient: Tensor, lr: float | Tensor) -> None:
         wholes = (self._table, self.moments.mean, self.moments.square)
         weight, mean, square = parts = [whole.index_select(0, ids) for whole in wholes]
         adam(

@@ -19,7 +19,7 @@ from recsys.training.settings_file import flatten
 _log = logging.getLogger(__name__)
 
 _OPERATIONAL = (
-    *("train.accumulate", "train.observers", "eval.batch_size"),
+    *("train.accumulate", "train.replay", "train.observers", "eval.batch_size"),
     *("train.checkpoint_every", "train.checkpoint_seconds", "train.keep_checkpoints"),
 )
 _FEWEST_STEPS = 100
@@ -60,10 +60,12 @@ class TrainConfig(Config):
     """Use torch's fused AdamW. The plain one is slower, and serves as a reference."""
     accumulate: int = Field(1, ge=1, le=4096)
     """A worker takes its part of a step in this many passes, which need less memory."""
-    checkpoint_every: int = Field(500, ge=1)
-    """Steps between checkpoints. Each validation also saves one."""
+    replay: bool = False
+    """On a GPU, record the step as a CUDA graph and replay it, if the model and run allow that."""
+    checkpoint_every: int | None = Field(None, ge=1)
+    """Also save a checkpoint every so many steps. Each validation saves one anyway."""
     checkpoint_seconds: float = Field(600.0, gt=0)
-    """The longest time between checkpoints."""
+    """The longest time between checkpoints. Cheap ones come sooner, down to every 30 s."""
     keep_checkpoints: int = Field(3, ge=1)
     """How many of the latest checkpoints stay, beside the best."""
     observers: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()

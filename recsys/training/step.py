@@ -1,6 +1,6 @@
 """One optimisation step. Precision and parallelism are applied to the model from outside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -11,22 +11,37 @@ from torch.nn.parallel import DistributedDataParallel
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
 from recsys.training import hardware
-from recsys.training.column_parallel import SPLIT, Columns
+from recsys.training.column_parallel import Columns
 from recsys.training.group import Group
-from recsys.training.moments import Moments, by_weight, flattened
-from recsys.training.row_optimizer import RowOptimizer
+from recsys.training.optimizer import Optimizer
+from recsys.training.replay import Replay
 from recsys.training.settings import TrainConfig
 from recsys.training.stopwatch import Stopwatch
 from recsys.training.tasks import Batch
 
-_ADAMS_KEYS = ("exp_avg", "exp_avg_sq", "step")
+
+class StepResult:
+    """A step's figures on their way to the host. Reading them waits for no later step."""
+
+    def __init__(self, names: list[str], figures: Tensor) -> None:
+        self.names = names  # of the loss's terms
+        self._figures = figures.to("cpu", non_blocking=True)
+        self._arrived = torch.cuda.Event() if figures.is_cuda else None
+        if self._arrived:
+            self._arrived.record()
+
+    def read(self) -> list[float]:
+        """This worker's part of each term's mean over the global batch, and the gradient's norm."""
+        if self._arrived:
+            self._arrived.synchronize()
+        return self._figures.tolist()
 
 
-class StepResult(NamedTuple):
-    """Still on the device: reading it makes the host wait."""
-
-    terms: dict[str, Tensor]  # this worker's part of each term's mean over the global batch
-    grad_norm: Tensor  # before clipping
+class _Outcome(NamedTuple):
+    names: list[str]
+    figures: Tensor  # the terms and, once the weights are updated, the gradient's norm
+    evaluations: int  # by the solver
+    gradients: tuple[Tensor | None, ...] = ()  # that are yet to be exchanged
 
 
 class Stepper:
@@ -35,103 +50,82 @@ class Stepper:
         self.solver_evaluations = 0
         self.precision = hardware.choose_precision(config.precision, group.device)
         hardware.keep_freed_memory(group.device)
-
-        self._weights = dict(model.named_parameters())
-        self._tables = tables = {
-            f"{name}.weight": RowOptimizer(
-                module.weight, config.weight_decay, config.decoupled_decay
-            )
-            for name, module in model.named_modules()
-            if isinstance(module, nn.Embedding) and module.sparse
-        }
-        others = {name: weight for name, weight in self._weights.items() if name not in tables}
-        self._dense = dense = list(others.values())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for name, p in others.items() if "bias" not in name]},
-            {"params": [p for name, p in others.items() if "bias" in name], "weight_decay": 0.0},
-        ]
-        self._optimizer = torch.optim.Adam(
-            groups,
-            weight_decay=config.weight_decay,
-            decoupled_weight_decay=config.decoupled_decay,
-            fused=config.fused,
-        )
+        self.optimizer = Optimizer(model, config, group)
+        self._weights = list(model.parameters())
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
         self._no_exchange: Callable[[], AbstractContextManager[Any]] = nullcontext
-        self._columns = Columns.of(model)  # of the first parameter
-        self._countdown = _Countdown(len(tables) + len(dense), group.watch)
-        if group.distributed and dense and not self._columns:
+        self._countdown = _Countdown(len(self._weights), group.watch)
+        self._splits_columns = Columns.of(model) is not None
+
+        self.replay: Replay[_Outcome] | None = None
+        """If set, the batches must be padded."""
+        if self._can_replay():
+            self.replay = Replay(group.device)
+            self._lr, self._share = (torch.ones((), device=group.device) for _ in range(2))
+        elif group.distributed and self.optimizer.dense and not self._splits_columns:
             # Small buckets let the exchange start while the backward pass still runs.
             self._loss = shared = DistributedDataParallel(
-                _Loss(model, self._dense), gradient_as_bucket_view=True, bucket_cap_mb=1
+                _Loss(model, self.optimizer.dense), gradient_as_bucket_view=True, bucket_cap_mb=1
             )
             self._no_exchange = shared.no_sync
-            for parameter in model.parameters():
+            for parameter in self._weights:
                 parameter.register_post_accumulate_grad_hook(self._countdown)
 
     def __call__(self, batch: Batch, step: int, lr: float) -> StepResult:
-        group = self._group
         self._seed_dropout(step)
-        before = self._model.solver_evaluations()
-        terms = self._backward(batch)
-        self.solver_evaluations += self._model.solver_evaluations() - before
-        tables = self._tables.values()
-        touched = [table.collect(group, contributes=any(batch.sizes)) for table in tables]
-        dense = [p.grad for p in self._dense if p.grad is not None]
-        if self._columns:
-            norm = self._columns.sum_gradients(dense[0], dense[1:])
-        else:
-            norm = nn.utils.get_total_norm(dense + [gradient.norm for gradient in touched])
-        # Only on a CPU is it free to ask whether clipping would change anything.
-        if group.device.type != "cpu" or norm > self._config.clip:
-            factor = (self._config.clip / norm).clamp(max=1)
-            torch._foreach_mul_(dense + [gradient.rows for gradient in touched], factor)
+        contributes = any(batch.sizes)
+        if self.replay is None:
+            shares = [size / batch.global_size for size in batch.sizes]
+            outcome = self._update(self._backward(batch.inputs, shares), lr, contributes)
+        elif not self._group.distributed:
+            self._lr.fill_(lr)
+            outcome = self.replay(self._whole_step, *batch.inputs)
+        else:  # The exchange is not recorded, since its sizes depend on the other workers' batches.
+            self._share.fill_(batch.sizes[0] / batch.global_size)
+            outcome = self.replay(self._own_gradients, *batch.inputs)
+            for weight, gradient in zip(self._weights, outcome.gradients, strict=True):
+                weight.grad = gradient
+            self._group.average([p.grad for p in self.optimizer.dense if p.grad is not None])
+            outcome = self._update(outcome, lr, contributes)
+        self.solver_evaluations += outcome.evaluations
+        return StepResult(outcome.names, outcome.figures)
 
-        for parameters in self._optimizer.param_groups:
-            parameters["lr"] = lr
-        self._optimizer.step()
-        self._optimizer.zero_grad()
-        for table, gradient in zip(tables, touched, strict=True):
-            table.step(gradient.ids, gradient.rows, lr)
-        return StepResult(terms, norm)
+    def _can_replay(self) -> bool:
+        """Workers that split the columns exchange in mid-pass. Passes are for large steps."""
+        config = self._config
+        allowed = config.replay and config.fused and config.accumulate == 1
+        on_gpu = self._group.device.type == "cuda"
+        return allowed and on_gpu and not self._splits_columns and self._model.can_replay()
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """The same on any number of workers. Every worker must call it."""
-        moments = {name: table.moments for name, table in self._tables.items()}
-        for name, weight in self._weights.items():
-            if state := self._optimizer.state.get(weight):
-                moments[name] = Moments(*(state[key] for key in _ADAMS_KEYS))
-        if self._columns:
-            moments[SPLIT] = moments[SPLIT].map(self._columns.to_save)
-        return flattened(moments)
+    def _whole_step(self, inputs: Any) -> _Outcome:
+        return self._update(self._backward([inputs], [1.0]), self._lr, contributes=True)
 
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        """A weight that `state` lacks starts anew."""
-        for name, saved in by_weight(state).items():
-            own = saved.map(self._columns.cut) if self._columns and name == SPLIT else saved
-            own = own.fitted_to(weight := self._weights[name])
-            if name in self._tables:
-                self._tables[name].moments = own
-            else:  # Only the fused step keeps its count on the device.
-                own = own if self._config.fused else own._replace(step=own.step.cpu())
-                self._optimizer.state[weight] = dict(zip(_ADAMS_KEYS, own, strict=True))
+    def _own_gradients(self, inputs: Any) -> _Outcome:
+        outcome = self._backward([inputs], [self._share])
+        gradients = tuple(weight.grad for weight in self._weights)
+        self._model.zero_grad()
+        return outcome._replace(gradients=gradients)
 
-    def _backward(self, batch: Batch) -> dict[str, Tensor]:
-        """Add up the passes' gradients. Returns this worker's part of each term."""
+    def _backward(self, passes: list[Any], shares: Sequence[float | Tensor]) -> _Outcome:
+        """Add up the passes' gradients. Each has its share of the global batch."""
         device, workers = self._group.device.type, self._group.size
-        # DDP averages over the workers. Workers that split columns all have the same examples.
-        boost, copies = (1, workers) if self._columns else (workers, 1)
-        terms: dict[str, Tensor] = {}
-        for number, (inputs, size) in enumerate(zip(batch.inputs, batch.sizes, strict=True), 1):
-            with self._no_exchange() if number < len(batch.sizes) else nullcontext():
+        # Gradients are averaged over the workers. Those that split columns have the same examples.
+        boost, copies = (1, workers) if self._splits_columns else (workers, 1)
+        before, terms = self._model.solver_evaluations(), []
+        for number, (inputs, share) in enumerate(zip(passes, shares, strict=True), 1):
+            with self._no_exchange() if number < len(passes) else nullcontext():
                 with torch.autocast(device, torch.bfloat16, enabled=self.precision == "bf16"):
                     means = self._loss(inputs)
-                parts = torch.stack(list(means.values())) * (size / batch.global_size)
+                parts = torch.stack(list(means.values())) * share
                 with self._countdown:
                     (parts.sum() * boost).backward()
-            for name, part in zip(means, parts.detach() / copies, strict=True):
-                terms[name] = terms[name] + part if name in terms else part
-        return terms
+            terms.append(parts.detach() / copies)
+        evaluations = self._model.solver_evaluations() - before
+        return _Outcome(list(means), sum(terms[1:], terms[0]), evaluations)
+
+    def _update(self, outcome: _Outcome, lr: float | Tensor, contributes: bool) -> _Outcome:
+        norm = self.optimizer.step(lr, contributes=contributes)
+        return outcome._replace(figures=torch.cat([outcome.figures, norm.view(1)]))
 
     def _seed_dropout(self, step: int) -> None:
         random = generator(self._config.seed, Purpose.DROPOUT, step, self._group.rank)

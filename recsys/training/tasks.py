@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ import torch
 from recsys.data import lanes
 from recsys.data.arrays import Ints
 from recsys.data.dataset import Dataset, SplitName
-from recsys.data.draws import Draws, Purpose, generator
+from recsys.data.draws import Purpose, generator
 from recsys.data.examples import Sessions
 from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
@@ -33,10 +32,19 @@ from recsys.training.settings import Settings
 _SECONDS_BETWEEN_NOTES = 15
 
 
+class Draft(NamedTuple):
+    """A worker's examples of a step, before the model has seen them."""
+
+    step: int
+    examples: Any
+    places: Ints  # of the examples in the global batch; a filler has none
+    global_size: int
+
+
 class Batch(NamedTuple):
     """A worker's passes of a step. With no example it has a filler, to join the collectives."""
 
-    inputs: list[Any]  # what the model's `collate` built
+    inputs: list[Any]  # what the model's `collate` built or, for a replayed step, one `Packed`
     sizes: list[int]  # 0 for the filler
     global_size: int
 
@@ -54,8 +62,8 @@ class Task(ABC):
         self.splits_columns = 1 < group.size <= settings.model_type.free_columns(settings.model)
 
     @abstractmethod
-    def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
-        """This worker's batches of an epoch, from that epoch's `first_step` on."""
+    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
+        """This worker's examples of an epoch, from that epoch's `first_step` on."""
 
     @abstractmethod
     def metrics(self, ranking: Ranking) -> Metrics: ...
@@ -128,27 +136,12 @@ class Task(ABC):
                 note(f"Read {read / total:.0%} of the training split.")
                 noted = time.monotonic()
 
-    def _batch(
-        self, model: Model, step: int, examples: Any, places: Ints, global_size: int
-    ) -> Batch:
-        """`places` are those of the `examples` in the global batch. A filler has none."""
-        config, epoch = self.settings.train, step // self.steps_per_epoch
-        passes = min(config.accumulate, len(places)) or 1
-        bounds = [len(examples) * n // passes for n in range(passes + 1)]
-        own = places if len(places) else np.array([0])
-        parts = [slice(*pair) for pair in pairwise(bounds)]
-        inputs = [
-            model.collate(examples[part], Draws(config.seed, epoch, step, own[part], global_size))
-            for part in parts
-        ]
-        return Batch(inputs, [len(places[part]) for part in parts], global_size)
-
 
 class SessionTask(Task):
     baselines = ("popular", "recent")
     rank_part = rank_sessions
 
-    def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
+    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
         config = self.settings.train
         shares = lanes.stream(
             self.dataset,
@@ -161,8 +154,7 @@ class SessionTask(Task):
         )
         filler = Sessions(np.array([0, 2]), np.array([0, 0]), np.array([0, 0])).examples()
         for step, share in enumerate(shares, epoch * self.steps_per_epoch + first_step):
-            examples = share.examples or filler
-            yield self._batch(model, step, examples, share.places, share.global_size)
+            yield Draft(step, share.examples or filler, share.places, share.global_size)
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return session_metrics(ranking)
@@ -174,7 +166,7 @@ class CollaborativeTask(Task):
     baselines = ("popular",)
     rank_part = rank_users
 
-    def batches(self, model: Model, epoch: int, first_step: int) -> Iterator[Batch]:
+    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
         seed, size = self.settings.train.seed, self.settings.train.batch_size
         order = generator(seed, Purpose.EXAMPLE_ORDER, epoch).permutation(self._positions)
         rank, workers = (0, 1) if self.splits_columns else (self.group.rank, self.group.size)
@@ -182,7 +174,7 @@ class CollaborativeTask(Task):
             whole = order[step * size : (step + 1) * size]
             own = np.arange(rank, len(whole), workers)
             examples = whole[own] if len(own) else whole[:1]
-            yield self._batch(model, epoch * self.steps_per_epoch + step, examples, own, len(whole))
+            yield Draft(epoch * self.steps_per_epoch + step, examples, own, len(whole))
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return user_metrics(ranking)

@@ -46,20 +46,25 @@ class Writer(LoopObserver):
         self._thread = ThreadPoolExecutor(1)
         self._last: Future[None] = self._thread.submit(lambda: None)
         self._checked = time.monotonic()
+        self._partials: set[Path] = set()
         self._sent: dict[Path, int] = {}  # the time of each file's change
 
     @classmethod
     @contextmanager
     def of(cls, folder: Place, command: str) -> Iterator["Writer"]:
-        """`command` is the token that the command claimed. Uploads end before the block does."""
+        """`command` is the token that the command claimed. Writes end before the block does."""
         token = claim(folder, within=command)
         with TemporaryDirectory(prefix="recsys-") as scratch:
             writer = cls(folder, token, folder if isinstance(folder, Path) else Path(scratch))
             if writer.working != folder and (folder / HISTORY).exists():
                 files.download(folder / HISTORY, writer.working / HISTORY)
-            with writer._thread:
-                yield writer
-                writer.wait()
+            try:
+                with writer._thread:
+                    yield writer
+                    writer.wait()
+            finally:
+                for partial in writer._partials:
+                    partial.unlink(missing_ok=True)
 
     def check(self) -> None:
         check_claim(self._folder, self._token)
@@ -74,7 +79,7 @@ class Writer(LoopObserver):
         return self._last.done() and not self._last.exception()
 
     def then(self, action: Callable[[], None]) -> None:
-        """Change the run after all earlier changes have succeeded: if remote, in the background."""
+        """Change the run in the background, after all earlier changes have succeeded."""
         earlier = self._last
 
         def act() -> None:
@@ -82,21 +87,19 @@ class Writer(LoopObserver):
             self.check()
             action()
 
-        if self.working == self._folder:
-            act()
-        else:
-            self._last = self._thread.submit(act)
+        self._last = self._thread.submit(act)
 
     @contextmanager
     def replacing(self, path: Place) -> Iterator[Path]:
-        """Like `files.replacing`, in its turn."""
-        partial = files.partial_path(self.working)
-        try:
-            yield partial
-            self.then(lambda: files.move(partial, path))
-        except BaseException:
-            partial.unlink(missing_ok=True)
-            raise
+        """Like `files.replacing`, in its turn. The block may leave the writing to `then`."""
+        self._partials.add(partial := files.partial_path(self.working))
+        yield partial
+
+        def move() -> None:
+            files.move(partial, path)
+            self._partials.remove(partial)
+
+        self.then(move)
 
     def on_step(self, record: Record) -> None:
         if self._last.done() and time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:
@@ -104,7 +107,7 @@ class Writer(LoopObserver):
             self.then(lambda: None)
 
     def before_checkpoint(self) -> None:
-        """Waits for the last checkpoint's upload, so that the disk holds one at most."""
+        """Waits for the last checkpoint, so that one at most is on its way."""
         self.wait()
         if self.working == self._folder:
             return

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from recsys.monitoring.vitals import Vitals
-from recsys.training import stopwatch
+from recsys.training import feed, stopwatch
 from recsys.training.stopwatch import ACTIVITIES, Stopwatch
-from recsys.training.tasks import Task
 from tests.support import FULL_SOFTMAX, begin, in_group
 
 
@@ -41,9 +40,9 @@ def test_on_a_gpu_only_events_that_have_passed_are_read(monkeypatch):
 
 
 def with_a_slow_reader(work, group, _):
-    build = Task._batch
+    build = feed._in_passes
     if group.rank == 1:
-        Task._batch = lambda *arguments: time.sleep(0.2) or build(*arguments)
+        feed._in_passes = lambda *arguments: time.sleep(0.2) or build(*arguments)
     work(group, vitals := Vitals())
     return vitals.usage
 

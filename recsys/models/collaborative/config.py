@@ -55,7 +55,6 @@ CLASSIC_TRAINING = {
     "train.lr": 1e-3,
     "train.schedule": "constant",
     "train.patience": 5,
-    "train.checkpoint_every": 2000,
     "eval.every_epochs": 10,
 }
 

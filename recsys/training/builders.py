@@ -1,0 +1,102 @@
+"""Build padded batches in forked processes, which share the model and hand back shared memory."""
+
+import gc
+import mmap
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from recsys.training.packed import Packed
+
+_SLOTS_EACH = 2
+_SLOT_BYTES = 2**27  # Only the pages that are written take memory. A larger batch takes the pipe.
+
+Build = Callable[[Any], Any]
+Results = Iterator[tuple[Any, Packed]]
+
+_inherited: tuple[Build, list[Tensor]]  # in a builder
+
+
+class _Built(NamedTuple):
+    layout: Any
+    size: int
+    overflow: bytearray | None
+
+
+@contextmanager
+def builders(build: Build, count: int) -> Iterator[Callable[[Iterator[Any]], Results]]:
+    """Yields a function from endless jobs to each job and what `build` makes of it, in order.
+
+    Each result's data is overwritten once the next is asked for.
+    """
+    slots = [_shared_bytes(_SLOT_BYTES) for _ in range(count * _SLOTS_EACH)]
+    context = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(count, context, _begin, (build, slots, os.getpid())) as pool:
+        pool.submit(int).result()  # Forks them all, from this thread.
+        yield partial(_in_order, pool, slots)
+
+
+def _in_order(pool: ProcessPoolExecutor, slots: list[Tensor], jobs: Iterator[Any]) -> Results:
+    waiting: deque[tuple[Any, Future[_Built]]] = deque()
+    try:
+        for number in cycle(range(len(slots))):
+            if len(waiting) == len(slots):
+                job, built = waiting.popleft()
+                layout, size, overflow = built.result()
+                data = torch.frombuffer(overflow, dtype=torch.uint8) if overflow else slots[number]
+                yield job, Packed(layout, data[:size])
+            job = next(jobs)
+            waiting.append((job, pool.submit(_build, job, number)))
+    except BrokenExecutor:
+        raise OSError("A process that builds batches was killed, maybe for memory.") from None
+
+
+def _shared_bytes(size: int) -> Tensor:
+    """Anonymous memory, because a container's /dev/shm may be tiny."""
+    return torch.frombuffer(mmap.mmap(-1, size), dtype=torch.uint8)
+
+
+def _begin(build: Build, slots: list[Tensor], parent: int) -> None:
+    global _inherited
+    _inherited = build, slots
+    gc.freeze()  # To free what the parent left on the GPU would be an error here.
+    torch.set_num_threads(1)
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """Only the parent ends a builder, by its signal or its death.
+
+    A run that others ask to stop needs batches until it has saved. A killed one's builders would
+    keep its GPU and its sockets.
+    """
+    while os.getppid() == parent:
+        if (received := signal.sigtimedwait([signal.SIGTERM], 1)) and received.si_pid == parent:
+            break
+    os._exit(1)
+
+
+def _build(job: Any, number: int) -> _Built:
+    build, slots = _inherited
+    overflow = None
+
+    def allocate(size: int) -> Tensor:
+        nonlocal overflow
+        if size <= len(slots[number]):
+            return slots[number][:size]
+        return torch.frombuffer(overflow := bytearray(size), dtype=torch.uint8)
+
+    layout, data = Packed.of(build(job), allocate)
+    return _Built(layout, len(data), overflow)

@@ -1,0 +1,75 @@
+"""Record a step as a CUDA graph for each shape of batch, and replay it with one launch."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from recsys.training.packed import Packed
+
+T = TypeVar("T")
+
+_MOST_GRAPHS = 64
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    data: Tensor  # where it reads the batch
+    result: Any  # where it writes
+
+
+class Replay(Generic[T]):
+    """A shape's first batch is taken eagerly, which also lets torch set up what it does once.
+
+    A recording repeats kernels and runs no Python. So the step may read nothing back from the
+    device, and must take whatever varies from tensors that stay in place.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._stream = device, torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()  # The graphs never run at once, and share it.
+        self._seen: set[Hashable] = set()
+        self._recordings: dict[Hashable, _Recording] = {}
+        self.replayed = 0
+
+    @property
+    def shapes(self) -> int:
+        return len(self._seen)
+
+    def __call__(self, step: Callable[[Any], T], batch: Packed) -> T:
+        """Every call gives the same `step`. The next call may overwrite the result's tensors."""
+        if recording := self._recordings.get(batch.layout):
+            recording.data.copy_(batch.data, non_blocking=True)
+        else:
+            there = batch._replace(data=batch.data.to(self._device, non_blocking=True))
+            if batch.layout not in self._seen or not self._has_room():
+                self._seen.add(batch.layout)
+                return self._eagerly(step, there)
+            recording = self._recordings[batch.layout] = self._record(step, there)
+        recording.graph.replay()
+        self.replayed += 1
+        return recording.result
+
+    def _has_room(self) -> bool:
+        """The graphs keep their memory, and an eager step needs as much again."""
+        device = self._device
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        fits = 2 * cached < torch.cuda.mem_get_info(device)[0]
+        return fits and len(self._recordings) < _MOST_GRAPHS
+
+    def _eagerly(self, step: Callable[[Any], T], batch: Packed) -> T:
+        """On the stream that records, because libraries set themselves up for each stream."""
+        usual = torch.cuda.current_stream(self._device)
+        self._stream.wait_stream(usual)
+        with torch.cuda.stream(self._stream):
+            result = step(batch.unpacked())
+        usual.wait_stream(self._stream)
+        return result
+
+    def _record(self, step: Callable[[Any], T], batch: Packed) -> _Recording:
+        graph = torch.cuda.CUDAGraph()
+        # Other threads go on using the device: the feed, a checkpoint's writer, NCCL's watchdog.
+        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            result = step(batch.unpacked())
+        return _Recording(graph, batch.data, result)
