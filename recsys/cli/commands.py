@@ -10,13 +10,13 @@ from typer import Exit, Option, Typer
 from recsys import __version__
 from recsys.cli.searching import experiment, tune
 from recsys.cli.trained_runs import compare, evaluate, export, recommend
-from recsys.cli.training import bench, models, prepare, train
+from recsys.cli.training import bench, check, models, prepare, train
 
 _COMMANDS: dict[str, Any] = {
     command.__name__: command
     for command in (
         *(prepare, train, evaluate, recommend, tune),
-        *(compare, experiment, export, bench, models),
+        *(compare, experiment, export, check, bench, models),
     )
 }
 _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}

@@ -147,6 +147,13 @@ def benchmark(value: Result) -> Lines:
         yield _table(["Operator", "Calls a step", "ms a step"], operators)
 
 
+def check(value: Result) -> Lines:
+    for each in value["checks"]:
+        yield f"{'ok    ' if each['passed'] else 'FAILED'}  {each['name']}: {each['detail']}"
+    failed = sum(not each["passed"] for each in value["checks"])
+    yield f"Failed: {failed} of {len(value['checks'])}." if failed else "All checks passed."
+
+
 def models(value: Result) -> Lines:
     rows = (list(model.values()) for model in value["models"])
     yield _table(["Model", "Task", "What it is"], rows, text_columns=3)

@@ -1,9 +1,10 @@
-"""The commands that make a dataset or one run."""
+"""The commands that make a dataset, or train one model."""
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from recsys.api import checking
 from recsys.api import training as api
 from recsys.cli import options, show
 from recsys.models import registry
@@ -96,6 +97,16 @@ def bench(
         profile=profile,
     )
     show.result(result, show.benchmark, as_json=json)
+
+
+def check(
+    device: options.Device = "auto", workers: options.Workers = None, json: options.Json = False
+) -> None:
+    """Prove that training works on this machine or cluster, and say how fast."""
+    result = checking.check(device, workers)
+    show.result(result, show.check, as_json=json)
+    if not result["passed"]:
+        raise Exit(1)
 
 
 def models(json: options.Json = False) -> None:

@@ -92,7 +92,7 @@ def measure(
             "waiting_share": sum(waited) / sum(elapsed),
             "gemm_gflops": statistics.median(gflops),
             "precision": stepper.precision,
-            "replay": padded,
+            "replay": bool(stepper.replay and stepper.replay.replayed),
             "peak_rss_mb": max(group.gather(_peak_rss_mb())),
             "steps": per_round * _ROUNDS,
             "device": group.device.type,

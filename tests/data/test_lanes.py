@@ -17,7 +17,7 @@ def unique(tmp_path_factory):
     """Each target is another item. Five lanes of several row groups, read in several blocks."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recsys.data.preparation.sessions.LANES", 5)
-        patch.setattr("recsys.data.preparation.shards.ROW_GROUP_CLICKS", 20)
+        patch.setattr("recsys.data.shard_file.ROW_GROUP_CLICKS", 20)
         patch.setattr(lanes, "_BLOCK_EXAMPLES", 50)
         folder = tmp_path_factory.mktemp("unique")
         yield prepared(folder, log_of(*SESSIONS), valid_fraction=0, test_fraction=0)

@@ -15,10 +15,8 @@ from recsys.data.arrays import Ints, ranges
 from recsys.data.database import Database
 from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
 from recsys.data.examples import Sessions
+from recsys.data.shard_file import write_shard
 from recsys.data.times import SECOND
-
-ROW_GROUP_CLICKS = 16_384
-"""A row group is the window within which a lane shuffles, and all of it that memory holds."""
 
 _GAPS = 65_536  # of each shard, for the median
 
@@ -108,8 +106,8 @@ class _SessionWriter(_Writer):
                 self._count(name, split, sessions)
                 if writes:
                     writes[-1].result()
-                file = f"{name}-{shard:02}.parquet"
-                writes.append(pool.submit(self._write_shard, file, ids, sessions))
+                file = self._folder / f"{name}-{shard:02}.parquet"
+                writes.append(pool.submit(write_shard, file, ids, sessions))
         split.shards = [write.result() for write in writes]
         return split
 
@@ -138,29 +136,3 @@ class _SessionWriter(_Writer):
         for values in (offsets, items, times):
             self._hash.update(values.tobytes())
         return ids, Sessions(offsets, items, times)
-
-    def _write_shard(self, file: str, ids: pa.Array, sessions: Sessions) -> Shard:
-        offsets = sessions.offsets
-        table = pa.table(
-            {
-                "session": ids,
-                "items": pa.ListArray.from_arrays(offsets, sessions.items),
-                "times": pa.ListArray.from_arrays(offsets, sessions.times),
-            }
-        )
-        firsts = np.flatnonzero(np.diff(offsets[:-1] // ROW_GROUP_CLICKS, prepend=-1))
-        bounds = np.append(firsts, len(table))
-        with (
-            files.replacing(self._folder / file) as path,
-            pq.ParquetWriter(
-                path,
-                table.schema,
-                compression="zstd",
-                use_dictionary=False,
-                write_page_checksum=True,
-            ) as writer,
-        ):
-            for first, count in zip(firsts, np.diff(bounds), strict=True):
-                writer.write_table(table.slice(first, count))
-        examples = np.diff(offsets[bounds]) - np.diff(bounds)
-        return Shard(file=file, sequences=len(table), row_groups=examples.tolist())

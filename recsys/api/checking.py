@@ -1,0 +1,31 @@
+"""`recsys check`. It is not part of the Python API."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from recsys.errors import InputError
+from recsys.launcher import launcher
+from recsys.workers import Workers, parse_workers
+
+
+def check(device: str, workers: Workers) -> dict[str, Any]:
+    from recsys.check.examine import Scratch, examine
+    from recsys.check.verdicts import verdict
+    from recsys.training.hardware import check_device
+    from recsys.training.settings import resolve
+
+    check_device(device)
+    if workers is not None:
+        parse_workers(workers)
+    usual = resolve("session", "gng-ode", None, {}, has_validation=False)
+    try:
+        with (
+            TemporaryDirectory(prefix="recsys-") as folder,
+            launcher(workers, device, usual, [], True) as launch,
+        ):
+            found = launch(examine, scratch=Scratch(Path(folder)))
+    except (InputError, OSError) as error:
+        failed = verdict("device" if workers is None else "workers", False, str(error))
+        found = {"checks": [failed], "speed": []}
+    return {"passed": all(each["passed"] for each in found["checks"]), **found}

@@ -1,0 +1,1 @@
+"""`recsys check`: prove that training works on this machine or cluster, and say how fast."""

@@ -1,0 +1,100 @@
+"""The checks in their order, as every worker runs them."""
+
+import platform
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from recsys.check.datasets import Clicks, write_interactions, write_sessions
+from recsys.check.trials import Trials
+from recsys.check.verdicts import CheckError, Verdicts
+from recsys.data.dataset import Dataset
+from recsys.files import Place
+from recsys.training.bench import measure
+from recsys.training.group import Group
+from recsys.training.loop_observer import LoopObserver
+from recsys.training.settings import resolve
+
+_WRITERS = {"gng-ode": write_sessions, "gode-cf": write_interactions}
+_TIMED_BATCH, _TIMED_SECONDS = 4096, 4
+_EXCHANGED = 2**22  # numbers
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A folder on the driver, which the launcher lets every worker use."""
+
+    path: Place
+
+
+def examine(group: Group, observer: LoopObserver, scratch: Scratch) -> dict[str, Any]:
+    verdicts, speeds = Verdicts(group, observer), []
+    works = verdicts.add("device", partial(_device, group.device))
+    if works and group.distributed:
+        works = verdicts.add("collectives", partial(_collectives, group), together=True)
+    if not works:
+        return {"checks": verdicts.all, "speed": []}
+
+    def timed(model: str, dataset: Dataset) -> str:
+        values = {"train.batch_size": _TIMED_BATCH}
+        settings = resolve(dataset.manifest.task, model, None, values, has_validation=False)
+        figures = measure(group, LoopObserver(), dataset, settings, seconds=_TIMED_SECONDS)
+        speed, waited = figures["examples_per_second"], figures["waiting_share"]
+        speeds.append({"model": model, "examples_per_second": speed, "waiting_share": waited})
+        return (
+            f"{speed:,.0f} examples a second at a batch of {_TIMED_BATCH:,}, in "
+            f"{figures['precision']}. The device waits for batches {waited:.0%} of the time"
+        )
+
+    small, large = Clicks.of_shops(4_000, shops=1), Clicks.of_shops(80_000, shops=64)
+    with TemporaryDirectory(prefix="recsys-") as name:
+        for model, write in _WRITERS.items():
+            folder = Path(name, model)
+            trials = Trials(model, write(small, folder / "small"), group, folder, scratch.path)
+            if not verdicts.add(f"{model} learns", trials.learns):
+                continue
+            verdicts.add(f"{model} agrees with the CPU", trials.agrees_with_cpu)
+            verdicts.add(f"{model} in bf16", trials.bf16)
+            verdicts.add(f"{model} replays", trials.replay)
+            if group.distributed:
+                verdicts.add(f"{model} on the workers", trials.on_workers, together=True)
+            verdicts.add(f"{model} resumes", trials.resumes, together=True)
+            speed = partial(timed, model, write(large, folder / "large"))
+            verdicts.add(f"{model} speed", speed, together=True)
+    return {"checks": verdicts.all, "speed": speeds}
+
+
+def _device(device: torch.device) -> str:
+    ones = torch.ones(8, 8, device=device)
+    if (total := (ones @ ones).sum().item()) != 8**3:
+        raise CheckError(f"A matrix product adds up to {total:g} in place of {8**3}.")
+    if device.type == "cuda":
+        name = torch.cuda.get_device_properties(device).name
+    else:
+        name = f"{platform.machine()} CPU with {torch.get_num_threads()} thread(s)"
+    return f"{name}, torch {torch.__version__}"
+
+
+def _collectives(group: Group) -> str:
+    """Those that training uses, on the device."""
+    ranks = list(range(group.size))
+    values = torch.full((_EXCHANGED,), float(group.rank), device=group.device)
+    ids, _ = group.join_rows(values[:1].long(), values[None, :4])
+    began = time.perf_counter()
+    group.average([values])
+    error = (values - sum(ranks) / group.size).abs().max().item()
+    seconds = time.perf_counter() - began
+    if ids.tolist() != ranks:
+        raise CheckError(f"Gathering the workers' ranks gave {ids.tolist()}.")
+    if not error < 1e-3:
+        raise CheckError(f"A mean over the workers is off by {error:g}.")
+    return (
+        f"{dist.get_backend()} averages {values.nbytes / 1e6:.0f} MB over {group.size} worker(s) "
+        f"in {seconds * 1000:.1f} ms"
+    )

@@ -1,0 +1,46 @@
+"""Run checks on every worker, and agree on how each went."""
+
+from collections.abc import Callable
+from textwrap import shorten
+from typing import Any
+
+from recsys.training.group import Group
+from recsys.training.loop_observer import LoopObserver
+
+_LONGEST_CAUSE = 600
+
+
+class CheckError(Exception):
+    """A result is wrong. Its text says which."""
+
+
+def verdict(name: str, passed: bool, detail: str) -> dict[str, Any]:
+    return {"name": name, "passed": passed, "detail": detail}
+
+
+class Verdicts:
+    def __init__(self, group: Group, observer: LoopObserver) -> None:
+        self._group, self._observer = group, observer
+        self.all: list[dict[str, Any]] = []
+
+    def add(self, name: str, check: Callable[[], str], *, together: bool = False) -> bool:
+        """Returns whether it passed on every worker.
+
+        Where the workers act `together`, a crash ends them all: the others would wait for it.
+        """
+        group = self._group
+        self._observer.on_note(f"Checking: {name}.")
+        try:
+            own = True, check() + "."
+        except CheckError as error:
+            own = False, str(error)
+        except Exception as error:
+            own = False, shorten(f"{type(error).__name__}: {error}", _LONGEST_CAUSE)
+            if together and group.size > 1:
+                raise OSError(f"Worker {group.rank} failed in {name!r}. {own[1]}") from error
+        outcomes = group.gather(own)
+        rank = next((n for n, (passed, _) in enumerate(outcomes) if not passed), 0)
+        passed, detail = outcomes[rank]
+        where = f"Worker {rank}: " if group.size > 1 and not passed else ""
+        self.all.append(verdict(name, passed, where + detail))
+        return passed
