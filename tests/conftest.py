@@ -8,7 +8,6 @@ import tarfile
 from dataclasses import dataclass
 
 import pytest
-import torch
 from hypothesis import settings
 
 from recsys.cli import main
@@ -33,11 +32,6 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # A full collection would walk through all of torch's objects, again and again.
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
 
 
 @pytest.fixture(scope="session", autouse=True)

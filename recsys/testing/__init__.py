@@ -19,21 +19,23 @@ class _Check:
         self.function(self.recipe)
 
     def __str__(self) -> str:
-        return "-".join([*filter(None, self.recipe), self.function.__name__])
+        return "-".join([*filter(None, self.recipe[:3]), self.function.__name__])
 
 
-def contract(name: str) -> list[Callable[[], None]]:
+def contract(name: str, device: str = "cpu") -> list[Callable[[], None]]:
     """The checks of a registered model, in each of its presets. Each raises `AssertionError`.
 
     With pytest: `@pytest.mark.parametrize("check", contract("mean"), ids=str)`.
+    With `device="cuda"`, the model is on a GPU.
     """
-    return list(_checks(name))
+    return list(_checks(name, device))
 
 
-def _checks(name: str) -> Iterator[_Check]:
+def _checks(name: str, device: str) -> Iterator[_Check]:
     for task in registry.tasks_of(name):
         model_type = registry.find(task, name)
         functions = [*checks.OF_ALL, *checks.OF_TASK[task]]
         functions += checks.OF_TRAINED if model_type.has_loss() else []
         for preset in (None, *model_type.presets):
-            yield from (_Check(function, Recipe(task, name, preset)) for function in functions)
+            recipe = Recipe(task, name, preset, device)
+            yield from (_Check(function, recipe) for function in functions)

@@ -17,6 +17,7 @@ from recsys.testing.samples import (
     Recipe,
     draws_for,
     histories_of,
+    inputs_for,
     prefixes_of,
     random_examples,
     scores_of,
@@ -41,10 +42,13 @@ def a_prediction_depends_on_its_own_request_only(recipe: Recipe) -> None:
 def saved_weights_hold_all_that_fit_learned(recipe: Recipe) -> None:
     model, requests = recipe.build(), recipe.requests()
     expected = scores_of(model, requests).clone()
-    scores_of(model, requests).fill_(torch.nan)  # The evaluator overwrites scores.
+    with torch.no_grad():
+        model.score(inputs_for(model, requests)).fill_(
+            torch.nan
+        )  # The evaluator overwrites scores.
     fresh = type(model)(model.config, **_sizes(recipe, model.items, len(LISTS)))
     fresh.load_state_dict(safetensors.torch.load(safetensors.torch.save(model.state_dict())))
-    assert_close(scores_of(fresh.eval(), requests), expected, rtol=0, atol=0)
+    assert_close(scores_of(fresh.to(recipe.device).eval(), requests), expected, **_exactly(recipe))
 
 
 @torch.no_grad()
@@ -52,7 +56,7 @@ def any_vectors_give_the_scores(recipe: Recipe) -> None:
     model, requests = recipe.build(), recipe.requests()
     if not (vectors := model.index_vectors()):
         return
-    queries, repeats, votes = model.queries(model.collate(requests))
+    queries, repeats, votes = model.queries(inputs_for(model, requests))
     scores = queries @ vectors["items"].T
     if repeats:
         scores[repeats.session, repeats.item] = -torch.inf
@@ -62,7 +66,7 @@ def any_vectors_give_the_scores(recipe: Recipe) -> None:
         scores = scores.log_softmax(dim=1)
     if votes:
         scores = scores.exp().index_put_(votes[:2], votes.probability, accumulate=True).log()
-    assert_close(scores, scores_of(model, requests), rtol=0, atol=1e-4)
+    assert_close(scores.cpu(), scores_of(model, requests), rtol=0, atol=1e-4)
 
 
 def a_prediction_never_sees_the_target_or_later_clicks(recipe: Recipe) -> None:
@@ -70,13 +74,13 @@ def a_prediction_never_sees_the_target_or_later_clicks(recipe: Recipe) -> None:
     later = np.arange(len(example.items)) >= example.stop[0]
     other = replace(example, items=np.where(later, 0, example.items), target=np.array([0]))
     other = replace(other, times=example.times + later * SECOND)
-    assert_close(scores_of(model, other), scores_of(model, example), rtol=0, atol=0)
+    assert_close(scores_of(model, other), scores_of(model, example), **_exactly(recipe))
 
 
 def only_relative_times_matter(recipe: Recipe) -> None:
     model, examples = recipe.build(), random_examples()
     shifted = replace(examples, times=examples.times + 1_700_000_001 * SECOND)
-    assert_close(scores_of(model, shifted), scores_of(model, examples), rtol=0, atol=0)
+    assert_close(scores_of(model, shifted), scores_of(model, examples), **_exactly(recipe))
 
 
 def an_item_that_nobody_trained_on_barely_moves_a_new_user(recipe: Recipe) -> None:
@@ -93,8 +97,8 @@ def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
             model, examples = recipe.build(dropout=0.3), prefixes_of(([3], [0]))
         else:
             model, examples = recipe.build([[0, 1, 2], [1]], 3, dropout=0.3), np.array([0, 2])
-        with torch.autocast("cpu", enabled=bf16):
-            terms = model.train().loss(model.collate(examples, draws_for(examples)))
+        with torch.autocast(torch.device(recipe.device).type, torch.bfloat16, enabled=bf16):
+            terms = model.train().loss(inputs_for(model, examples, draws_for(examples)))
         torch.stack(list(terms.values())).sum().backward()
         for name, each in model.named_parameters():
             assert each.grad is not None and each.grad.to_dense().isfinite().all(), name
@@ -102,7 +106,7 @@ def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
 
 def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
     """A meta tensor has no values to read, and can't be mixed with one left on the host."""
-    model = recipe.build().train()
+    model = recipe._replace(device="cpu").build().train()
     examples: Any = random_examples() if recipe.task == "session" else np.arange(0, 18, 2)
     inputs = to_device(model.collate(examples, draws_for(examples)), torch.device("meta"))
     assert all(term.is_meta for term in model.to("meta").loss(inputs).values())
@@ -117,6 +121,11 @@ def id_tables_names_what_grows_with_the_ids(recipe: Recipe) -> None:
         if kinds := model.id_tables.get(name):
             shape = torch.Size([sum(sizes[kind] for kind in kinds), *shape[1:]])
         assert each.shape == shape, name
+
+
+def _exactly(recipe: Recipe) -> dict[str, Any]:
+    """A GPU doesn't always add in the same order."""
+    return {"rtol": 0, "atol": 0 if recipe.device == "cpu" else 1e-5}
 
 
 def _sizes(recipe: Recipe, items: int, users: int) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Small synthetic data, and models fitted to it."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from recsys.data.examples import Examples, Sessions
 from recsys.data.histories import Histories
 from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model
+from recsys.models.base import Model, to_device
 from recsys.training.settings import resolve
 
 ITEMS = 30
@@ -25,6 +26,7 @@ class Recipe(NamedTuple):
     task: str
     name: str
     preset: str | None = None
+    device: str = "cpu"
 
     def build(
         self, lists: Sequence[Sequence[int]] = LISTS, items: int | None = None, **options: Any
@@ -46,7 +48,7 @@ class Recipe(NamedTuple):
         torch.manual_seed(0)
         model = settings.model_type(settings.model, **sizes)
         model.fit(data)
-        return model.eval()
+        return model.to(self.device).eval()
 
     def requests(self, seed: int = 0) -> Any:
         if self.task == "session":
@@ -95,6 +97,12 @@ def draws_for(examples: Any, step: int = 0) -> Draws:
     return Draws(0, 0, step, np.arange(len(examples)), len(examples))
 
 
+def inputs_for(model: Model, examples: Any, draws: Draws | None = None) -> Any:
+    """On the model's device."""
+    some = next(chain(model.parameters(), model.buffers()), torch.empty(0))
+    return to_device(model.collate(examples, draws), some.device)
+
+
 @torch.no_grad()
 def scores_of(model: Model, requests: Any) -> Tensor:
-    return model.score(model.collate(requests))
+    return model.score(inputs_for(model, requests)).cpu()
