@@ -22,7 +22,7 @@ from recsys.training.loop_observer import LoopObserver
 from recsys.training.settings import resolve
 
 _WRITERS = {"gng-ode": write_sessions, "gode-cf": write_interactions}
-_TIMED_BATCH, _TIMED_SECONDS = 4096, 4
+_TIMED_BATCH, _TIMED_SECONDS, _TIMED_SESSIONS = 4096, 4, 80_000
 _EXCHANGED = 2**22  # numbers
 
 
@@ -52,7 +52,7 @@ def examine(group: Group, observer: LoopObserver, scratch: Scratch) -> dict[str,
             f"{figures['precision']}. The device waits for batches {waited:.0%} of the time"
         )
 
-    small, large = Clicks.of_shops(4_000, shops=1), Clicks.of_shops(80_000, shops=64)
+    small, large = Clicks.of_shops(4_000, shops=1), Clicks.of_shops(_TIMED_SESSIONS, shops=64)
     with TemporaryDirectory(prefix="recsys-") as name:
         for model, write in _WRITERS.items():
             folder = Path(name, model)

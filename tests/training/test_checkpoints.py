@@ -1,12 +1,15 @@
 """Which checkpoints are saved and kept, and what follows from a damaged one."""
 
 import shutil
+import threading
+from unittest import mock
 
 import pytest
 import torch
 
 import recsys
-from recsys import InputError
+from recsys import InputError, files
+from recsys.training import checkpoint_timer
 from recsys.training.loop import Loop
 from recsys.training.run import Run
 from tests.support import assert_same_run, at_step, begin, history, in_group, train
@@ -123,3 +126,31 @@ def test_what_cannot_fit_is_refused_and_leaves_the_folder_free(
         patch.setattr("recsys.training.memory.free_bytes", lambda _: 10**5)
         recsys.train(model, data, out=tmp_path, settings=settings, device="cpu")
     assert recsys.train("popular", data, out=tmp_path)["test"]
+
+
+@pytest.mark.parametrize(("cost", "period"), [(0.1, 30), (2, 200), (50, 600)])
+def test_a_costly_checkpoint_comes_less_often(cost, period, monkeypatch):
+    clock = mock.Mock(return_value=0)
+    monkeypatch.setattr(checkpoint_timer, "time", mock.Mock(monotonic=clock))
+    timer = checkpoint_timer.CheckpointTimer(longest_seconds=600)
+    timer.begin()
+    timer.resume()
+    clock.return_value = cost
+    assert not timer.is_due()
+    timer.end()
+    for clock.return_value, is_due in ((period - 1, False), (period, True)):
+        assert timer.is_due() == is_due
+
+
+def test_steps_go_on_while_a_checkpoint_is_written(dataset, trained, tmp_path, monkeypatch):
+    went_on, digest = threading.Event(), files.digest
+    monkeypatch.setattr(files, "digest", lambda path: went_on.wait(60) and digest(path))
+    at_step(monkeypatch, 9, lambda _: went_on.set())
+    train(dataset, tmp_path, {"train.checkpoint_every": 5, "train.keep_checkpoints": 99})
+    monkeypatch.undo()
+    for later in sorted((tmp_path / "checkpoints").iterdir())[1:]:
+        shutil.rmtree(later)
+    (tmp_path / "result.json").unlink()
+    train(dataset, tmp_path)
+
+    assert_same_run(tmp_path, trained["run"])

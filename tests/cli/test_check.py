@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from recsys.check import examine, trials
+from recsys.training.optimizer import Optimizer
+from tests.support import in_group
+
+WITHOUT_RAY_OR_DUCKDB = """
+import sys
+sys.modules |= {"ray": None, "duckdb": None}
+from recsys.check import examine
+from recsys.cli import main
+examine._TIMED_BATCH, examine._TIMED_SECONDS, examine._TIMED_SESSIONS = 64, 0, 500
+main(["check", "--device", "cpu", "--json"])
+"""
+
+
+def shorten(patch):
+    for name, value in {"_TIMED_BATCH": 64, "_TIMED_SECONDS": 0, "_TIMED_SESSIONS": 500}.items():
+        patch.setattr(examine, name, value)
+    patch.setattr(examine, "_WRITERS", {"gode-cf": examine.write_interactions})
+    patch.setitem(trials._PLAIN, "model.dim", 16)
+
+
+def failures(result):
+    return {each["name"]: each["detail"] for each in result["checks"] if not each["passed"]}
+
+
+def test_it_passes_without_ray_or_duckdb_and_leaves_no_file(tmp_path, monkeypatch):
+    for name in ("TMPDIR", "RECSYS_RUNS"):
+        monkeypatch.setenv(name, str(tmp_path))
+    command = [sys.executable, "-c", WITHOUT_RAY_OR_DUCKDB]
+    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+    assert result["passed"] and not failures(result)
+    assert [each["model"] for each in result["speed"]] == ["gng-ode", "gode-cf"]
+    assert [each for each in tmp_path.rglob("*") if each.is_file()] == []
+
+
+def test_a_fault_is_named(cli, monkeypatch):
+    shorten(monkeypatch)
+    monkeypatch.setattr(Optimizer, "load_state_dict", lambda *_: None)
+    outcome = cli("check", "--device", "cpu")
+
+    assert outcome.status == 1 and outcome.out.count("FAILED") == 1
+    assert "FAILED  gode-cf resumes: The loss of step 1" in outcome.out
+
+
+@pytest.mark.skipif(torch.cuda.device_count() > 0, reason="there is a GPU")
+def test_a_missing_gpu_is_named(cli):
+    outcome = cli("check", "--device", "cuda", "--json")
+
+    assert outcome.status == 1 and not json.loads(outcome.out)["passed"]
+    assert "GPU" in failures(json.loads(outcome.out))["device"]
+
+
+class WithOneBadWorker:
+    def __init__(self, folder):
+        self.scratch = examine.Scratch(folder)
+
+    def __call__(self, group, observer):
+        shorten(patch := pytest.MonkeyPatch())
+        if group.rank == 1:
+            patch.setattr(trials.Trials, "bf16", lambda _: 1 / 0)
+        return examine.examine(group, observer, self.scratch)
+
+
+def test_a_group_is_checked_and_a_bad_worker_is_named(tmp_path):
+    result = in_group(WithOneBadWorker(tmp_path), 2)[0]
+
+    assert failures(result) == {"gode-cf in bf16": "Worker 1: ZeroDivisionError: division by zero"}
+    assert {"collectives", "gode-cf on the workers"} < {each["name"] for each in result["checks"]}
