@@ -88,7 +88,7 @@ def children(folder: Place) -> list[Place]:
 def remove(path: Place) -> None:
     """A file or a folder, if it is there."""
     if isinstance(path, Remote):
-        path.store.remove(path.key)
+        path.remove()
     elif path.is_dir():
         shutil.rmtree(path)
     else:
@@ -189,12 +189,8 @@ def reading(path: object) -> Iterator[None]:
 
 
 def read(path: Place, decode: Callable[[IO[bytes]], T]) -> T:
-    """`decode` may be called again, if a store was down."""
-    with reading(path):
-        if isinstance(path, Remote):
-            return path.store.read(path.key, decode)
-        with path.open("rb") as file:
-            return decode(file)
+    with reading(path), path.open("rb") as file:
+        return decode(file)
 
 
 def read_bytes(path: Place) -> bytes:
@@ -202,11 +198,8 @@ def read_bytes(path: Place) -> bytes:
 
 
 def download(path: Place, copy: Path) -> None:
-    def write(file: IO[bytes]) -> None:
-        with copy.open("wb") as out:
-            shutil.copyfileobj(file, out, 2**24)
-
-    read(path, write)
+    with reading(path), path.open("rb") as file, copy.open("wb") as out:
+        shutil.copyfileobj(file, out, 2**20)
 
 
 def copy(source: Place, target: Place) -> None:
@@ -229,11 +222,15 @@ def on_disk(path: Place) -> Iterator[Path]:
         yield staged / path.name
 
 
-def read_parquet(path: Place, decode: Callable[[Any], T]) -> T:
-    """`decode` gets a `ParquetFile` that checks its pages."""
+def as_parquet(file: IO[bytes]) -> Any:
+    """A `ParquetFile` that checks its pages."""
     from pyarrow.parquet import ParquetFile
 
-    return read(path, lambda file: decode(ParquetFile(file, page_checksum_verification=True)))
+    return ParquetFile(file, page_checksum_verification=True)
+
+
+def read_parquet(path: Place, decode: Callable[[Any], T]) -> T:
+    return read(path, lambda file: decode(as_parquet(file)))
 
 
 def read_table(path: Place) -> "pa.Table":

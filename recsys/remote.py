@@ -1,34 +1,36 @@
 """Files that are not on this machine's disks. Each is written whole, and never appended to."""
 
+import os
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, Protocol, Self, TypeVar
 
 from recsys.errors import InputError, StoreError
 
 T = TypeVar("T")
-Kind = Literal["file", "folder"] | None
 
 OUTAGE_SECONDS = 120
 """How long to wait for a store that has answered before."""
 
+_PART = 10 * 2**20  # of an upload, as Arrow cuts it for S3
+_PARTS_AT_ONCE = 4
 _LASTING = re.compile(r"ACCESS|SIGNATURE|NO_SUCH_BUCKET|not found|HTTP status (301|40[0-4])")
+_CHANGED = re.compile(r"NO_SUCH_KEY|HTTP status 416")  # a file, since it was opened
 _answered: set["ObjectStore"] = set()
 
 
 class Store(Protocol):
-    """Keys are like absolute paths."""
+    """Keys are like absolute paths. An `action` gets a `pyarrow.fs` system and the key's path."""
 
     def address(self, key: str) -> str: ...
-    def kind(self, key: str) -> Kind: ...
-    def names(self, key: str) -> list[str]: ...
-    def read(self, key: str, decode: Callable[[IO[bytes]], T]) -> T: ...
+    def call(self, key: str, action: Callable[[Any, str], T]) -> T: ...
+    def open(self, key: str) -> IO[bytes]: ...
     def upload(self, source: Path, key: str) -> None: ...
-    def remove(self, key: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,31 @@ class Remote:
         return PurePosixPath(self.key).name
 
     def exists(self) -> bool:
-        return self.store.kind(self.key) is not None
+        return self._type() != "NotFound"
 
     def is_file(self) -> bool:
-        return self.store.kind(self.key) == "file"
+        return self._type() == "File"
 
     def is_dir(self) -> bool:
-        return self.store.kind(self.key) == "folder"
+        return self._type() == "Directory"
 
     def iterdir(self) -> list[Self]:
-        return [self / name for name in self.store.names(self.key)]
+        from pyarrow.fs import FileSelector
+
+        def names(system: Any, path: str) -> list[str]:
+            return [info.base_name for info in system.get_file_info(FileSelector(path))]
+
+        return [self / name for name in self.store.call(self.key, names)]
+
+    def open(self, mode: Literal["rb"]) -> IO[bytes]:
+        return self.store.open(self.key)
+
+    def remove(self) -> None:
+        if method := {"File": "delete_file", "Directory": "delete_dir"}.get(self._type()):
+            self.store.call(self.key, lambda system, path: getattr(system, method)(path))
+
+    def _type(self) -> str:
+        return self.store.call(self.key, lambda system, path: system.get_file_info(path).type.name)
 
 
 @dataclass(frozen=True)
@@ -83,64 +100,61 @@ class ObjectStore:
     def address(self, key: str) -> str:
         return f"{self.root}{key}{self.query}"
 
-    def kind(self, key: str) -> Kind:
-        from pyarrow.fs import FileType
+    def call(self, key: str, action: Callable[[Any, str], T]) -> T:
+        def request() -> T:
+            system, base = file_system(self.address("/"))  # It may ask for the region.
+            return action(system, (base.rstrip("/") + key).rstrip("/"))
 
-        kinds: dict[Any, Kind] = {FileType.File: "file", FileType.Directory: "folder"}
-        return kinds.get(self._call(key, lambda system, path: system.get_file_info(path).type))
+        result = retried(self.address(key), request, waits=self in _answered)
+        self.mark_answered()
+        return result
 
-    def names(self, key: str) -> list[str]:
-        from pyarrow.fs import FileSelector
-
-        inside = self._call(key, lambda system, path: system.get_file_info(FileSelector(path)))
-        return [info.base_name for info in inside]
-
-    def read(self, key: str, decode: Callable[[IO[bytes]], T]) -> T:
-        def read(system: Any, path: str) -> T:
-            with system.open_input_file(path) as file:
-                return decode(file)
-
-        return self._call(key, read)
+    def open(self, key: str) -> IO[bytes]:
+        file = self.call(key, lambda system, path: system.open_input_file(path))
+        return in_large_reads(self.address(key), file)
 
     def upload(self, source: Path, key: str) -> None:
-        from pyarrow.fs import LocalFileSystem, copy_files
-
         def upload(system: Any, path: str) -> None:
-            systems = {"source_filesystem": LocalFileSystem(), "destination_filesystem": system}
-            copy_files(str(source), path, **systems, chunk_size=2**24)
+            with source.open("rb") as file, system.open_output_stream(path, None) as out:
+                for number, part in enumerate(iter(partial(file.read, _PART), b""), 1):
+                    out.write(part)
+                    if number % _PARTS_AT_ONCE == 0:
+                        out.flush()  # Arrow queues parts without limit. This waits for them.
 
-        self._call(key, upload)
-
-    def remove(self, key: str) -> None:
-        if kind := self.kind(key):
-            method = "delete_file" if kind == "file" else "delete_dir"
-            self._call(key, lambda system, path: getattr(system, method)(path))
-
-    def _call(self, key: str, action: Callable[[Any, str], T]) -> T:
-        """`action` gets the file system and the key's path in it, again while the store is down."""
-        deadline = time.monotonic() + OUTAGE_SECONDS * (self in _answered)
-        while True:
-            try:
-                system, base = file_system(self.address("/"))  # It may ask for the region.
-                result = action(system, (base.rstrip("/") + key).rstrip("/"))
-            except (OSError, InputError) as error:
-                if "AWS Error" not in str(error):
-                    raise
-                if _LASTING.search(str(error)):
-                    raise InputError(
-                        f"Can't use {self.address(key)}: {error} The bucket must exist, and "
-                        "every node needs credentials for it."
-                    ) from error
-                if time.monotonic() >= deadline:
-                    raise StoreError(f"Can't reach {self.address(key)}: {error}") from error
-                time.sleep(1)
-            else:
-                self.mark_answered()
-                return result
+        # Arrow publishes whatever a stream holds when it closes, so Ctrl-C must not reach this one.
+        with ThreadPoolExecutor(1) as thread:
+            self.call(key, lambda *place: thread.submit(upload, *place).result())
 
     def mark_answered(self) -> None:
         """From now on, silence is an outage and not a wrong address."""
         _answered.add(self)
+
+
+def retried(address: str, request: Callable[[], T], *, waits: bool = True) -> T:
+    """Repeat `request` while the store is down, for `OUTAGE_SECONDS` from its first failure."""
+    deadline = None
+    while True:
+        try:
+            return request()
+        except (OSError, InputError) as error:
+            if "AWS Error" not in str(error) or _CHANGED.search(str(error)):
+                raise
+            if _LASTING.search(str(error)):
+                raise InputError(
+                    f"Can't use {address}: {error} The bucket must exist, and every node needs "
+                    "credentials for it."
+                ) from error
+            deadline = deadline or time.monotonic() + OUTAGE_SECONDS * waits
+            if time.monotonic() >= deadline:
+                raise StoreError(f"Can't reach {address}: {error}") from error
+            time.sleep(1)
+
+
+def in_large_reads(address: str, file: Any) -> IO[bytes]:
+    """Each read of an Arrow file is a request. These are few, and each is retried on its own."""
+    from recsys.ranged_file import RangedFile  # `--help` needn't wait for fsspec.
+
+    return RangedFile(lambda *span: retried(address, partial(file.read_at, *span)), file.size())
 
 
 def is_at_home(address: str, beside: str) -> bool:
@@ -161,9 +175,13 @@ def has_key(address: str) -> bool:
     return bool(re.search(r"://[^/@]*:.*@", address))
 
 
-@cache
 def file_system(address: str) -> tuple[Any, str]:
     """The `pyarrow.fs` file system of an address, and the path in it."""
+    return _file_system(address, os.getpid())  # A fork must not use its parent's connections.
+
+
+@cache
+def _file_system(address: str, process: int) -> tuple[Any, str]:
     from pyarrow import ArrowException
     from pyarrow.fs import FileSystem
 

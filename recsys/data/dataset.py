@@ -1,9 +1,9 @@
 """A prepared dataset on disk. `docs/data.md` describes the format."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from recsys import files
 from recsys.data.arrays import Ints, check_numbers
+from recsys.data.copies import Copies
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
@@ -84,6 +85,7 @@ class Manifest(BaseModel):
 class Dataset:
     path: Place
     manifest: Manifest
+    copies: Copies = field(default_factory=Copies, kw_only=True, compare=False, repr=False)
 
     @classmethod
     def open(cls, path: Place) -> "Dataset":
@@ -97,6 +99,11 @@ class Dataset:
 
     def has(self, split: SplitName) -> bool:
         return bool(self.manifest.splits[split].shards)
+
+    def fetch(self, shards: Iterable[Shard]) -> None:
+        """Copy these from a store side by side, where reading them would take one at a time."""
+        with self._advising():
+            self.copies.fetch(self._content / shard.file for shard in shards)
 
     @property
     def all_items(self) -> Vocabulary:
@@ -134,7 +141,8 @@ class Dataset:
         return TrainData(counts, gap, has_times=has_times, sessions=self.train_sessions)
 
     def train_sessions(self) -> Iterator[Sessions]:
-        for shard in self.manifest.splits["train"].shards:
+        self.fetch(shards := self.manifest.splits["train"].shards)
+        for shard in shards:
             yield from (self.sessions(shard, group) for group in range(len(shard.row_groups)))
 
     def histories(self, *splits: SplitName) -> Histories:
@@ -144,12 +152,11 @@ class Dataset:
 
     def disliked(self) -> Histories:
         """Of each of `all_users`, the items that `--min-rating` left out."""
-        exists = (self.path / self.manifest.content_folder / DISLIKED).exists()
-        return self._histories([DISLIKED] * exists)
+        return self._histories([DISLIKED] * (self._content / DISLIKED).exists())
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
-        with self._file(shard.file) as path:
-            table = _row_group(path, row_group, ["items", "times"])
+        with self._file(shard.file) as file:
+            table = file.read_row_group(row_group, ["items", "times"], use_threads=False)
             items, times = (column.combine_chunks() for column in table.columns)
             offsets, numbers = (
                 p.to_numpy().astype(np.int64) for p in (items.offsets, items.values)
@@ -160,24 +167,29 @@ class Dataset:
             return Sessions(offsets, numbers, times.values.to_numpy())
 
     def session_ids(self, shard: Shard, row_group: int) -> pa.Array:
-        with self._file(shard.file) as path:
-            return _row_group(path, row_group, ["session"])["session"].combine_chunks()
+        with self._file(shard.file) as file:
+            table = file.read_row_group(row_group, ["session"], use_threads=False)
+            return table["session"].combine_chunks()
+
+    @property
+    def _content(self) -> Place:
+        return self.path / self.manifest.content_folder
 
     @cached_property
     def _items(self) -> pa.Table:
         return self._ids(ITEMS, self.manifest.items, "count")
 
     def _ids(self, name: str, least: int, *more: str) -> pa.Table:
-        with self._file(name) as path:
-            if len(table := files.read_table(path).select(["id", *more])) < least:
+        with self._file(name) as file:
+            if len(table := file.read(use_threads=False).select(["id", *more])) < least:
                 raise ValueError("it has fewer rows than the manifest says.")
             return table
 
     def _histories(self, names: list[str]) -> Histories:
         pairs, users = [np.zeros((2, 0), np.int64)], len(self.all_users)
         for name in names:
-            with self._file(name) as path:
-                user, item = (column.to_numpy() for column in files.read_table(path).columns)
+            with self._file(name) as file:
+                user, item = (column.to_numpy() for column in file.read(use_threads=False).columns)
                 pairs.append(
                     np.array([check_numbers(user, users), check_numbers(item, len(self._items))])
                 )
@@ -185,17 +197,16 @@ class Dataset:
         return Histories.of(user, item, users)
 
     @contextmanager
-    def _file(self, name: str) -> Iterator[Place]:
-        """The block decodes it."""
+    def _file(self, name: str) -> Iterator[Any]:
+        """A `ParquetFile`, which the block decodes."""
+        path = self._content / name
+        with self._advising(), files.reading(path), self.copies.open(path) as file:
+            yield files.as_parquet(file)
+
+    @contextmanager
+    def _advising(self) -> Iterator[None]:
         try:
-            with files.reading(path := self.path / self.manifest.content_folder / name):
-                yield path
+            yield
         except InputError as error:
             advice = f"If the dataset is damaged, delete {self.path} and prepare it again."
             raise InputError(f"{error}\n{advice}") from error
-
-
-def _row_group(path: Place, number: int, columns: list[str]) -> pa.Table:
-    return files.read_parquet(
-        path, lambda file: file.read_row_group(number, columns, use_threads=False)
-    )

@@ -48,7 +48,8 @@ class Extended(Dataset):
         if theirs.users is not None and manifest.users is not None:
             users = _Joined.of(own.all_users, manifest.users, theirs.users)
         sizes = {"items": items.size, "users": users and users.size}
-        return cls(own.path, manifest.model_copy(update=sizes), own, earlier, items, users)
+        manifest = manifest.model_copy(update=sizes)
+        return cls(own.path, manifest, own, earlier, items, users, copies=own.copies)
 
     @property
     def all_items(self) -> Vocabulary:

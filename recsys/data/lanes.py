@@ -52,7 +52,9 @@ def stream(
     workers: int,
 ) -> Iterator[Share]:
     """Yield this worker's share of each step of an epoch, from its `first_step` on."""
-    counts = np.array([shard.examples for shard in dataset.manifest.splits["train"].shards])
+    shards = dataset.manifest.splits["train"].shards
+    dataset.fetch(shards[rank::workers])
+    counts = np.array([shard.examples for shard in shards])
     total = int(counts.sum())
     lanes = {
         number: _Lane(dataset, number, seed, epoch) for number in range(rank, len(counts), workers)

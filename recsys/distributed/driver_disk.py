@@ -1,18 +1,19 @@
 """Let workers on any node use a folder that only the driver's node has."""
 
-import io
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
 import ray
+from pyarrow.fs import LocalFileSystem
 
 from recsys import files
 from recsys.errors import InputError, StoreError
-from recsys.remote import Kind, ObjectStore, Remote
+from recsys.ranged_file import RangedFile
+from recsys.remote import ObjectStore, Remote
 
 T = TypeVar("T")
 
@@ -70,28 +71,21 @@ class DriverDisk:
     def address(self, key: str) -> str:
         return key
 
-    def kind(self, key: str) -> Kind:
-        return self.call(lambda p: "file" if p.is_file() else "folder" if p.is_dir() else None, key)
+    def open(self, key: str) -> IO[bytes]:
+        def read(size: int, offset: int) -> bytes:
+            return self.call(key, lambda disk, p: disk.open_input_file(p).read_at(size, offset))
 
-    def names(self, key: str) -> list[str]:
-        return self.call(lambda path: [each.name for each in path.iterdir()], key)
-
-    def read(self, key: str, decode: Callable[[IO[bytes]], T]) -> T:
-        with io.BufferedReader(_Reader(self, key), 2**16) as file:
-            return decode(file)
+        return RangedFile(read, self.call(key, lambda disk, p: disk.open_input_file(p).size()))
 
     def upload(self, source: Path, key: str) -> None:
-        partial = str(files.partial_path(Path(key).parent))
+        begun = str(files.partial_path(Path(key).parent))
         with source.open("rb") as file:
             for offset in range(0, max(source.stat().st_size, 1), _CHUNK):
-                self.call(_write, partial, offset, file.read(_CHUNK))
-        self.call(files.move, partial, Path(key))
+                self.call(begun, partial(_write, offset, file.read(_CHUNK)))
+        self.call(key, lambda _, path: files.move(Path(begun), Path(path)))
 
-    def remove(self, key: str) -> None:
-        self.call(files.remove, key)
-
-    def call(self, function: Callable[..., Any], key: str, *arguments: Any) -> Any:
-        task = _attempt.options(label_selector=self.node).remote(function, Path(key), *arguments)
+    def call(self, key: str, action: Callable[[Any, str], T]) -> T:
+        task = _attempt.options(label_selector=self.node).remote(action, key)
         try:
             outcome = ray.get(task)
         except ray.exceptions.RayError as error:
@@ -102,46 +96,15 @@ class DriverDisk:
 
 
 @ray.remote(num_cpus=0, scheduling_strategy="DEFAULT")  # not in the placement group of its caller
-def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+def _attempt(action: Callable[[Any, str], Any], path: str) -> Any:
     try:
-        return function(*arguments)
+        return action(LocalFileSystem(), path)
     except (OSError, InputError) as error:  # Raised, it would arrive wrapped in a traceback.
         return error
 
 
-def _write(path: Path, offset: int, data: bytes) -> None:
-    files.make_folder(path.parent)
-    with path.open("r+b" if offset else "wb") as file:
+def _write(offset: int, data: bytes, _: object, path: str) -> None:
+    files.make_folder(Path(path).parent)
+    with Path(path).open("r+b" if offset else "wb") as file:
         file.seek(offset)
         file.write(data)
-
-
-def _read(path: Path, offset: int, size: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(offset)
-        return file.read(size)
-
-
-class _Reader(io.RawIOBase):
-    def __init__(self, disk: DriverDisk, key: str) -> None:
-        self._disk, self._key, self._offset = disk, key, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._offset = offset + (self._size if whence == io.SEEK_END else self._offset * whence)
-        return self._offset
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._disk.call(_read, self._key, self._offset, min(len(buffer), _CHUNK))
-        buffer[: len(data)] = data
-        self._offset += len(data)
-        return len(data)
-
-    @cached_property
-    def _size(self) -> int:
-        return self._disk.call(lambda path: path.stat().st_size, self._key)

@@ -52,6 +52,7 @@ def rank_sessions(
         ranking.unscored["unknown_prefixes"] += len(examples) - len(scorable)
         return ranks
 
+    dataset.fetch(shards[rank::workers])
     for first in range(0, len(shards), workers):
         tables = []
         for shard in shards[first + rank : first + rank + 1]:

@@ -99,7 +99,7 @@ def _binary(db: Database, file: LogFile, label: str, copy: Path) -> Source | Non
 
 def _arrow_to_parquet(file: LogFile, copy: Path, *, is_stream: bool) -> None:
     """DuckDB reads Arrow files only with an extension that it would have to download."""
-    with files.reading(file), file.system.open_input_file(file.path) as opened:
+    with files.reading(file), file.stored() as opened:
         if is_stream:
             reader = batches = pa.ipc.open_stream(opened)
         else:

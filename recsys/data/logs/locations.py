@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any, Self, TypeAlias
@@ -20,11 +20,12 @@ from recsys import files
 from recsys.data.dataset import CONTENT
 from recsys.data.layouts import Layout
 from recsys.errors import InputError
-from recsys.remote import file_system
+from recsys.remote import file_system, in_large_reads, retried
 
 _TIMES = "_timestamp"
 _NOTES = re.compile(r"(^|/)[._]|manifest(\.json)?$")  # like _SUCCESS and .part-0.crc
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _EMPTY_ARCHIVE = 512  # bytes, at most
 
 
@@ -52,21 +53,27 @@ class LogFile:
     @cached_property
     def is_parquet(self) -> bool:
         """As it is stored: `a.parquet.gz` is often Parquet whose pages are compressed."""
-        with self.system.open_input_stream(self.path, None) as stream:
-            return bool(stream.read(4) == b"PAR1")
+        start = retried(str(self), lambda: self.system.open_input_file(self.path).read(4))
+        return bool(start == b"PAR1")
 
     def times_file(self) -> Self | None:
         """The GNG-ODE release has the times of `train.txt` in `train_timestamp.txt`."""
         other = replace(self, path=re.sub(r"(\.[^/]*)?$", rf"{_TIMES}\1", self.path, count=1))
-        return other if self.system.get_file_info(other.path).is_file else None
+        info = retried(str(other), partial(self.system.get_file_info, other.path))
+        return other if info.is_file else None
 
     def digest(self) -> str:
-        with files.reading(self), self.system.open_input_stream(self.path, None) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        with files.reading(self), self.stored() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def open(self) -> pa.NativeFile:
-        """The content, decompressed if the name ends in .gz, .bz2, .zst or .lz4."""
-        return self.system.open_input_stream(self.path, None if self.is_parquet else "detect")
+        """The content, decompressed if its name says so."""
+        codec = None if self.is_parquet else _CODECS.get(PurePosixPath(self.path).suffix)
+        return pa.input_stream(self.stored(), codec)
+
+    def stored(self) -> pa.NativeFile:
+        file = retried(str(self), partial(self.system.open_input_file, self.path))
+        return file if self.is_local else pa.PythonFile(in_large_reads(str(self), file), "r")
 
 
 Log: TypeAlias = list[LogFile] | pa.Table
