@@ -20,7 +20,7 @@ OUTAGE_SECONDS = 120
 _PART = 10 * 2**20  # of an upload, as Arrow cuts it for S3
 _PARTS_AT_ONCE = 4
 _LASTING = re.compile(r"ACCESS|SIGNATURE|NO_SUCH_BUCKET|not found|HTTP status (301|40[0-4])")
-_CHANGED = re.compile(r"NO_SUCH_KEY|HTTP status 416")  # a file, since it was opened
+_CHANGED = re.compile(r"(NO_SUCH_KEY|NOT_FOUND|416\)) during GetObject")  # since it was opened
 _answered: set["ObjectStore"] = set()
 
 

@@ -89,3 +89,19 @@ def test_an_object_store(read, s3):
         assert read([s3(place)]) == EXPECTED
     with pytest.raises(InputError, match=r"^s3://\w+/gone does not exist"):
         read([s3("gone")])
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".bz2", ".zst", ".lz4"])
+def test_text_in_a_store_is_decompressed_by_its_name(read, s3, suffix):
+    store, path = fs.FileSystem.from_uri(address := s3(f"log.csv{suffix}"))
+    with store.open_output_stream(path) as file:
+        file.write(CLEAN.encode())
+    assert read([address]) == EXPECTED
+
+
+@pytest.mark.parametrize("new_writer", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_in_a_store(read, s3, new_writer):
+    store, path = fs.FileSystem.from_uri(address := s3("log.arrow"))
+    with store.open_output_stream(path) as file, new_writer(file, TABLE.schema) as writer:
+        writer.write_table(TABLE)
+    assert read([address]) == EXPECTED
