@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.data.arrays import Ints, offsets_of, ranges
+from recsys.data.arrays import Ints, offsets_of, ranges, stable_order_of_reals
 from recsys.data.dataset import Dataset
 from recsys.data.draws import Purpose, generator
 from recsys.data.examples import Examples
 
 # Lanes are read for many steps at a time, which spreads the cost of visiting each of them.
-_BLOCK_EXAMPLES = 16_384
+_BLOCK_EXAMPLES = 65_536
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ def interleave(counts: Ints, start: int, stop: int) -> tuple[Ints, Ints]:
         for position in (start - margin, stop + margin)
     )
     lane, index = ranges(low, high)
-    order = np.lexsort((lane, (index + 0.5) / counts[lane]))[start - low.sum() : stop - low.sum()]
+    order = stable_order_of_reals((index + 0.5) / counts[lane])[
+        start - low.sum() : stop - low.sum()
+    ]
     return lane[order], index[order]
 
 
@@ -75,14 +77,14 @@ def stream(
 
 def _read(lanes: dict[int, "_Lane"], lane: Ints, index: Ints) -> Examples:
     """The examples (lane, index), in the order given. Each lane's indices are consecutive."""
-    numbers, first, counts = np.unique(lane, return_index=True, return_counts=True)
+    counts, first = np.bincount(lane), np.full(lane.max() + 1, index.max())
+    np.minimum.at(first, lane, index)
     parts = [
         part
-        for number, start, count in zip(numbers, index[first], counts, strict=True)
-        for part in lanes[number].read(start, start + count)
+        for number in np.flatnonzero(counts)
+        for part in lanes[number].read(first[number], first[number] + counts[number])
     ]
-    lane_position = np.searchsorted(numbers, lane)
-    return Examples.join(parts)[(offsets_of(counts)[:-1] - index[first])[lane_position] + index]
+    return Examples.join(parts)[(offsets_of(counts)[:-1] - first)[lane] + index]
 
 
 class _Lane:
