@@ -81,7 +81,7 @@ def _read(lanes: dict[int, "_Lane"], lane: Ints, index: Ints) -> Examples:
     np.minimum.at(first, lane, index)
     parts = [
         part
-        for number in np.flatnonzero(counts)
+        for number in np.flatnonzero(counts).tolist()
         for part in lanes[number].read(first[number], first[number] + counts[number])
     ]
     return Examples.join(parts)[(offsets_of(counts)[:-1] - first)[lane] + index]

@@ -1,6 +1,6 @@
 """What the training loop and the evaluator ask of any model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -139,6 +139,10 @@ class Model(nn.Module):
     def loss(self, inputs: Any) -> dict[str, Tensor]:
         """Named terms that add up to the loss, each a mean over the examples."""
         raise NotImplementedError
+
+    def compiled_loss(self, **options: Any) -> Callable[[Any], dict[str, Tensor]]:
+        """`loss` under `torch.compile`, of a model that `can_replay`."""
+        return torch.compile(self.loss, **options)
 
     def solver_evaluations(self) -> int:
         """How often the model has evaluated its ODE's function so far, if it has one."""

@@ -33,10 +33,6 @@ class Replay(Generic[T]):
         self._recordings: dict[Hashable, _Recording] = {}
         self.replayed = 0
 
-    @property
-    def shapes(self) -> int:
-        return len(self._seen)
-
     def __call__(self, step: Callable[[Any], T], batch: Packed) -> T:
         """Every call gives the same `step`. The next call may overwrite the result's tensors."""
         if recording := self._recordings.get(batch.layout):

@@ -19,7 +19,7 @@ from recsys.training.settings_file import flatten
 _log = logging.getLogger(__name__)
 
 _OPERATIONAL = (
-    *("train.accumulate", "train.replay", "train.observers", "eval.batch_size"),
+    *("train.accumulate", "train.replay", "train.compile", "train.observers", "eval.batch_size"),
     *("train.checkpoint_every", "train.checkpoint_seconds", "train.keep_checkpoints"),
 )
 _FEWEST_STEPS = 100
@@ -62,6 +62,8 @@ class TrainConfig(Config):
     """A worker takes its part of a step in this many passes, which need less memory."""
     replay: bool = False
     """On a GPU, record the step as a CUDA graph and replay it, if the model and run allow that."""
+    compile: bool = False
+    """Fuse a replayed step's kernels with `torch.compile`, which first takes a minute or more."""
     checkpoint_every: int | None = Field(None, ge=1)
     """Also save a checkpoint every so many steps. Each validation saves one anyway."""
     checkpoint_seconds: float = Field(600.0, gt=0)

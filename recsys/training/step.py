@@ -57,6 +57,7 @@ class Stepper:
         self._countdown = _Countdown(len(self._weights), group.watch)
         self._splits_columns = Columns.of(model) is not None
 
+        self._compiled_evaluations: int | None = None  # in each step; compiled code counts none
         self.replay: Replay[_Outcome] | None = None
         """If set, the batches must be padded."""
         if self._can_replay():
@@ -87,6 +88,12 @@ class Stepper:
                 weight.grad = gradient
             self._group.average([p.grad for p in self.optimizer.dense if p.grad is not None])
             outcome = self._update(outcome, lr, contributes)
+        if self._compiled_evaluations is not None:
+            outcome = outcome._replace(evaluations=self._compiled_evaluations)
+        elif self.replay and self._config.compile:
+            # The first step has sent the model's constants to the device, and has counted.
+            self._compiled_evaluations = outcome.evaluations
+            self._loss, self.replay = self._model.compiled_loss(), Replay(self._group.device)
         self.solver_evaluations += outcome.evaluations
         return StepResult(outcome.names, outcome.figures)
 

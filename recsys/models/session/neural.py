@@ -1,6 +1,6 @@
 """The item table, heads and losses of any neural session model. A subclass adds `encode`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -99,14 +99,26 @@ class NeuralSessionModel(Model):
         return self._inputs(examples[np.arange(batch.sessions) % len(examples)], batch, draws)
 
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
-        nodes, structure, targets, following = inputs
-        assert targets is not None, "collate needs draws to build targets"
+        return self._terms(inputs, *self._look_up(inputs))
+
+    def compiled_loss(self, **options: Any) -> Callable[[Inputs], dict[str, Tensor]]:
+        """Compiled code can't give the table a sparse gradient, so the look-up stays outside."""
+        terms = torch.compile(self._terms, **options)
+        return lambda inputs: terms(inputs, *self._look_up(inputs))
+
+    def _look_up(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
+        """The rows that the step reads and, for a full softmax, the catalogue to compare with."""
+        assert inputs.targets is not None, "collate needs draws to build targets"
+        rows = inputs.targets.rows
         if self.config.negatives:
-            rows, catalogue = self.table(targets.rows), None
-        elif self.config.similarity == "cosine":
-            rows, catalogue = rows_and_units(self.table.weight, targets.rows)
-        else:
-            rows, catalogue = self.table(targets.rows), self._compared(self.table.weight)
+            return self.table(rows), None
+        if self.config.similarity == "cosine":
+            return rows_and_units(self.table.weight, rows)
+        return self.table(rows), self._compared(self.table.weight)
+
+    def _terms(self, inputs: Inputs, rows: Tensor, catalogue: Tensor | None) -> dict[str, Tensor]:
+        nodes, structure, targets, following = inputs
+        assert targets is not None
         sizes = len(nodes.item), nodes.sessions
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
         with _fp32_on_cpu():
