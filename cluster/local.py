@@ -88,9 +88,8 @@ def stop(state: Path) -> None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
         # Ray leaves the head's address behind, and the next `ray.init()` would try to join it.
-        from ray._common.utils import reset_ray_address
-
-        reset_ray_address()
+        usual = os.environ.get("TMPDIR", "/tmp") if sys.platform == "linux" else "/tmp"
+        Path(os.environ.get("RAY_TMPDIR", usual), "ray/ray_current_cluster").unlink(missing_ok=True)
     (state / "head").unlink(missing_ok=True)
 
 

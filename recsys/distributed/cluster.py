@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import ray
-from ray._private.worker import get_dashboard_url
 
 from recsys.errors import InputError
 from recsys.files import Place
+from recsys.training.hardware import warn_of_idle_gpu
 from recsys.workers import Wanted
 
 _log = logging.getLogger(__name__)
@@ -40,20 +40,23 @@ class Placement(NamedTuple):
 
 
 @contextmanager
-def connected() -> Iterator[None]:
-    """Use the caller's Ray session, else the cluster that Ray finds, else a new local one."""
+def connected() -> Iterator[str | None]:
+    """Use the caller's Ray session, else the cluster that Ray finds, else a new local one.
+
+    Yields the address of the dashboard, unless the session is the caller's.
+    """
     if ray.is_initialized():
-        yield
+        yield None
         return
     _log.info("Connecting to Ray.")
     try:
         # Progress and errors reach the driver by themselves. Ray's dashboard has the workers' logs.
-        ray.init(logging_level=logging.WARNING, log_to_driver=False)
+        session = ray.init(logging_level=logging.WARNING, log_to_driver=False)
     except ConnectionError as error:
         raise InputError(f"Can't reach the Ray cluster: {error}") from None
     try:
         with redirect_stdout(sys.stderr):  # Ray prints there that a process was lost.
-            yield
+            yield f"http://{session.dashboard_url}" if session.dashboard_url else None
     finally:
         ray.shutdown()
 
@@ -68,10 +71,6 @@ def _limit(kind: str) -> int:
     if not (text := os.environ.get(name) or "0").isdecimal():
         raise InputError(f"{name} must be a whole number, not {text!r}.")
     return int(text)
-
-
-def dashboard() -> str | None:
-    return f"http://{address}" if (address := get_dashboard_url()) else None
 
 
 def wait_note(kind: str, needed: float) -> str:
@@ -91,6 +90,8 @@ def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
             "RECSYS_CLUSTER_MAX_GPUS."
         )
     kind = "GPU" if device != "cpu" and cluster.most("GPU") else "CPU"
+    if device == "auto" and kind == "CPU":
+        warn_of_idle_gpu()  # Ray doesn't count a GPU that has no driver.
     if workers == "auto":
         count = max(1, int(cluster.present.get(kind, 0)))
         count = count if kind == "GPU" else min(count, _MAX_AUTO_CPU_WORKERS)

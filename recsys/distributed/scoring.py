@@ -11,6 +11,7 @@ import ray.data
 from recsys.distributed.cluster import Placement
 from recsys.distributed.driver_disk import Shipped
 from recsys.errors import InputError
+from recsys.training.hardware import choose_device
 
 Make = Callable[..., Callable[[Any], pa.Table]]
 """Takes a device's name, and runs or datasets by name. Each actor calls it once."""
@@ -43,7 +44,7 @@ def map_parts(
 
 class _Actor:
     def __init__(self, make: Make, device: str, folders: Shipped) -> None:
-        self._make = lambda: make(device, **folders.here())
+        self._make = lambda: make(choose_device(device).type, **folders.here())
         self._function: Callable[[Any], pa.Table] | None = None
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:

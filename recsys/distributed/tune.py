@@ -27,6 +27,7 @@ from recsys.search.agenda import Agenda
 from recsys.search.attempt import Attempt, Attempting, Launch, Report
 from recsys.search.options import SearchOptions
 from recsys.training.group import launch_here
+from recsys.training.hardware import release_run_memory
 from recsys.training.interrupt import Interrupt
 
 _log = logging.getLogger(__name__)
@@ -61,10 +62,10 @@ class Tuning(ExitStack):
 
     @cached_property
     def _slots(self) -> Slots:
-        self.enter_context(cluster.connected())
+        dashboard = self.enter_context(cluster.connected())
         slots = slots_for(cluster.resources(), self._options)
-        if address := cluster.dashboard():
-            _log.info("Ray dashboard: %s (`ray get-auth-token` prints its token)", address)
+        if dashboard:
+            _log.info("Ray dashboard: %s (`ray get-auth-token` prints its token)", dashboard)
         needs = {w.resource: w.least} if (w := slots.workers) else slots.resources
         waits = "".join(cluster.wait_note(kind, amount) for kind, amount in needs.items())
         _log.info("Running trials %s.%s", slots, waits)
@@ -91,12 +92,14 @@ class _Trial(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
-        self._attempt, self._attempting = new_config["attempt"], None
+        self._attempt = new_config["attempt"]
         return True
 
     def cleanup(self) -> None:
         if self._attempting:
             self._attempting.stop()
+            self._attempting = None
+            release_run_memory()
 
 
 class _Desk(tune.Stopper):
