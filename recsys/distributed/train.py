@@ -8,12 +8,20 @@ from tempfile import TemporaryDirectory
 from textwrap import shorten
 from typing import Any
 
-from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback, WorkerGroupError
+from ray.train import (
+    ControllerError,
+    FailureConfig,
+    RunConfig,
+    ScalingConfig,
+    UserCallback,
+    WorkerGroupError,
+)
 from ray.train.torch import TorchTrainer, get_device
 
 from recsys.distributed.cluster import Placement, wait_note
 from recsys.distributed.drain import DrainNotice
 from recsys.distributed.driver_disk import Shipped
+from recsys.distributed.preflight import CheckedTorchConfig
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
 from recsys.errors import InputError, StoreError
 from recsys.training.group import Group, Work
@@ -97,6 +105,7 @@ def _fit(
     try:
         trainer: Any = TorchTrainer(  # Ray annotates the first version of Train, and runs V2.
             lambda: _on_worker(work, folders, relay),  # type: ignore[arg-type]
+            torch_config=CheckedTorchConfig(),
             scaling_config=ScalingConfig(
                 num_workers=least if least == most else (least, most),  # type: ignore[arg-type]
                 use_gpu=resource == "GPU",
@@ -113,6 +122,8 @@ def _fit(
     except WorkerGroupError as error:
         failed = f"The workers failed {MAX_FAILURES + 1} times. {error}"
         outcome.set_exception(ChildProcessError(failed))
+    except ControllerError as error:
+        outcome.set_exception(_cause_of(error))
     except Exception as error:
         outcome.set_exception(error)
     else:
@@ -120,3 +131,11 @@ def _fit(
             outcome.set_exception(KeyboardInterrupt())
         else:
             outcome.set_result(result)
+
+
+def _cause_of(error: ControllerError) -> Exception:
+    """Why Ray Train gave the run up, without the traceback of its controller."""
+    if isinstance(cause := error.controller_failure, InputError):
+        return cause
+    last_line = str(cause).strip().rpartition("\n")[2]
+    return ChildProcessError(f"Ray couldn't run the workers. {last_line}")
