@@ -9,11 +9,11 @@ spec:
   ingress:
     - from:
         - podSelector: {}
-    # The operator asks the head how a RayJob is doing, with the token.
+    # The operator asks the head how a RayJob is doing, with the token. It may be in any namespace,
+    # and has this label from KubeRay's Helm chart and from its Kustomize files alike.
     - from:
-        - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: kuberay-system}
+        - namespaceSelector: {}
           podSelector:
-            matchLabels: {app.kubernetes.io/name: kuberay-operator}
+            matchLabels: {app.kubernetes.io/component: kuberay-operator}
       ports:
         - port: 8265

@@ -144,3 +144,34 @@ def test_what_stands_in_two_places_agrees(overlay):
         served = f"--metrics-port {port[ours['port']]} --metrics-host 0.0.0.0"
         assert served in job["spec"]["entrypoint"] or job["metadata"]["name"] == "prepare"
     assert rules["spec"] == yaml.safe_load((MONITORING / "alerts.yml").read_text()), "make alerts"
+
+
+def test_a_submitter_fails_before_kuberay_gives_a_silent_head_up_for_good(overlay):
+    """KubeRay retries after the first, but not after the second, which takes 300 s by default."""
+    for job in (each["spec"] for each in built(overlay, "RayJob")):
+        pod, retries = job["submitterPodTemplate"]["spec"], job["submitterConfig"]["backoffLimit"]
+        probe = pod["containers"][0]["livenessProbe"]
+        probed = probe["periodSeconds"] * probe["failureThreshold"] + probe["timeoutSeconds"]
+        evicted = 50 + max(each["tolerationSeconds"] for each in pod["tolerations"])
+        each_pod = max(probed, evicted) + pod["terminationGracePeriodSeconds"]
+        pauses = sum(10 * 2**number for number in range(retries))  # of a Kubernetes Job
+
+        assert (1 + retries) * each_pod + pauses < 240
+
+
+def test_the_operator_reaches_the_dashboard_from_any_namespace_and_nothing_else(overlay):
+    [policy] = (p for p in built(overlay, "NetworkPolicy") if p["metadata"]["name"] == "recsys")
+    operator = {"matchLabels": {"app.kubernetes.io/component": "kuberay-operator"}}
+
+    assert policy["spec"]["ingress"] == [
+        {"from": [{"podSelector": {}}]},
+        {"from": [{"namespaceSelector": {}, "podSelector": operator}], "ports": [{"port": 8265}]},
+    ]
+
+
+def test_a_jobs_gpus_are_in_one_pod(overlay):
+    [workers] = built(overlay, "RayCluster")[0]["spec"]["workerGroupSpecs"]
+    limits = workers["template"]["spec"]["containers"][0]["resources"]["limits"]
+
+    expected = environment(overlay)["WORKERS"] if overlay == "gpu" else None
+    assert limits.get("nvidia.com/gpu") == expected != "1"

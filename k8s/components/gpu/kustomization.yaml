@@ -1,11 +1,12 @@
-# Up to eight workers of one GPU, which may be on spot nodes.
+# Up to two pods of four GPUs, which may be on spot nodes. Between pods NCCL uses TCP, even on one
+# node, so a pod should take all the GPUs of its node.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 configMapGenerator:
   - name: recsys
     behavior: merge
     literals:
-      - WORKERS=2
+      - WORKERS=4  # one for each GPU of a pod
       - RECSYS_CLUSTER_MAX_GPUS=8  # of maxReplicas pods
       - RECSYS_CLUSTER_MAX_CPUS=48
 patches:
@@ -16,12 +17,12 @@ patches:
         value:
           requests: {cpu: "2", memory: 12Gi}
           limits: {cpu: "4", memory: 12Gi}
-      - {op: add, path: /spec/workerGroupSpecs/0/maxReplicas, value: 8}
+      - {op: add, path: /spec/workerGroupSpecs/0/maxReplicas, value: 2}
       - op: add
         path: /spec/workerGroupSpecs/0/template/spec/containers/0/resources
         value:
-          requests: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
-          limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
+          requests: {cpu: "24", memory: 96Gi, nvidia.com/gpu: "4"}
+          limits: {cpu: "24", memory: 96Gi, nvidia.com/gpu: "4"}
       - op: add
         path: /spec/workerGroupSpecs/0/template/spec/tolerations
         value:
