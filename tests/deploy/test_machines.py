@@ -25,6 +25,15 @@ def test_ray_up_takes_the_config_and_installs_nothing():
         validate_config(config | {"max_wrokers": 1})
 
 
+@pytest.mark.skipif(not shutil.which("setsid"), reason="setsid is not installed")
+def test_a_node_that_cannot_start_fails_its_start_command(tmp_path):
+    command = [ROOT / "cluster" / "node.sh", "sh", "-c", "echo no head; exit 1"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    outcome = subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert (outcome.returncode, outcome.stderr) == (1, "no head\n")
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_dockerfiles_install_steps_work_in_a_clean_environment(tmp_path):
@@ -52,7 +61,8 @@ def test_the_dockerfiles_install_steps_work_in_a_clean_environment(tmp_path):
                 else:
                     shutil.copy(ROOT / source, app / target)
 
-    assert sorted(path.name for path in app.iterdir()) == ["constraints.txt", "jobs"]
+    assert os.access(app / "cluster" / "node.sh", os.X_OK)
+    assert sorted(path.name for path in app.iterdir()) == ["cluster", "constraints.txt", "jobs"]
     assert "--metrics-port" in run("python", "jobs/train_gngode.py", "--help")
     run("sh", "-c", "pip check && ray --version && tensorboard --version")
     trained = run("recsys", "train", "gng-ode", *set_options(SMALL), "--json")
