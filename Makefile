@@ -26,6 +26,7 @@ test: lint
 slow: install
 	$(BIN)/pytest -m slow
 
+# The tests on two hosts also need root's rights and `ip`, and skip without them.
 chaos: install
 	@command -v minio >/dev/null || { echo "make chaos needs minio on the path."; exit 1; }
 	$(BIN)/pytest -m chaos
