@@ -21,6 +21,7 @@ import torch.distributed as dist
 
 import recsys
 from recsys import files
+from recsys.check import examine, trials
 from recsys.data.dataset import Dataset
 from recsys.search.local import run_here
 from recsys.testing.samples import Recipe
@@ -129,6 +130,14 @@ def tuning_here():
         return nullcontext(partial(run_here, within=search.path, dataset=dataset, launch=launch))
 
     return mock.patch("recsys.distributed.tune.Tuning", one_by_one)
+
+
+def shorten_check(patch):
+    """Have `recsys check` try only a small GODE-CF."""
+    for name, value in {"_TIMED_BATCH": 64, "_TIMED_SECONDS": 0, "_TIMED_SESSIONS": 500}.items():
+        patch.setattr(examine, name, value)
+    patch.setattr(examine, "_WRITERS", {"gode-cf": examine.write_interactions})
+    patch.setitem(trials._PLAIN, "model.dim", 16)
 
 
 def at_step(monkeypatch, wanted, action):

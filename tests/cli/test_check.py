@@ -7,7 +7,7 @@ import torch
 
 from recsys.check import examine, trials
 from recsys.training.optimizer import Optimizer
-from tests.support import in_group
+from tests.support import in_group, shorten_check
 
 WITHOUT_RAY_OR_DUCKDB = """
 import sys
@@ -17,13 +17,6 @@ from recsys.cli import main
 examine._TIMED_BATCH, examine._TIMED_SECONDS, examine._TIMED_SESSIONS = 64, 0, 500
 main(["check", "--device", "cpu", "--json"])
 """
-
-
-def shorten(patch):
-    for name, value in {"_TIMED_BATCH": 64, "_TIMED_SECONDS": 0, "_TIMED_SESSIONS": 500}.items():
-        patch.setattr(examine, name, value)
-    patch.setattr(examine, "_WRITERS", {"gode-cf": examine.write_interactions})
-    patch.setitem(trials._PLAIN, "model.dim", 16)
 
 
 def failures(result):
@@ -42,7 +35,7 @@ def test_it_passes_without_ray_or_duckdb_and_leaves_no_file(tmp_path, monkeypatc
 
 
 def test_a_fault_is_named(cli, monkeypatch):
-    shorten(monkeypatch)
+    shorten_check(monkeypatch)
     monkeypatch.setattr(Optimizer, "load_state_dict", lambda *_: None)
     outcome = cli("check", "--device", "cpu")
 
@@ -63,7 +56,7 @@ class WithOneBadWorker:
         self.scratch = examine.Scratch(folder)
 
     def __call__(self, group, observer):
-        shorten(patch := pytest.MonkeyPatch())
+        shorten_check(patch := pytest.MonkeyPatch())
         if group.rank == 1:
             patch.setattr(trials.Trials, "bf16", lambda _: 1 / 0)
         return examine.examine(group, observer, self.scratch)

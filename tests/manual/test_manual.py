@@ -19,12 +19,13 @@ from tests.example import install_example
 from tests.servers import need
 from tests.support import ROOT, tuning_here
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = {
     r"(head=\$\()?kubectl |helm ": "needs KubeRay at work. tests/deploy applies the manifests",
     r"(pip install boto3.*)?ray (up|dashboard) ": "needs AWS. tests/deploy checks the schema",
     r"prometheus |ln -s .*ray_token|curl 127": "tests/distributed scrapes a run with that file",
     r"pip install '\.\[mlflow\]'": "`make install` has done it",
+    r"recsys check": "tests/cli runs it",
     r"(\w+=\S+ )?python benchmarks/": "takes minutes, or real data",
 }
 SHORTER = {

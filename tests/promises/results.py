@@ -5,10 +5,11 @@ import json
 from contextlib import redirect_stdout
 
 import pyarrow.parquet as pq
+import pytest
 
 from recsys.cli.commands import app_for
 from recsys.data.synthetic import shop
-from tests.support import history, set_options, tuning_here
+from tests.support import history, set_options, shorten_check, tuning_here
 
 TINY = {"model.dim": 4, "train.max_steps": 2, "train.precision": "fp32"}
 
@@ -23,6 +24,9 @@ def printed(*arguments):
 def results(folder):
     pq.write_table(shop(40), log := folder / "log.parquet")
     yield printed("models")
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_check(patch)
+        yield printed("check", "--device", "cpu")
     for task, model in (("session", "gng-ode"), ("collaborative", "gode-cf")):
         data, run, warm = (folder / task / name for name in ("data", "run", "warm"))
         options = ("--data", data, *set_options(TINY))
