@@ -53,11 +53,11 @@ def evaluate(
 
 
 def load(run: PathLike) -> "Recommender":
-    """Load a run's best model, or an export. It needs neither the dataset nor Ray."""
+    """Load the model that a run serves, or an export. It needs neither the dataset nor Ray."""
     from recsys.recommender.recommender import Recommender
     from recsys.training.run import Run
 
-    return Recommender(Run.open(files.place(run)))
+    return Recommender(Run.open(files.place(run)).served())
 
 
 def export(run: PathLike, out: PathLike) -> dict[str, Any]:

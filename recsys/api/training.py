@@ -78,7 +78,7 @@ def train(
     from recsys.training.run import Run, default_path
     from recsys.training.trackers import Trackers
 
-    earlier = None if init_from is None else Run.open(files.place(init_from))
+    earlier = None if init_from is None else Run.open(files.place(init_from)).served()
     parent = warm_start.describe_parent(earlier, resolved, dataset) if earlier else None
     path = default_path(resolved, dataset, parent) if out is None else files.place(out)
     run = Run.of(path, resolved, dataset, parent)
@@ -99,7 +99,8 @@ def train(
         _log.info("Run folder: %s", path)
         if earlier:
             warm_start.seed(run, earlier, dataset, token)
-        return trackers.finish(launch(partial(train_run, token=token), run=run, dataset=dataset))
+        work = partial(train_run, token=token, serves=True)
+        return trackers.finish(launch(work, run=run, dataset=dataset))
 
 
 def bench(

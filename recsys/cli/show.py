@@ -68,6 +68,11 @@ def training(value: Result) -> Lines:
             f"Trained {value['steps']:,} steps in {value['seconds']:,.0f} s, "
             f"and kept the model of step {value['best_step']:,}."
         )
+    if learned := value["caught_up"]:
+        yield (
+            f"The model that recommends has then caught up on {learned['examples']:,} held-out "
+            f"examples, with {learned['new_items']:,} new items."
+        )
     yield f"Model: {value['run']}"
 
 

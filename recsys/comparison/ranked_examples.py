@@ -65,7 +65,9 @@ class RankedExamples:
                 )
         ranks = (table["rank"].fill_null(MISS).to_numpy() for table in tables)
         by_folder = dict(zip((str(run.path) for run in runs), ranks, strict=True))
-        return cls(first, tables[0], by_folder, [text for own in notes for text in own.texts])
+        return cls(
+            first.scored(), tables[0], by_folder, [text for own in notes for text in own.texts]
+        )
 
     @property
     def owner(self) -> str:
@@ -155,7 +157,7 @@ def _scored(
     with dataset_to_score(run, data, log_options, "test", runs) as dataset:
         evaluate_run(Group(choose_device(device)), notes, run, dataset, "test", tables.append)
     table, own = pa.concat_tables(tables), dataset.manifest.content_hash
-    if history := joint_history([each for each in runs if each.data.content_hash != own]):
+    if history := joint_history([each for each in runs if each.scored().data.content_hash != own]):
         table = table.join(history, ["user", "item"], join_type="left anti")
     if not len(table):
         raise InputError("Every interaction of this test split is in the data of one of the runs.")

@@ -105,6 +105,9 @@ class Relay(LoopObserver):
     def on_restart(self) -> None:
         self._send("on_restart")
 
+    def on_catch_up(self) -> None:
+        self._send("on_catch_up")
+
     def on_step(self, record: Record) -> None:
         if time.time() - self._sent_at < INTERVAL_SECONDS:
             self._unsent.append(("on_step", (record,)))

@@ -16,9 +16,9 @@ from recsys.files import Place
 from recsys.models.base import Model
 from recsys.recommender.recommender import Recommender
 from recsys.training.checkpoints import WEIGHTS
-from recsys.training.run import CONFIG, EXPORT, RESULT, Run
+from recsys.training.run import CONFIG, EXPORT, RESULT, SCORED, Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _SAMPLES = "samples.jsonl"
 _VECTORS = {"items": "item-vectors.parquet", "users": "user-vectors.parquet"}
@@ -40,6 +40,7 @@ class _Facts(BaseModel):
 
 def write_export(run: Run, out: Place) -> dict[str, Any]:
     """Nothing is ever replaced: a server may be reading it. The config comes last, and marks it."""
+    scored, run = run.scored(), run.served()
     weights_hash = run.weights_hash("to export")
     if (out / CONFIG).exists() and (out / EXPORT).exists():
         facts = files.read_document(out / EXPORT, _Facts, FORMAT_VERSION)
@@ -66,17 +67,25 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
             for request in _requests(known, run.data.has_times)
         ]
         (staged / _SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
-        # Only what has been decoded is copied: a link could lead to any of the user's files.
-        for name in (WEIGHTS, RESULT, CONFIG, *run.known.names):
-            files.download(run.path / name, staged / name)
-        run.write_settings(staged)
+        del recommender
         files.write_document(out / EXPORT, facts, FORMAT_VERSION)
-        if run.parent and run.inherited.vocabularies:  # to evaluate it on its own dataset
-            for name in run.known.names:
-                files.copy(run.inherited.folder / name, out / run.inherited.folder.name / name)
-        for file in sorted(staged.iterdir(), key=lambda file: file.name == CONFIG):
+        if scored.part != run.part:  # to evaluate it on its own dataset
+            scored.load_model()
+            _copy_model(scored, out / SCORED)
+        for file in list(staged.iterdir()):
             files.move(file, out / file.name)
+        _copy_model(run, out)
     return facts.result(out)
+
+
+def _copy_model(run: Run, out: Place) -> None:
+    """The model must have been loaded: a link that isn't decoded could lead to any user's file."""
+    if run.parent and run.inherited.vocabularies:
+        for name in run.known.names:
+            files.copy(run.inherited.folder / name, out / run.inherited.folder.name / name)
+    run.write_settings(out)
+    for name in (WEIGHTS, RESULT, *run.known.names, CONFIG):
+        files.copy(run.folder / name, out / name)
 
 
 @torch.no_grad()

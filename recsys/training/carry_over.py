@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from recsys import files
 from recsys.data.arrays import UNKNOWN, Ints
-from recsys.data.extended import Extended
+from recsys.data.dataset import Dataset
 from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model
 from recsys.training.checkpoints import DamagedError, Progress
@@ -22,35 +23,57 @@ from recsys.training.writer import Writer
 _log = logging.getLogger(__name__)
 
 
-def carry_over(parent: Run, run: Run, dataset: Extended, token: str) -> None:
-    """After this, workers need nothing of the parent: they resume."""
+class Source(NamedTuple):
+    """A trained model to start from."""
+
+    run: Run
+    model: Model
+    step: int  # of the checkpoint that has its optimiser's state
+    inherits: bool  # whether what its `fit` counted is added to the new model's counts
+
+
+def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
+    """Begin a run with a finished one's model and vocabulary."""
     with torch.random.fork_rng([]):
         old, _ = parent.load_model()
-        model = task_for(dataset, run.settings, Group(torch.device("cpu"))).new_model()
-    moments = _copy_weights(old, _moments(parent, old), model, dataset)
+    result = parent.result()
+    step = result["caught_up"]["steps"] if result["caught_up"] else result["best_step"]
     with Writer.of(run.path, token) as writer:
         run.begin(dataset)
         for name in parent.known.names:
-            files.copy(parent.path / name, run.inherited.folder / name)
-        run.checkpoints.save(writer, Progress(), model.state_dict, lambda: flattened(moments), 1)
+            files.copy(parent.folder / name, run.inherited.folder / name)
+        carry_over(Source(parent, old, step, inherits=True), run, dataset, writer)
 
 
-def _moments(parent: Run, model: Model) -> dict[str, Moments]:
+def carry_over(source: Source, run: Run, dataset: Dataset, writer: Writer) -> None:
+    """After this, workers need nothing of the source: they resume."""
+    with torch.random.fork_rng([]):
+        model = task_for(dataset, run.settings, Group(torch.device("cpu"))).new_model()
+    earlier = source.run.known.vocabularies
+    if source.inherits:
+        model.inherit(source.model, source_rows(earlier, dataset.vocabularies, ("items",)))
+    moments = _copy_weights(source.model, earlier, _moments(source), model, dataset)
+    run.checkpoints.save(writer, Progress(), model.state_dict, lambda: flattened(moments), 1)
+
+
+def _moments(source: Source) -> dict[str, Moments]:
     try:
-        state = parent.checkpoints.optimizer(parent.result()["best_step"])
+        state = source.run.checkpoints.optimizer(source.step)
     except DamagedError:
-        _log.info("%s has no optimiser state, so that starts anew.", parent.path)
+        _log.info("%s has no optimiser state, so that starts anew.", source.run.path)
         return {}
-    with files.reading(parent.path):
-        return {k: own.fitted_to(model.get_parameter(k)) for k, own in by_weight(state).items()}
+    with files.reading(source.run.path):
+        weight = source.model.get_parameter
+        return {name: own.fitted_to(weight(name)) for name, own in by_weight(state).items()}
 
 
 @torch.no_grad()
 def _copy_weights(
-    old: Model, moments: dict[str, Moments], model: Model, dataset: Extended
+    old: Model, known: Vocabularies, moments: dict[str, Moments], model: Model, dataset: Dataset
 ) -> dict[str, Moments]:
-    """Copy the weights into `model`. Returns the moments, renumbered alike."""
-    model.inherit(old, source_rows(dataset.earlier.vocabularies, dataset.vocabularies, ("items",)))
+    """Copy the weights of `old`, which has the `known` ids, into `model`.
+
+    Returns the moments, renumbered alike."""
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.load_state_dict(old.get_submodule(name).state_dict())
@@ -59,7 +82,7 @@ def _copy_weights(
         if not (kinds := model.id_tables.get(name)):
             weight.copy_(earlier)
             continue
-        source = source_rows(dataset.earlier.vocabularies, dataset.vocabularies, kinds)
+        source = source_rows(known, dataset.vocabularies, kinds)
         _fill(weight, earlier, source)
         if set(kinds) == dataset.vocabularies.sizes.keys():
             _place_new_rows(weight, source != UNKNOWN, _links(dataset, kinds))
@@ -84,7 +107,7 @@ def _fill(table: Tensor, old: Tensor, source: Ints) -> Tensor:
     return table
 
 
-def _links(dataset: Extended, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
+def _links(dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
     """Pairs of a table's rows: consecutive clicks, or a user and an item of the training split."""
     if (users := dataset.manifest.users) is not None:
         histories, items = dataset.histories("train"), dataset.manifest.items

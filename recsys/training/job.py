@@ -1,6 +1,5 @@
 """What each worker does with a run folder: train it to its end, or score its model."""
 
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -13,18 +12,16 @@ from recsys.data.times import format_time
 from recsys.errors import InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.training.checkpoints import WEIGHTS, write_weights
+from recsys.training.catch_up import catch_up
+from recsys.training.fitting import Fitted, fit, save_model
 from recsys.training.group import Group
 from recsys.training.hardware import as_memory_error
-from recsys.training.loop import Loop
-from recsys.training.loop_observer import LoopObserver, Observers
+from recsys.training.loop_observer import LoopObserver
 from recsys.training.memory import check_memory
-from recsys.training.recorders import TENSORBOARD, History, TensorBoard
-from recsys.training.resume import latest_sound
 from recsys.training.run import RANKS, Run
 from recsys.training.settings import resolve
 from recsys.training.tasks import Task, task_for
-from recsys.training.writer import HISTORY, Writer, claim
+from recsys.training.writer import Writer, claim
 
 
 def claim_run(run: Run, dataset: Dataset) -> str:
@@ -40,11 +37,18 @@ def claim_run(run: Run, dataset: Dataset) -> str:
 
 @as_memory_error()
 def train_run(
-    group: Group, observer: LoopObserver, run: Run, dataset: Dataset, token: str, tests: bool = True
+    group: Group,
+    observer: LoopObserver,
+    run: Run,
+    dataset: Dataset,
+    token: str,
+    tests: bool = True,
+    serves: bool = False,
 ) -> dict[str, Any]:
     """Begin or resume a run, and carry it to its end. `token` is from `claim_run`.
 
-    Unless it `tests`, the run is left unfinished once it is trained and validated.
+    Unless it `tests`, the run is left unfinished once it is trained and validated. If it `serves`,
+    it catches up on what it held out once it is scored.
     """
     task = task_for(dataset := run.extend(dataset), run.settings, group)
     if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
@@ -53,31 +57,23 @@ def train_run(
         Writer.of(run.path, token) if group.leads else nullcontext() as writer,
         torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
     ):
-        if writer:
-            run.begin(dataset)
-        observer.on_note("Setting the model up from the training split.")
-        began = time.monotonic()
-        checkpoint = latest_sound(run.checkpoints, group, observer)
-        model = task.new_model(resumes=bool(checkpoint), note=observer.on_note)
-        taken, best_step, valid, seconds = 0, 0, None, time.monotonic() - began
-        if model.has_loss():
-            loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
-            loop.begin(checkpoint)
-            del checkpoint  # It is as large as the model and its optimiser.
-            loop.train()
-            best_step, valid = loop.select()
-            taken, seconds = loop.progress.step, loop.progress.seconds
-        if not tests:
-            return {"steps": taken, "valid": valid or task.metrics(task.rank(model, "valid"))}
-        weights_hash = _save_model(model, run, writer)
-        result = {"model": run.settings.name, "steps": taken, "best_step": best_step}
-        result |= {"seconds": seconds, **_score(run, task, model, valid, observer)}
-        result["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
+        scores = group.gather(run.pending_scores() if writer else None)[0]
+        if scores is None or not tests:
+            if writer:
+                run.begin(dataset)
+            observer.on_note("Setting the model up from the training split.")
+            fitted = fit(task, observer, run, writer)
+            if not tests:
+                valid = fitted.valid or task.metrics(task.rank(fitted.model, "valid"))
+                return {"steps": fitted.steps, "valid": valid}
+            scores = _save_and_score(run, task, fitted, observer, writer)
+            del fitted
+        if serves and run.settings.train.catch_up:
+            scores["caught_up"] = catch_up(group, observer, run, dataset, scores)
         if writer is None:
-            return result
-        writer.wait()
+            return scores
         writer.check()
-        return run.finish(result, weights_hash)
+        return run.finish(scores)
 
 
 @as_memory_error()
@@ -92,7 +88,8 @@ def evaluate_run(
     if not dataset.has(split):
         advice = " Give a log with --data." * (split == "test")
         raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
-    is_own = dataset.manifest.content_hash == run.data.content_hash
+    is_own = dataset.manifest.content_hash == run.scored().data.content_hash
+    run = run.scored() if is_own else run.served()
     task = task_for(run.extend(dataset) if is_own else dataset, run.settings, group)
     model, vocabularies = run.load_model()
     if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
@@ -109,19 +106,19 @@ def evaluate_run(
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
 
 
-def _recorders(writer: Writer | None) -> list[LoopObserver]:
-    if writer is None:
-        return []
-    return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]
-
-
-def _save_model(model: Model, run: Run, writer: Writer | None) -> str:
-    """The leader returns the file's hash."""
-    weights = model.state_dict()  # The leader may need every worker's columns.
-    if writer is None:
-        return ""
-    with writer.replacing(run.path / WEIGHTS) as partial:
-        return write_weights(weights, partial)
+def _save_and_score(
+    run: Run, task: Task, fitted: Fitted, observer: LoopObserver, writer: Writer | None
+) -> dict[str, Any]:
+    weights_hash = save_model(fitted.model, run, writer)
+    scores = {"model": run.settings.name, "steps": fitted.steps, "best_step": fitted.best_step}
+    scores |= {"seconds": fitted.seconds, **_score(run, task, fitted.model, fitted.valid, observer)}
+    scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
+    scores["weights_hash"] = weights_hash
+    if writer:
+        writer.wait()
+        writer.check()
+        run.keep_scores(scores)
+    return scores
 
 
 def _score(

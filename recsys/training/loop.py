@@ -66,8 +66,8 @@ class Loop:
             with files.reading(run.checkpoints.path(self.progress.step)), as_memory_error():
                 self._model.load_state_dict(checkpoint.weights)
                 self._stepper.optimizer.load_state_dict(checkpoint.optimizer)
-        elif run.parent:
-            raise InputError(f"{run.path} has no sound checkpoint. Delete it, and start again.")
+        elif run.parent or run.part:
+            raise InputError(f"{run.folder} has no sound checkpoint. Delete it, and start again.")
         if self._writer:
             run.checkpoints.discard_after(self._writer, self.progress.step)
 

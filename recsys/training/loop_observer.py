@@ -12,6 +12,9 @@ class LoopObserver:
     def on_restart(self) -> None:
         """Lost workers have been replaced. `on_start` follows, once they have loaded."""
 
+    def on_catch_up(self) -> None:
+        """The run is scored. Any later start and steps are those of the model that catches up."""
+
     def on_step(self, record: Record) -> None: ...
 
     def on_usage(self, workers: list[Usage]) -> None: ...
@@ -56,6 +59,10 @@ class Observers(LoopObserver):
     def on_restart(self) -> None:
         for observer in self._observers:
             observer.on_restart()
+
+    def on_catch_up(self) -> None:
+        for observer in self._observers:
+            observer.on_catch_up()
 
     def on_usage(self, workers: list[Usage]) -> None:
         for observer in self._observers:

@@ -26,15 +26,19 @@ from recsys.training.hardware import as_memory_error
 from recsys.training.run_documents import DataFacts, Parent, RunConfig, RunResult
 from recsys.training.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 SETTINGS = "settings.yaml"
 SEARCH = "search.json"  # marks a folder of runs
 EXPERIMENT = "experiment.json"  # likewise
 EXPORT = "export.json"  # marks a run without its checkpoints
 
+SERVED = "served"  # in a run, the folder of the model that has caught up
+SCORED = "scored"  # in an export, the folder of the model before that
+
 CONFIG = "config.json"
 RESULT = "result.json"
+_SCORES = "scores.json"  # the result of a run that has yet to catch up
 RANKS = "ranks-test.parquet"
 _LENGTH = ("train.epochs", "train.max_steps")
 
@@ -55,6 +59,7 @@ class Run:
     data: DataFacts
     parent: Parent | None = None
     id: str | None = None  # drawn when the folder is first written
+    part: str = ""  # the subfolder that holds the model, if any
 
     @classmethod
     def of(
@@ -75,7 +80,7 @@ class Run:
         return cls(path, settings, data, parent)
 
     @classmethod
-    def open(cls, path: Place) -> "Run":
+    def open(cls, path: Place, part: str = "") -> "Run":
         if not (path / CONFIG).is_file():
             if (path / SEARCH).is_file():
                 raise InputError(
@@ -86,26 +91,45 @@ class Run:
                 raise InputError(f"{path} is an experiment. Name one of its runs: MODEL/seed-0.")
             problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
-        config = files.read_document(path / CONFIG, RunConfig, FORMAT_VERSION)
+        config = files.read_document(
+            (path / part if part else path) / CONFIG, RunConfig, FORMAT_VERSION
+        )
         try:
             settings = Settings.parse(config.task, config.model, config.settings)
         except InputError as error:
             version = f"It was written by recsys {config.recsys_version!r}."
             raise InputError(f"Can't open {path}. {error} {version}") from None
-        return cls(path, settings, config.data, config.parent, config.id)
+        return cls(path, settings, config.data, config.parent, config.id, part)
+
+    @property
+    def folder(self) -> Place:
+        """Where its model is, with that model's vocabulary, checkpoints and result."""
+        return self.path / self.part if self.part else self.path
+
+    def served(self) -> "Run":
+        """The model that recommends: the one that has caught up, if there is one."""
+        if self.part or (self.path / EXPORT).exists() or not self._has_caught_up():
+            return self
+        return Run.open(self.path, SERVED)
+
+    def scored(self) -> "Run":
+        """The model that the result's figures are of."""
+        if self.part or not (self.path / EXPORT).exists() or not self._has_caught_up():
+            return self
+        return Run.open(self.path, SCORED)
 
     @property
     def known(self) -> RunVocabulary:
-        return RunVocabulary(self.path, self.settings.task)
+        return RunVocabulary(self.folder, self.settings.task)
 
     @property
     def inherited(self) -> RunVocabulary:
         """A copy of what the parent knew."""
-        return RunVocabulary(self.path / "parent", self.settings.task)
+        return RunVocabulary(self.folder / "parent", self.settings.task)
 
     @property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.path / "checkpoints")
+        return Checkpoints(self.folder / "checkpoints")
 
     def finished_result(self) -> dict[str, Any] | None:
         """The result, if the folder holds this very run, finished. Refuses any other content."""
@@ -120,8 +144,13 @@ class Run:
             raise InputError(
                 f"{self.path} holds another run: {'; '.join(differences)}. Choose another --out."
             )
-        is_as_long = stored.settings.identity() == self.settings.identity()
-        return self.result() if is_as_long and (self.path / RESULT).exists() else None
+        return self.result() if (self.path / RESULT).exists() and self._ends_as(stored) else None
+
+    def pending_scores(self) -> dict[str, Any] | None:
+        """What `keep_scores` has kept, if this very run has stopped since."""
+        if not (self.path / _SCORES).exists() or not self._ends_as(Run.open(self.path)):
+            return None
+        return files.read_document(self.path / _SCORES, RunResult, FORMAT_VERSION).model_dump()
 
     def result(self, purpose: str = "to use") -> dict[str, Any]:
         result = self._result(purpose).model_dump(exclude={"weights_hash"})
@@ -132,9 +161,10 @@ class Run:
 
     def begin(self, dataset: Dataset) -> None:
         """Create the folder's files, or reopen the run. The caller must be its only writer."""
-        for path in files.children(self.path):
-            if path.name == RESULT or files.is_partial(path):
-                files.remove(path)
+        for name in (RESULT, _SCORES, SERVED):  # In this order, since each needs the next.
+            files.remove(self.folder / name)
+        for path in filter(files.is_partial, files.children(self.folder)):
+            files.remove(path)
         earlier = Run.open(self.path).id if (self.path / CONFIG).exists() else None
         config = RunConfig(
             recsys_version=version("recsys"),
@@ -145,8 +175,8 @@ class Run:
             data=self.data,
             parent=self.parent,
         )
-        files.write_document(self.path / CONFIG, config, FORMAT_VERSION)
-        self.write_settings(self.path)
+        files.write_document(self.folder / CONFIG, config, FORMAT_VERSION)
+        self.write_settings(self.folder)
         self.known.write(dataset)
 
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
@@ -157,10 +187,14 @@ class Run:
         with files.replacing(folder / SETTINGS) as partial:
             partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
 
-    def finish(self, result: dict[str, Any], weights_hash: str) -> dict[str, Any]:
-        stored = RunResult(**result, weights_hash=weights_hash)
-        files.write_document(self.path / RESULT, stored, FORMAT_VERSION)
-        return {"run": str(self.path), **result}
+    def keep_scores(self, scores: dict[str, Any]) -> None:
+        """`scores` has the fields of a `RunResult`, as has the `result` of `finish`."""
+        files.write_document(self.path / _SCORES, RunResult(**scores), FORMAT_VERSION)
+
+    def finish(self, result: dict[str, Any]) -> dict[str, Any]:
+        files.write_document(self.folder / RESULT, RunResult(**result), FORMAT_VERSION)
+        files.remove(self.folder / _SCORES)
+        return self.result()
 
     def extend(self, dataset: Dataset) -> Dataset:
         """The run's dataset as its model sees it."""
@@ -185,11 +219,13 @@ class Run:
 
     def load_model(self) -> tuple[Model, Vocabularies]:
         """The best model or, of a run that hasn't finished, the best so far."""
-        if (self.path / RESULT).exists():
-            weights = read_weights(self.path / WEIGHTS, self.weights_hash())
-        else:
-            weights = self._best_so_far()
-            _log.warning("Warning: %s hasn't finished. This is its best model so far.", self.path)
+        if (self.folder / RESULT).exists():
+            return self.model_with(read_weights(self.folder / WEIGHTS, self.weights_hash()))
+        weights = self._best_so_far()
+        _log.warning("Warning: %s hasn't finished. This is its best model so far.", self.path)
+        return self.model_with(weights)
+
+    def model_with(self, weights: Weights) -> tuple[Model, Vocabularies]:
         vocabularies = self.known.vocabularies
         with files.reading(self.path), as_memory_error():
             model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
@@ -197,12 +233,19 @@ class Run:
         return model.eval(), vocabularies
 
     def _result(self, purpose: str) -> RunResult:
-        if not (self.path / RESULT).exists():
+        if not (self.folder / RESULT).exists():
             raise InputError(
                 f"{self.path} hasn't finished, so it has no final model {purpose}. Run its "
                 "command again."
             )
-        return files.read_document(self.path / RESULT, RunResult, FORMAT_VERSION)
+        return files.read_document(self.folder / RESULT, RunResult, FORMAT_VERSION)
+
+    def _has_caught_up(self) -> bool:
+        return (self.folder / RESULT).exists() and self._result("").caught_up is not None
+
+    def _ends_as(self, other: "Run") -> bool:
+        ours, theirs = ((s.identity(), s.train.catch_up) for s in (self.settings, other.settings))
+        return ours == theirs
 
     def _best_so_far(self) -> Weights:
         checkpoints = self.checkpoints

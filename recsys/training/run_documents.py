@@ -66,4 +66,5 @@ class RunResult(BaseModel):
     test_counts: dict[str, int] | None
     baselines: dict[str, Metrics]
     parent: dict[str, Any] | None
+    caught_up: dict[str, int] | None = None
     weights_hash: str

@@ -30,7 +30,7 @@ def dataset_to_score(
     """
     if data is None:
         refuse_log_options(given)
-        yield run.dataset()
+        yield run.scored().dataset()
     elif dataset := open_dataset(data, given):
         yield dataset
     elif split != "test":
@@ -57,7 +57,7 @@ def refuse_log_options(given: Mapping[str, Any] | None) -> None:
 
 def joint_history(runs: Sequence[Run]) -> pa.Table | None:
     """Of collaborative runs: (place, user, item), with each pair once."""
-    if not (tables := [own for run in runs if (own := run.known.history()) is not None]):
+    if not (tables := [own for run in runs if (own := run.served().known.history()) is not None]):
         return None
     every = pa.concat_tables(tables)
     every = every.append_column("place", pa.array(np.arange(len(every))))

@@ -21,7 +21,9 @@ _log = logging.getLogger(__name__)
 _OPERATIONAL = (
     *("train.accumulate", "train.replay", "train.compile", "train.observers", "eval.batch_size"),
     *("train.checkpoint_every", "train.checkpoint_seconds", "train.keep_checkpoints"),
+    "train.catch_up",
 )
+_OF_EVERY_RUN = ("train.observers", "train.catch_up")  # even one that takes no step
 _FEWEST_STEPS = 100
 _SMALLEST_BATCH = 4
 
@@ -70,6 +72,8 @@ class TrainConfig(Config):
     """The longest time between checkpoints. Cheap ones come sooner, down to every 30 s."""
     keep_checkpoints: int = Field(3, ge=1)
     """How many of the latest checkpoints stay, beside the best."""
+    catch_up: bool = True
+    """Once scored, the run learns from what it held out, and that model recommends."""
     observers: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     """The names of trackers to attach, such as `mlflow`."""
 
@@ -174,7 +178,7 @@ def remark_on(settings: Settings, usual: Settings, given: Mapping[str, Any]) -> 
     values, before = settings.values(), usual.values()
     needs = {f"model.{key}": need for key, need in settings.model.without_effect().items()}
     if not settings.model_type.has_loss():
-        idle = (key for key in values if key.startswith("train.") and key != "train.observers")
+        idle = (key for key in values if key.startswith("train.") and key not in _OF_EVERY_RUN)
         needs |= dict.fromkeys(idle, "a model that trains")
     for key in given:
         if key in needs and values[key] != before[key]:

@@ -38,6 +38,7 @@ class Trackers(LoopObserver):
             raise InputError("observers must be a list of instances of recsys.Observer.")
         self._observers = [*map(create, dict.fromkeys(run.settings.train.observers)), *given]
         self._path, self._introduced = run.path, False
+        self._is_scored = False
         self._failed: set[tuple[int, str]] = set()
 
     def __enter__(self) -> Self:
@@ -49,10 +50,16 @@ class Trackers(LoopObserver):
 
     def on_start(self, start: Start) -> None:
         self._introduce()
-        self._tell("on_start", start)
+        if not self._is_scored:
+            self._tell("on_start", start)
+
+    def on_catch_up(self) -> None:
+        """Trackers follow the run's history, which ends here."""
+        self._is_scored = True
 
     def on_step(self, record: Record) -> None:
-        self._tell("on_step", record)
+        if not self._is_scored:
+            self._tell("on_step", record)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         self._introduce()

@@ -9,7 +9,7 @@ from recsys.data.dataset import HELD_OUT, Dataset
 from recsys.data.extended import Extended
 from recsys.data.times import format_time
 from recsys.errors import InputError
-from recsys.training.carry_over import carry_over, source_rows
+from recsys.training.carry_over import source_rows, start_from
 from recsys.training.run import Run
 from recsys.training.run_documents import Overlap, Parent
 from recsys.training.settings import Settings
@@ -60,7 +60,7 @@ def seed(run: Run, parent: Run, own: Dataset, token: str) -> None:
     dataset = Extended.of(own, parent.known)
     _warn_of_overlap(parent, dataset)
     _advise(run, parent, own)
-    carry_over(parent, run, dataset, token)
+    start_from(parent, run, dataset, token)
 
 
 def _shapes(settings: Settings) -> dict[str, torch.Size]:

@@ -1,0 +1,158 @@
+"""A dataset whose examples are those that another held out, for a run to catch up on."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from recsys.data.arrays import Bools, Ints, offsets_of, ranges
+from recsys.data.dataset import SPLITS, Dataset, Shard, Split, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.histories import Histories
+from recsys.data.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class HeldOut(Dataset):
+    """It reads the files of `own`, and has only a training split.
+
+    Items and users keep their numbers. Those that only the held-out splits have follow them.
+    """
+
+    own: Dataset
+    learned: tuple[SplitName, ...]  # the splits of `own` that it trains on
+    counts_all: bool  # whether `train_data` also has the training split of `own`
+    items: Ints  # the new number of each of `own.all_items`
+    users: Ints | None
+    counts: Ints  # by the new numbers
+
+    @classmethod
+    def of(cls, own: Dataset, *, counts_all: bool) -> Self | None:
+        """None if there is nothing to learn. A separate test log is never learned from."""
+        is_separate = own.manifest.options["test_fraction"] is None
+        learned = tuple(filter(own.has, SPLITS[1 : 2 if is_separate else None]))
+        if not learned:
+            return None
+        counts = _item_counts(own, learned)
+        trained = np.pad(own.item_counts(), (0, len(counts) - own.manifest.items))
+        is_known = _admitted(own, counts + trained)
+        items, users = _known_first(is_known), None
+        counts = (counts + trained if counts_all else counts)[is_known]
+        sizes = {"items": len(counts)}
+        if own.manifest.users is not None:
+            histories = own.histories(*learned)
+            is_active = np.arange(len(histories)) < own.manifest.users
+            is_active[histories.rows[is_known[histories.items]]] = True
+            users, sizes["users"] = _known_first(is_active), int(is_active.sum())
+        digest = hashlib.sha256(f"held out of {own.manifest.content_hash}".encode()).hexdigest()
+        splits = {name: Split(shards=[], times=None) for name in SPLITS}
+        manifest = own.manifest.model_copy(
+            update={**sizes, "content_hash": digest, "splits": splits}
+        )
+        view = cls(own.path, manifest, own, learned, counts_all, items, users, counts)
+        splits["train"] = view._training_split()
+        return view if splits["train"].shards else None
+
+    @property
+    def all_items(self) -> Vocabulary:
+        return Vocabulary(self.own.all_items.ids.take(np.argsort(self.items)))
+
+    @property
+    def all_users(self) -> Vocabulary:
+        assert self.users is not None
+        return Vocabulary(self.own.all_users.ids.take(np.argsort(self.users)))
+
+    def item_counts(self) -> Ints:
+        return self.counts
+
+    def fetch(self, shards: Iterable[Shard]) -> None:
+        self.own.fetch(shards)
+
+    def sessions(self, shard: Shard, row_group: int) -> Sessions:
+        """Without the items that stay unknown, and the sessions that this leaves too short."""
+        sessions = self.own.sessions(self._own_shards[shard.file], row_group)
+        items = self.items[sessions.items]
+        session, _ = ranges(sessions.offsets[:-1], sessions.offsets[1:])
+        is_kept = items < self.manifest.items
+        lengths = np.bincount(session[is_kept], minlength=len(sessions))
+        is_kept &= lengths[session] > 1
+        return Sessions(offsets_of(lengths[lengths > 1]), items[is_kept], sessions.times[is_kept])
+
+    def train_sessions(self) -> Iterator[Sessions]:
+        if self.counts_all:
+            yield from self.own.train_sessions()
+        yield from filter(len, super().train_sessions())
+
+    def histories(self, *splits: SplitName) -> Histories:
+        """The training split has all that has been learned, as a graph needs it."""
+        own: list[SplitName] = ["train", *self.learned] if "train" in splits else []
+        if "test" in splits and "test" not in self.learned:
+            own.append("test")
+        return self._renumbered(self.own.histories(*own))
+
+    def disliked(self) -> Histories:
+        return self._renumbered(self.own.disliked())
+
+    def train_positions(self) -> Ints:
+        """A user's held-out items come last."""
+        every, earlier = self.histories("train"), self._renumbered(self.own.histories("train"))
+        return ranges(every.offsets[:-1] + earlier.lengths, every.offsets[1:])[1]
+
+    @cached_property
+    def _own_shards(self) -> dict[str, Shard]:
+        splits = self.own.manifest.splits
+        return {shard.file: shard for name in self.learned for shard in splits[name].shards}
+
+    def _renumbered(self, histories: Histories) -> Histories:
+        assert self.users is not None
+        user, item = self.users[histories.rows], self.items[histories.items]
+        is_known = item < self.manifest.items
+        return Histories.of(user[is_known], item[is_known], len(self.users))
+
+    def _training_split(self) -> Split:
+        shards = list(self._own_shards.values())
+        if self.users is not None:
+            shards = [shards[0].model_copy(update={"row_groups": [len(self.train_positions())]})]
+        else:
+            shards = [each.model_copy(update={"row_groups": self._sizes(each)}) for each in shards]
+        spans = (self.own.manifest.splits[name].times for name in ("train", *self.learned))
+        times = [time for span in spans for time in span or ()]
+        span = (min(times), max(times)) if times else None
+        return Split(shards=[each for each in shards if each.examples], times=span)
+
+    def _sizes(self, shard: Shard) -> list[int]:
+        parts = (self.sessions(shard, group) for group in range(len(shard.row_groups)))
+        return [len(part.items) - len(part) for part in parts]
+
+
+def _item_counts(dataset: Dataset, splits: tuple[SplitName, ...]) -> Ints:
+    """Of each of `all_items`."""
+    counts = np.zeros(len(dataset.all_items), np.int64)
+    if dataset.manifest.users is not None:
+        np.add.at(counts, dataset.histories(*splits).items, 1)
+        return counts
+    dataset.fetch(shards := [s for name in splits for s in dataset.manifest.splits[name].shards])
+    for shard in shards:
+        for group in range(len(shard.row_groups)):
+            np.add.at(counts, dataset.sessions(shard, group).items, 1)
+    return counts
+
+
+def _admitted(dataset: Dataset, counts: Ints) -> Bools:
+    """The vocabulary, and the items that now pass the filters which it was prepared with."""
+    options, size = dataset.manifest.options, dataset.manifest.items
+    least = max(options["min_item_count"], options["k_core"], 1)
+    new = size + np.flatnonzero(counts[size:] >= least)
+    if options["top_items"]:
+        new = new[np.argsort(-counts[new], kind="stable")[: max(options["top_items"] - size, 0)]]
+    is_known = np.arange(len(counts)) < size
+    is_known[new] = True
+    return is_known
+
+
+def _known_first(is_known: Bools) -> Ints:
+    """New numbers, in the old order within the known and within the others."""
+    return np.where(is_known, is_known.cumsum(), is_known.sum() + (~is_known).cumsum()) - 1

@@ -1,0 +1,52 @@
+"""Bring a run's model from its last checkpoint, or from the start, to its selected weights."""
+
+import time
+from typing import NamedTuple
+
+from recsys.evaluation.metrics import Metrics
+from recsys.models.base import Model
+from recsys.training.checkpoints import WEIGHTS, write_weights
+from recsys.training.loop import Loop
+from recsys.training.loop_observer import LoopObserver, Observers
+from recsys.training.recorders import TENSORBOARD, History, TensorBoard
+from recsys.training.resume import latest_sound
+from recsys.training.run import Run
+from recsys.training.tasks import Task
+from recsys.training.writer import HISTORY, Writer
+
+
+class Fitted(NamedTuple):
+    model: Model
+    seconds: float
+    steps: int = 0
+    best_step: int = 0
+    valid: Metrics | None = None  # as the loop measured it, maybe on a sample
+
+
+def fit(task: Task, observer: LoopObserver, run: Run, writer: Writer | None) -> Fitted:
+    """Only the leader has a `writer`."""
+    began = time.monotonic()
+    checkpoint = latest_sound(run.checkpoints, task.group, observer)
+    model = task.new_model(resumes=bool(checkpoint), note=observer.on_note)
+    if not model.has_loss():
+        return Fitted(model, time.monotonic() - began)
+    loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
+    loop.begin(checkpoint)
+    del checkpoint  # It is as large as the model and its optimiser.
+    loop.train()
+    return Fitted(model, loop.progress.seconds, loop.progress.step, *loop.select())
+
+
+def save_model(model: Model, run: Run, writer: Writer | None) -> str:
+    """The leader returns the file's hash."""
+    weights = model.state_dict()  # The leader may need every worker's columns.
+    if writer is None:
+        return ""
+    with writer.replacing(run.folder / WEIGHTS) as partial:
+        return write_weights(weights, partial)
+
+
+def _recorders(writer: Writer | None) -> list[LoopObserver]:
+    if writer is None:
+        return []
+    return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]
