@@ -87,7 +87,7 @@ def test_a_second_epoch_and_its_validation_ask_the_store_nothing(
     seen, options = [], {"init_from": parent} if start == "warm" else {}
     at_step(monkeypatch, steps + 1, lambda _: seen.extend(proxy.requests))
     named = SimpleNamespace(path=str(dataset.path), manifest=dataset.manifest)
-    train(named, tmp_path, {"eval.every_epochs": 1}, **options)
+    train(named, tmp_path, {"eval.every_epochs": 1, "train.catch_up": False}, **options)
 
     assert [row["step"] for row in history(tmp_path) if row.get("valid")][-2:] == [steps, 2 * steps]
     assert proxy.requests == seen

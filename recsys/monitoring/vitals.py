@@ -24,10 +24,15 @@ class Vitals(LoopObserver):
     record: Record | None = None
     valid: Metrics = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)  # by rank
+    catches_up: bool = False  # The figures then stay the scored run's, and only signs of life move.
 
     def on_start(self, start: Start) -> None:
-        self.step, self.last_step, self.usage = start.step, start.last_step, []
+        if not self.catches_up:
+            self.step, self.last_step, self.usage = start.step, start.last_step, []
         self.saved, self.workers = self.saved or time.time(), start.workers or 1
+
+    def on_catch_up(self) -> None:
+        self.catches_up = True
 
     def on_end(self) -> None:
         self.workers = 0
@@ -36,12 +41,14 @@ class Vitals(LoopObserver):
         self.restarts += 1
 
     def on_step(self, record: Record) -> None:
-        self.step, self.record, self.progressed = record.step, record, time.time()
-        self.examples += record.examples
-        self.valid = record.valid or self.valid
+        self.progressed = time.time()
+        if not self.catches_up:
+            self.step, self.record, self.valid = record.step, record, record.valid or self.valid
+            self.examples += record.examples
 
     def on_usage(self, workers: list[Usage]) -> None:
-        self.usage = workers
+        if not self.catches_up:
+            self.usage = workers
 
     def on_checkpoint(self) -> None:
         self.saved = time.time()

@@ -74,7 +74,7 @@ def test_an_export_answers_its_samples_alone_and_without_heavy_imports(run, requ
     answers = [json.loads(line)["items"] for line in printed.splitlines()]
     assert answers == [each["expected"]["items"] for each in samples] and len(answers) >= 10
     assert vectors(out)[1].shape == (result["items"], result["dim"])
-    assert not any(path.is_dir() or "history" in path.name for path in out.iterdir())
+    assert not {path.name for path in out.rglob("*")} & {"checkpoints", "history.jsonl"}
 
 
 def test_an_export_is_whole_and_never_replaced(

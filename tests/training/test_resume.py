@@ -162,7 +162,7 @@ def test_a_nan_keeps_the_last_checkpoint_and_saves_the_batch(dataset, trained, t
 @pytest.mark.parametrize("model", ["gng-ode", "gce-gnn"])
 def test_a_resumed_run_does_not_count_its_neighbours_again(dataset, tmp_path, monkeypatch, model):
     def run(name, steps):
-        settings = SMALL | {"train.max_steps": steps}
+        settings = SMALL | {"train.max_steps": steps, "train.catch_up": False}
         return recsys.train(model, dataset.path, out=tmp_path / name, settings=settings)["run"]
 
     whole, _ = run("whole", 4), run("parts", 2)

@@ -100,7 +100,9 @@ def test_a_later_format_asks_for_an_upgrade(run):
         recsys.load(run)
 
 
-@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "items.parquet"])
+@pytest.mark.parametrize(
+    "name", ["config.json", "served/model.safetensors", "served/items.parquet"]
+)
 def test_a_damaged_file_is_named(run, name):
     (run / name).write_bytes((run / name).read_bytes()[:40])
 
