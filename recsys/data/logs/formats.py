@@ -21,7 +21,7 @@ from recsys.data.logs.delimited import DelimitedFile
 from recsys.data.logs.json_lines import json_source
 from recsys.data.logs.locations import LogFile
 from recsys.data.logs.source import Field, Source, fields_of
-from recsys.data.logs.text import copy_text
+from recsys.data.logs.text import copy_text, encoding_of
 from recsys.errors import InputError
 
 _REFUSED = {
@@ -114,6 +114,9 @@ def _text(
     db: Database, file: LogFile, label: str, copy: Path, finder: ColumnFinder
 ) -> Source | DelimitedFile:
     name, encoding = str(file), finder.options.encoding
+    if "encoding" in finder.earlier.options:
+        with files.reading(file):
+            encoding = encoding_of(file, encoding)
     with copy_text(file, encoding, copy).open("rb") as text:
         json_start = re.match(rb"\s*(\[\s*)?\{\s*\"", text.read(4096))
     if json_start:

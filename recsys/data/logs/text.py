@@ -13,7 +13,7 @@ from recsys.errors import InputError
 
 MAX_LINE = 2**24
 _BLOCK = 2**20
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SPACES = re.compile(r"\n +(?=\n|\Z)")
 
 _log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 def copy_text(file: LogFile, encoding: str | None, copy: Path) -> Path:
     """Lines keep their numbers and all end in \\n. Bytes that aren't text stay, to be refused."""
     with files.reading(file):
-        encoding = encoding or _encoding(file)
+        encoding = encoding or encoding_of(file)
         text = io.TextIOWrapper(file.open(), encoding, errors="surrogateescape")
     with text, copy.open("w", encoding="utf-8", errors="surrogateescape", newline="") as out:
         lines = 0
@@ -37,10 +37,14 @@ def copy_text(file: LogFile, encoding: str | None, copy: Path) -> Path:
             out.write(_SPACES.sub("\n", f"\n{block}{rest}".replace("\ufeff", ""))[1:])
 
 
-def _encoding(file: LogFile) -> str:
+def encoding_of(file: LogFile, usual: str | None = None) -> str:
+    """Text that isn't Unicode is in the `usual` encoding, which is that of an earlier log."""
     with file.open() as stream:
         guess = chardet.detect(stream.read(_BLOCK), max_bytes=_BLOCK, include_encodings=_ENCODINGS)
-    if guess["encoding"] == "Windows-1252":
+    found = (guess["encoding"] or "ascii").lower()
+    if usual and not found.startswith("utf") and not usual.startswith("utf"):
+        return usual
+    if found == "windows-1252":
         advice = "If it isn't, save it as UTF-8 or, for a log, give --encoding."
         _log.warning("Warning: %s is read as Windows-1252. %s", file, advice)
-    return (guess["encoding"] or "ascii").replace("ascii", "utf-8")  # It saw only the start.
+    return found.replace("ascii", "utf-8")  # It saw only the start.
