@@ -58,7 +58,7 @@ def recommend(
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
     only: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="Offer only these: an id on each line. Repeatable."),
+        Option(metavar="FILE", help="Offer only these: ids, or a stock list. Repeatable."),
     ] = None,
     exclude: Annotated[
         list[str] | None, Option(metavar="FILE", help="Never offer these. Repeatable.")

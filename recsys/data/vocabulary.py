@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.ids.values import plain
 
 
 class Vocabulary:
@@ -21,11 +22,20 @@ class Vocabulary:
         return len(self.ids)
 
     def __contains__(self, id_: str) -> bool:
-        return id_ in self._numbers
+        return id_ in self._numbers or bool(self.spellings(id_))
 
     def encode(self, ids: Sequence[str]) -> Ints:
-        """The number of each of a few ids, or `UNKNOWN`."""
-        return np.array([self._numbers.get(id_, UNKNOWN) for id_ in ids], dtype=np.int64)
+        """The number of each of a caller's ids, or `UNKNOWN`.
+
+        An id that isn't here as it is written may be here in another spelling, as `17.0` for `17`.
+        """
+        return np.array(list(map(self._number, ids)), dtype=np.int64)
+
+    def spellings(self, id_: str) -> list[int]:
+        """The numbers of all the ids that differ from `id_` at most in how they were saved."""
+        key = plain(id_)
+        own = [self._numbers[key]] if key in self._numbers else []
+        return own + self._respelled.get(key, [])
 
     def decode(self, numbers: Ints) -> list[str]:
         return self.ids.take(numbers).to_pylist()
@@ -33,6 +43,25 @@ class Vocabulary:
     def translate(self, other: "Vocabulary") -> Ints:
         """For each number of `other`, the number that its id has here, or `UNKNOWN`."""
         return pc.index_in(other.ids, self.ids).fill_null(UNKNOWN).to_numpy().astype(np.int64)
+
+    @cached_property
+    def characters(self) -> frozenset[str]:
+        """All that occur in the ids."""
+        return frozenset("".join(self._numbers))
+
+    def _number(self, id_: str) -> int:
+        if (number := self._numbers.get(id_)) is not None:
+            return number
+        return next(iter(self.spellings(id_)), UNKNOWN)
+
+    @cached_property
+    def _respelled(self) -> dict[str, list[int]]:
+        """The numbers of the ids that aren't plain, by their plain form."""
+        found: dict[str, list[int]] = {}
+        for id_, number in self._numbers.items():
+            if (key := plain(id_)) != id_:
+                found.setdefault(key, []).append(number)
+        return found
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

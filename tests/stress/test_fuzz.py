@@ -4,6 +4,7 @@ import os
 import pickle
 from contextlib import suppress
 
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,11 +13,12 @@ from recsys import InputError, files
 from recsys.cli.options import parse_list, parse_settings
 from recsys.comparison.experiment_file import read_study
 from recsys.data.database import database
-from recsys.data.logs.id_lists import read_ids
 from recsys.data.logs.locations import find_log
 from recsys.data.logs.read import read_clicks
 from recsys.data.options import PrepareOptions
 from recsys.data.times import parse_duration, parse_time
+from recsys.data.vocabulary import Vocabulary
+from recsys.recommender.filters import Filter
 from recsys.search.space import check_space, split_space
 from recsys.training.settings import resolve
 from recsys.training.settings_file import read_settings
@@ -98,11 +100,11 @@ def test_the_options_of_a_log(tmp_path, key, text):
 
 
 @fuzz(100)
-@given(mutated(b"a\nb\n", b'Stock\nitem;price\na;1\n"b";2\n'))
+@given(mutated(b"a\nb\n", b'Stock\nitem;price\na;1\n"b";2\n', b'[{"sku": "a", "qty": 1}]'))
 def test_lists_of_ids(tmp_path, content):
     with suppress(InputError):
-        ids = read_ids(saved(tmp_path, content), None, {"a", "b"}.__contains__)
-        assert all(isinstance(id_, str) for id_ in ids)
+        items = Vocabulary(pa.array(["a", "b"]))
+        assert not Filter.of(items, None, saved(tmp_path, content), None, False).barred.all()
 
 
 @fuzz(100)

@@ -27,7 +27,9 @@ class Requests:
 
 def requests(db: Database, clicks: Clicks, items: Vocabulary) -> Iterator[Requests]:
     """The owners of the `clicks`, in the order of their first rows."""
-    db.connection.register("known", pa.table({"item": items.ids, "number": np.arange(len(items))}))
+    named = db.table("SELECT DISTINCT item FROM clicks")["item"]
+    known = pa.table({"item": named, "number": items.encode(named.to_pylist())})
+    db.connection.register("known", known)
     db.run(
         f"""CREATE TABLE owners AS SELECT owner, row_number() OVER (ORDER BY min(row)) - 1 AS place
         FROM clicks GROUP BY owner ORDER BY place;

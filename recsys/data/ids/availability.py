@@ -1,0 +1,84 @@
+"""Which rows of a table, such as a stock list, name an item that may be offered."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from recsys.data.ids.column_names import is_attribute, item_rank, means_for_sale
+from recsys.data.ids.tables import Table
+from recsys.data.logs.names import plain
+from recsys.errors import InputError
+
+_ANSWERS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "x", "wahr", "ja", "vrai", "oui"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "falsch", "nein", "faux", "non"), False),
+}
+_NUMBER = re.compile(r"[-+]?\d+([.,' \u00a0\u202f]\d+)*")
+_FRACTION = re.compile(r"-?\d+[.,](?!\d{3}$)\d*[1-9]\d*")
+_BLANK = ("", "None", "nan", "NaN", "NULL", "null", "<NA>", r"\N")
+_ADVICE = "Keep only the ids to offer, or mark them with 1 and 0 in a column `in_stock`."
+
+
+def offered(table: Table, item_column: int, ids: Sequence[str | None]) -> list[str]:
+    """The `ids`, one for each row, without those that a column marks as not for sale."""
+    rows = {row: id_ for row, id_ in enumerate(ids) if id_ is not None}
+    barred: set[int] = set()
+    for n, (name, column) in enumerate(zip(table.header, table.columns, strict=True)):
+        is_index = n == 0 and not name  # as pandas saves it
+        if n == item_column or is_index or item_rank(name, None) or is_attribute(name):
+            continue
+        cells = {row: _text(column[row]) for row in rows}
+        if (positive := means_for_sale(name)) is not None:
+            verdicts = {cell: _for_sale(table, name, cell, positive) for cell in {*cells.values()}}
+            barred |= {row for row, cell in cells.items() if not verdicts[cell]}
+        elif _may_bar(set(cells.values())):
+            raise InputError(
+                f"The column {name[:60]!r} of {table.name} may say which items to offer, but its "
+                f"name doesn't say how. {_ADVICE}"
+            )
+    kept = [id_ for row, id_ in rows.items() if row not in barred]
+    if both := {rows[row] for row in barred}.intersection(kept):
+        raise InputError(
+            f"{table.name} has {min(both)[:60]!r} as for sale in one row and not in another. Give "
+            "each item one row."
+        )
+    return kept
+
+
+def _text(cell: Any) -> str:
+    return "" if (text := str(cell).strip()) in _BLANK else text
+
+
+def _answer(cell: str) -> bool | None:
+    """Yes or no, of a word or a count."""
+    if _NUMBER.fullmatch(cell):
+        return not cell.startswith("-") and bool(re.search("[1-9]", cell))
+    return _ANSWERS.get(cell.lower())
+
+
+def _status(cell: str) -> bool | None:
+    """Whether a word like `Sold out` means that an item is for sale."""
+    if plain(cell) in ("draft", "notavailable", "notinstock"):
+        return False
+    return means_for_sale(cell)
+
+
+def _for_sale(table: Table, name: str, cell: str, positive: bool) -> bool:
+    if (answer := _answer(cell) if cell else False) is not None:
+        return answer == positive
+    if (status := _status(cell)) is not None:
+        return status
+    raise InputError(
+        f"The column {name!r} of {table.name} has {cell[:60]!r}, which is no count and neither yes "
+        f"nor no. {_ADVICE}"
+    )
+
+
+def _may_bar(cells: set[str]) -> bool:
+    """Whether a column's values are flags, counts with a zero, or words like `Sold out`."""
+    if any(map(_FRACTION.fullmatch, cells)):
+        return False
+    answers = {_answer(cell) for cell in cells if cell}
+    are_marks = "" in cells and answers == {True} and not any(map(_NUMBER.fullmatch, cells - {"1"}))
+    are_flags = "0" in cells or (None not in answers and False in answers)
+    return are_marks or are_flags or any(_status(cell) is False for cell in cells)

@@ -1,0 +1,102 @@
+"""Read ids from Python objects: lists, arrays, tensors, Series, frames and a database's rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.data.ids.column_names import item_rank
+from recsys.data.ids.tables import Table, cells_of
+from recsys.data.ids.values import as_array, id_of
+from recsys.data.layouts import LAYOUTS
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import InputError
+
+
+def table_of(given: Any, name: str, log_column: str | None) -> Table:
+    """`given` as a table called `name`. Bare ids are a table of one column."""
+    given = as_array(given)
+    index_names = getattr(getattr(given, "index", None), "names", ())
+    if getattr(given, "ndim", 0) == 1 and any(item_rank(str(n), log_column) for n in index_names):
+        given = given.to_frame()  # A Series of something else, by item.
+    if hasattr(type(given), "columns"):
+        from recsys.data.logs.locations import find_log  # Only a frame needs it.
+
+        return Table.of_arrow(name, find_log(given, LAYOUTS["auto"]))
+    if isinstance(given, Mapping):
+        return _of_mapping(given, name)
+    is_scalar = isinstance(given, str | bytes | bytearray) or getattr(given, "ndim", 1) == 0
+    if is_scalar or not isinstance(given, Iterable):
+        raise InputError(f"{name} must be a list of ids, not {repr(given)[:60]}.")
+    cells = _cells(given)
+    if not cells or not all(map(_is_row, cells)):
+        return Table(name, ["item"], [cells])
+    cursor_names = [column[0] for column in getattr(given, "description", None) or ()]
+    return Table.of_records(name, [_record(row, cursor_names, name) for row in cells])
+
+
+def ids_in(table: Table, column: int) -> list[str | None]:
+    """The id in each row of a column, or None where it is missing."""
+    try:
+        return list(map(id_of, table.columns[column]))
+    except InputError as error:
+        raise InputError(f"In {table.name}, {error}") from None
+
+
+def clicks_of(
+    given: Any, times: Any, items: Vocabulary, log_column: str | None
+) -> tuple[list[str], list[Any] | None]:
+    """A request's ids and their times. As in a log, a click without an id is left out."""
+    table = table_of(given, "the request", log_column)
+    ids = ids_in(table, table.item_column(items, log_column))
+    if times is not None:
+        if len(times) != len(ids):
+            raise InputError(f"There are {len(ids)} items but {len(times)} times.")
+        times = [time for time, id_ in zip(times, ids, strict=True) if id_ is not None]
+    return [id_ for id_ in ids if id_ is not None], times
+
+
+def _cells(values: Any) -> Sequence[Any]:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return cells_of(values)
+    if str(getattr(values, "dtype", "")).lower().startswith(("float32", "float16")):
+        return list(np.asarray(values))  # A Series would widen them, and hide that they're rounded.
+    return list(values)
+
+
+def _of_mapping(given: Mapping[Any, Any], name: str) -> Table:
+    """Either columns by name, or a value for each id."""
+    if not given or not all(map(_is_row, given.values())):
+        return Table(name, ["item", "values"], [list(given), list(given.values())])
+    columns = [_cells(as_array(column)) for column in given.values()]
+    if any(isinstance(each, Mapping) for each in given.values()) or len({*map(len, columns)}) > 1:
+        raise InputError(f"{name} is no list of ids, and has no columns of one length.")
+    return Table(name, list(map(str, given)), columns)
+
+
+def _is_row(cell: Any) -> bool:
+    if isinstance(cell, str | bytes | int | pa.Scalar):
+        return False
+    if isinstance(cell, np.void):
+        return cell.dtype.names is not None
+    return hasattr(cell, "__len__") and getattr(cell, "ndim", 1) > 0
+
+
+def _record(row: Any, cursor_names: list[str], name: str) -> Mapping[Any, Any]:
+    if isinstance(row, Mapping):
+        return row
+    names: Any
+    if isinstance(row, np.void):
+        names = row.dtype.names
+    else:
+        names = getattr(row, "_fields", None) or (row.keys() if hasattr(row, "keys") else None)
+    names = list(cursor_names if names is None else names)
+    if len(row) == 1:
+        return {"item": next(iter(row))}
+    if len(set(names)) != len(row) or not names:
+        raise InputError(
+            f"{name} has rows like {repr(row)[:60]}, whose columns can't be told apart by name. "
+            "Give only the item ids."
+        )
+    return dict(zip(names, row, strict=True))
