@@ -12,7 +12,7 @@ from recsys.data.arrays import UNKNOWN, Ints, offsets_of, ranges
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.data.summary import describe_rows
-from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
 from recsys.recommender.requests import even_times
 from recsys.training.run import Run
@@ -53,7 +53,7 @@ def log_parts(
         for each in requests(db, clicks, vocabularies.items):
             unknown += int((each.items == UNKNOWN).sum())
             if users is not None:
-                numbers = users.translate(Vocabulary(each.ids))
+                numbers = users.encode(each.ids.to_pylist())
                 part = _of_users(each, numbers, seen, disliked)
                 met += int((numbers != UNKNOWN).sum())
             elif clicks.has_times and run.data.has_times:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from recsys import files
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
+from recsys.data.ids.values import id_of
 from recsys.data.options import LogOptions
 from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
@@ -87,7 +88,7 @@ class Recommender:
         unknown: list[str] = []
         disliked = None
         if items is None:
-            numbers = numbers_of(self._known_users(), [str(user)], "user")
+            numbers = numbers_of(self._known_users(), [id_of(user) or ""], "user")
             request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
             request, unknown = request_of(self._run.data, self._vocabularies, items, times, at)
@@ -185,7 +186,8 @@ class Recommender:
 
     def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool) -> Filter:
         column = self._run.data.columns.get("item")
-        return Filter.of(self._items, column, only, exclude, exclude_seen)
+        encoding = self._run.data.log_options.get("encoding")
+        return Filter.of(self._items, column, only, exclude, exclude_seen, encoding)
 
     def _check_times(self, times: object, at: object) -> None:
         if self._users is not None and (times is not None or at is not None):

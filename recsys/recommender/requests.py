@@ -7,6 +7,7 @@ import numpy as np
 from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
+from recsys.data.ids.objects import clicks_of
 from recsys.data.times import SECOND, Time, parse_time
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
@@ -23,7 +24,7 @@ def request_of(
     """A session or a new user, and the ids that the model doesn't know."""
     if isinstance(items, str):
         raise InputError(f"Give the items as a list, such as [{items!r}].")
-    ids = [str(item) for item in items]
+    ids, times = clicks_of(items, times, vocabularies.items, data.columns.get("item"))
     numbers = numbers_of(vocabularies.items, ids, "item")
     known = numbers != UNKNOWN
     unknown = list(dict.fromkeys(ids[i] for i in np.flatnonzero(~known)))
@@ -67,8 +68,6 @@ def _times(
         return even_times(data, clicks), None
     if not data.has_times:
         raise InputError("The model was trained on a log without times: leave them out.")
-    if len(times) != clicks:
-        raise InputError(f"There are {clicks} items but {len(times)} times.")
     parsed = np.array([parse_time(time) for time in (times if at is None else [*times, at])])
     if (np.diff(parsed[:clicks]) < 0).any():
         raise InputError("The times go backwards. Give the clicks oldest first.")
