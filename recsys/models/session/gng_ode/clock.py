@@ -15,7 +15,10 @@ SLACK = 1e-6
 
 
 def clock(batch: SessionBatch, config: GngOdeConfig, median_gap: float) -> tuple[Floats, Floats]:
-    """Each click's time s, `[clicks]`, and each session's horizon T, `[sessions]`."""
+    """Each click's time s, `[clicks]`, and each session's horizon T, `[sessions]`.
+
+    After the last click the ODE runs until the request, but no longer than in training: the tail.
+    """
     gaps, firsts, session = batch.click_gap, batch.offsets[:-1], batch.click_session
     if config.clock == "log":
         units, wait = np.log2(1 + gaps / median_gap), np.log2(1 + batch.wait / median_gap)
@@ -23,7 +26,7 @@ def clock(batch: SessionBatch, config: GngOdeConfig, median_gap: float) -> tuple
         smallest = batch.smallest_gaps(otherwise=median_gap)
         units, wait = gaps / smallest[session], batch.wait / smallest
     durations = np.add.reduceat(units, firsts)
-    horizon = durations + np.where(np.isnan(wait), config.tail, wait)
+    horizon = durations + np.fmin(wait, config.tail)
     # Shares of the horizon are summed, not units, so that one long session can't cost the
     # sessions after it their precision.
     elapsed = np.cumsum(units / np.where(horizon > 0, horizon, 1)[session])

@@ -135,9 +135,19 @@ def test_a_node_rests_until_its_first_click():
 @pytest.mark.parametrize("preset", [None, "paper"])
 def test_a_gap_and_the_request_time_each_change_the_scores(preset):
     model, usual = build(preset=preset), prefixes_of(([1, 2, 3], [0, 10, 20]))
-    slower, later = prefixes_of(([1, 2, 3], [0, 10, 90])), replace(usual, wait=np.array([99.0]))
-    for other in (slower, later):
+    slower, sooner = prefixes_of(([1, 2, 3], [0, 10, 90])), replace(usual, wait=np.array([1.0]))
+    for other in (slower, sooner):
         assert (scores_of(model, other) - scores_of(model, usual)).abs().max() > 1e-2
+
+
+@pytest.mark.parametrize("preset", [None, "paper"])
+@pytest.mark.parametrize("backend", ["tuned", "torch"])
+def test_a_long_wait_runs_the_ode_no_further_than_training_did(preset, backend):
+    model = build(preset=preset, backend=backend)
+    usual = prefixes_of(([1, 2, 3], [0, 10, 20]), ([4], [0]), ([5, 6], [0, 70]))
+    for seconds in (71.0, 604_800.0):
+        late = replace(usual, wait=np.full(3, seconds))
+        assert_close(scores_of(model, late), scores_of(model, usual), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("convolution", ["gcn", "attention"])
