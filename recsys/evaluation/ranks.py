@@ -9,12 +9,12 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.arrays import UNKNOWN, Floats, Ints
 from recsys.errors import DivergedError
 
 CUTOFFS = (10, 20)
 MISS = 0
-"""The rank of a target that the model doesn't know or never recommends."""
+"""The rank of a target that the model doesn't offer."""
 
 _DEPTH = max(CUTOFFS)
 _BLOCK = 64
@@ -40,17 +40,17 @@ class Ranking:
 
     tally: Tally
     best_rank: Ints  # [items], each item's best rank in any example, where within the cutoffs
-    unscored: dict[str, int]  # examples that are misses whatever the model, by reason
+    unknown: dict[str, int]  # examples with something outside the vocabulary, by what that is
 
     def counts(self) -> dict[str, int]:
-        return {"examples": self.tally.total(), **self.unscored}
+        return {"examples": self.tally.total(), **self.unknown}
 
     @classmethod
     def join(cls, parts: Sequence["Ranking"]) -> "Ranking":
         return cls(
             tally=sum((part.tally for part in parts), Counter()),
             best_rank=np.minimum.reduce([part.best_rank for part in parts]),
-            unscored={key: sum(part.unscored[key] for part in parts) for key in parts[0].unscored},
+            unknown={key: sum(part.unknown[key] for part in parts) for key in parts[0].unknown},
         )
 
 
@@ -67,11 +67,12 @@ class Ranker:
     def __call__(self, scores: Tensor, target: Ints, row: Ints | None = None) -> Ints:
         """The number of items that score at least as high as each target, or `MISS`.
 
-        `row` is each target's row of `scores`, unless every row has one.
+        `target` is a column of `scores`, and `row` its row, unless every row has one target.
+        Columns beyond the catalogue compete for ranks, and are no part of its coverage.
         """
         values, items = top_scores(scores, _DEPTH + 1)
         places = (values[:, None, :] >= values[:, :, None]).sum(dim=2)
-        offered = values > -torch.inf
+        offered = (values > -torch.inf) & (items < len(self.best_rank))
         np.minimum.at(self.best_rank, items[offered].cpu().numpy(), places[offered].cpu().numpy())
 
         row = np.arange(len(target)) if row is None else row
@@ -105,6 +106,23 @@ def top_scores(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
             "solver: try model.solver=exponential or a lower model.time_scale."
         )
     return values, columns
+
+
+def best_first(scores: Tensor, k: int) -> tuple[Floats, Ints]:
+    """The values and columns of each row's k highest scores. Of equal ones, the lower column leads.
+
+    So a row's list starts its list for any larger k. The order of scores of -inf is not defined.
+    """
+    values, columns = (part.cpu().numpy() for part in top_scores(scores, k + 1))
+    if values.shape[1] > k:
+        # Where a tie crosses the end of the list, `topk` has kept any of the tied columns.
+        last = values[:, k - 1]
+        for row in np.flatnonzero((values[:, k] == last) & (last > -np.inf)):
+            above = np.count_nonzero(values[row] > last[row])
+            tied = np.flatnonzero(scores[row].cpu().numpy() == last[row])
+            columns[row, above:k] = tied[: k - above]
+        values, columns = values[:, :k], columns[:, :k]
+    return values, np.take_along_axis(columns, np.lexsort((columns, -values)), axis=1)
 
 
 def _count_at_least(scores: Tensor, row: Ints, thresholds: Tensor) -> Ints:

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
-from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.arrays import UNKNOWN, Ints, changes, stable_order
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Examples, Sessions
+from recsys.data.prefixes import known_clicks, numbered_on, score_columns
 from recsys.data.vocabulary import Vocabularies
+from recsys.evaluation.prefixes import score_prefixes
 from recsys.evaluation.ranks import MISS, Ranker, Ranking, Record, rows_at_a_time, tally
 
 
@@ -35,21 +37,23 @@ def rank_sessions(
     """
     shards, vocabulary = dataset.manifest.splits[split].shards, vocabularies.items
     share = min(1.0, (max_examples or math.inf) / dataset.manifest.splits[split].examples)
-    numbers = vocabulary.translate(items := dataset.all_items)
-    batch_size = rows_at_a_time(len(vocabulary), batch_size)
-    ranker = Ranker(len(vocabulary))
+    size, items = len(vocabulary), dataset.all_items
+    numbers = numbered_on(vocabulary.translate(items), size)
+    batch_size, ranker = rows_at_a_time(size, batch_size), Ranker(size)
     ranking = Ranking(Counter(), ranker.best_rank, {"unknown_targets": 0, "unknown_prefixes": 0})
 
     def rank_group(sessions: Sessions) -> Ints:
-        examples = replace(sessions, items=numbers[sessions.items]).examples()
-        scorable = np.flatnonzero(examples.stop > examples.start)
-        ranks = np.full(len(examples), MISS)
-        for start in range(0, len(scorable), batch_size):
-            index = scorable[start : start + batch_size]
-            ranks[index] = ranker(score(examples[index]), examples.target[index])
+        whole = replace(sessions, items=numbers[sessions.items]).examples()
+        columns, ranks = _target_columns(sessions, whole.target, size), np.full(len(whole), MISS)
+        for start in range(0, len(whole), batch_size):
+            batch = slice(start, start + batch_size)
+            scores = score_prefixes(score, whole[batch], size)
+            target = np.where(columns[batch] < scores.shape[1], columns[batch], UNKNOWN)
+            ranks[batch] = ranker(scores, target)
         ranking.tally.update(tally(sessions.repeats().astype(np.int64), ranks))
-        ranking.unscored["unknown_targets"] += int((examples.target == UNKNOWN).sum())
-        ranking.unscored["unknown_prefixes"] += len(examples) - len(scorable)
+        known = known_clicks(whole, size)
+        ranking.unknown["unknown_targets"] += int((known.target == UNKNOWN).sum())
+        ranking.unknown["unknown_prefixes"] += int((known.stop == known.start).sum())
         return ranks
 
     dataset.fetch(shards[rank::workers])
@@ -69,6 +73,16 @@ def rank_sessions(
         if record:
             record(pa.concat_tables(tables) if tables else None)
     return ranking
+
+
+def _target_columns(sessions: Sessions, target: Ints, items: int) -> Ints:
+    """Each target's column of scores, or `UNKNOWN` for an unknown item that its prefix lacks."""
+    session, click = sessions.targets()
+    order = stable_order(sessions.items)  # The clicks on one item then lie side by side, in order.
+    earlier = np.full(len(order), -1)
+    earlier[order] = np.where(changes(sessions.items[order]), -1, np.roll(order, 1))
+    has_column = (target < items) | (earlier[click] >= sessions.offsets[session])
+    return np.where(has_column, score_columns(target, click - 1 - earlier[click], items), UNKNOWN)
 
 
 def _table(sessions: Sessions, ids: pa.Array, items: pa.Array, ranks: Ints) -> pa.Table:

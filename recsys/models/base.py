@@ -46,7 +46,7 @@ class Repeats(NamedTuple):
     """Log-probabilities of the sessions' own items, and of the softmax over the others."""
 
     session: Tensor  # [nodes]
-    item: Tensor  # [nodes]
+    item: Tensor  # [nodes], its column of the scores
     score: Tensor  # [nodes]
     new: Tensor  # [sessions]
 
@@ -151,8 +151,16 @@ class Model(nn.Module):
     def before_scoring(self) -> None:
         """Work out what all batches share. Every worker calls this, even one with no batch."""
 
+    def repeats_unknown_items(self) -> bool:
+        """Whether it can recommend a session's own items that are outside its vocabulary."""
+        return False
+
     def score(self, inputs: Any) -> Tensor:
-        """A new tensor, `[examples, items]`. An item that scores -inf is never recommended."""
+        """A new tensor, `[examples, items]`. An item that scores -inf is never recommended.
+
+        For `PartlyKnown` examples, a model that `repeats_unknown_items` adds at least one column:
+        see `data.prefixes.score_columns`.
+        """
         raise self._lacks("score")
 
     def index_vectors(self) -> dict[str, Tensor]:

@@ -28,11 +28,18 @@ class Part(NamedTuple):
     requests: Examples | Histories
     disliked: Histories | None = None
     skipped: int = 0  # others, of whom the model knows nothing
+    unknown: pa.Array | None = None  # ids of sessions' items that are numbered after the vocabulary
 
 
 def log_parts(
-    run: Run, vocabularies: Vocabularies, log: Any, given: Mapping[str, Any] | None
+    run: Run,
+    vocabularies: Vocabularies,
+    log: Any,
+    given: Mapping[str, Any] | None,
+    *,
+    needs_known: bool,
 ) -> Iterator[Part]:
+    """The log's sessions or users. With `needs_known`, those without a known item are skipped."""
     # Only a log needs DuckDB.
     from recsys.data.database import database
     from recsys.data.logs.locations import find_log
@@ -49,18 +56,24 @@ def log_parts(
             seen, disliked = run.known.histories("seen"), run.known.histories("disliked")
         facts = vars(clicks) | {"columns": clicks.columns.names, "kept": clicks.kept}
         _log.info("%s", "\n".join(describe_rows(facts)))
+        items, size = vocabularies.items, len(vocabularies.items)
+        if users is None:
+            logged = db.table("SELECT DISTINCT item FROM clicks ORDER BY item")["item"]
+            items = _followed_by_others(items, logged.combine_chunks())
         answered = unknown = met = 0
-        for each in requests(db, clicks, vocabularies.items):
-            unknown += int((each.items == UNKNOWN).sum())
+        for each in requests(db, clicks, items):
+            is_known = (each.items != UNKNOWN) & (each.items < size)
+            unknown += int((~is_known).sum())
             if users is not None:
                 numbers = users.translate(Vocabulary(each.ids))
                 part = _of_users(each, numbers, seen, disliked)
                 met += int((numbers != UNKNOWN).sum())
-            elif clicks.has_times and run.data.has_times:
-                part = _of_sessions(each)
+                answered += len(part.ids)
             else:
-                part = _of_sessions(replace(each, times=even_times(run.data, len(each.times))))
-            answered += len(part.ids)
+                has_times = clicks.has_times and run.data.has_times
+                times = each.times if has_times else even_times(run.data, len(each.times))
+                part = _of_sessions(replace(each, times=times), items, size, needs_known)
+                answered += int(is_known.any())
             yield part
     if not answered:
         [example] = vocabularies.items.decode(np.array([0]))
@@ -71,18 +84,27 @@ def log_parts(
             users.ids[0].as_py(),
         )
     if unknown:
-        _log.info("Rows left out because the model doesn't know their item: %s.", f"{unknown:,}")
+        fate = "They are left out" if needs_known else "Only their own sessions are offered those"
+        _log.info("Rows whose item the model doesn't know: %s. %s.", f"{unknown:,}", fate)
 
 
-def _of_sessions(sessions: "Requests") -> Part:
-    known = sessions.items != UNKNOWN
-    offsets = offsets_of(known.astype(np.int64))[sessions.offsets]
-    own = np.flatnonzero(np.diff(offsets))
-    start, stop = offsets[own], offsets[own + 1]
+def _followed_by_others(items: Vocabulary, ids: pa.Array) -> Vocabulary:
+    others = ids.filter(items.encode(ids.to_pylist()) == UNKNOWN)
+    return Vocabulary(pa.concat_arrays([items.ids, others.cast(items.ids.type)]))
+
+
+def _of_sessions(sessions: "Requests", items: Vocabulary, size: int, needs_known: bool) -> Part:
+    """The model knows the first `size` of the `items`. A part has the ids of its own others."""
+    numbers, is_known = sessions.items.copy(), sessions.items < size
+    others, place = np.unique(numbers[~is_known], return_inverse=True)
+    numbers[~is_known] = size + place
+    known = np.diff(offsets_of(is_known.astype(np.int64))[sessions.offsets])
+    own = np.flatnonzero(known) if needs_known else np.arange(len(known))
+    start, stop = sessions.offsets[own], sessions.offsets[own + 1]
     target, wait = np.full(len(own), UNKNOWN), np.full(len(own), np.nan)
-    clicks = sessions.items[known], sessions.times[known]
-    examples = Examples(*clicks, start, stop, stop, target, wait)
-    return Part(sessions.ids.take(own), examples, skipped=len(sessions.ids) - len(own))
+    examples = Examples(numbers, sessions.times, start, stop, stop, target, wait)
+    skipped = len(sessions.ids) - len(own)
+    return Part(sessions.ids.take(own), examples, None, skipped, items.ids.take(others))
 
 
 def _of_users(users: "Requests", numbers: Ints, seen: Histories, disliked: Histories) -> Part:

@@ -68,12 +68,13 @@ class Recommender:
         """The `k` best items, best first. A collaborative model leaves out the user's own.
 
         Args:
-            items: A session's clicks or a new user's items, oldest first. Unknown ones are skipped
-                and listed.
+            items: A session's clicks or a new user's items, oldest first. Those that the model
+                doesn't know are listed. `recent` and the repeat head may still offer them again.
             user: In place of `items`, a user whom a collaborative model trained on.
             times: Each click's time in a session: a `datetime`, ISO 8601 text or Unix time. By
                 default the clicks are the training data's median gap apart.
-            at: The time of the request. By default the model's usual tail after the last click.
+            at: The time of the request. The ODE runs until then, or for as long after the last
+                click as it did in training if that ends sooner, which is also the default.
             k: How many items to return. A model that has fewer to offer returns those.
             only: Offer only these items: their ids, or the path of a file of them.
             exclude: Never offer these, likewise.
@@ -90,12 +91,12 @@ class Recommender:
             numbers = numbers_of(self._known_users(), [str(user)], "user")
             request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
-            request, unknown = request_of(self._run.data, self._vocabularies, items, times, at)
+            request, unknown = self._request(items, times, at)
         filter_ = self._filter(only, exclude, exclude_seen)
-        _, _, best, scores = self._scorer.best(request, disliked, filter_, k)
+        offers = self._scorer.best(request, pa.array(unknown, pa.string()), disliked, filter_, k)
         return {
-            "items": self._items.decode(best),
-            "scores": scores.tolist(),
+            "items": offers.ids.to_pylist(),
+            "scores": offers.scores.tolist(),
             "unknown_items": unknown,
         }
 
@@ -129,7 +130,10 @@ class Recommender:
                 raise InputError(f"The option {key} needs a log.")
             parts = self._users_in_parts(self._known_users())
         else:
-            parts = log_parts(self._run, self._vocabularies, log, log_options)
+            needs_known = self._scorer.needs_known
+            parts = log_parts(
+                self._run, self._vocabularies, log, log_options, needs_known=needs_known
+            )
         counts = {f"{owner}s": 0, "skipped": 0}
 
         def counted() -> Iterator[Part]:
@@ -171,17 +175,21 @@ class Recommender:
         for number, (items, own_times, own_at) in enumerate(zip(sessions, *clocks, strict=True)):
             try:
                 self._check_times(own_times, own_at)
-                request, skipped = request_of(
-                    self._run.data, self._vocabularies, items, own_times, own_at
-                )
+                request, own_unknown = self._request(items, own_times, own_at)
             except InputError as error:
                 raise InputError(f"Session {number}: {error}") from None
             requests.append(request)
-            unknown.append(skipped)
-        queries, p_new, repeats, votes = self._scorer.encode(requests)
+            unknown.append(own_unknown)
+        queries, p_new, repeats, votes = self._scorer.encode(requests, unknown)
         return Encoding(
             queries=queries, p_new=p_new, repeats=repeats, votes=votes, unknown_items=unknown
         )
+
+    def _request(
+        self, items: Sequence[str | int], times: Sequence[Time] | None, at: Time | None
+    ) -> tuple[Examples | Histories, list[str]]:
+        data, needs_known = self._run.data, self._scorer.needs_known
+        return request_of(data, self._vocabularies, items, times, at, needs_known=needs_known)
 
     def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool) -> Filter:
         column = self._run.data.columns.get("item")

@@ -19,26 +19,35 @@ def request_of(
     items: Sequence[str | int],
     times: Sequence[Time] | None,
     at: Time | None,
+    *,
+    needs_known: bool,
 ) -> tuple[Examples | Histories, list[str]]:
-    """A session or a new user, and the ids that the model doesn't know."""
+    """A session or a new user, and the ids that the model doesn't know.
+
+    A session keeps its clicks on those ids, which are numbered in order after the vocabulary.
+    With `needs_known`, a request without any known item is refused.
+    """
     if isinstance(items, str):
         raise InputError(f"Give the items as a list, such as [{items!r}].")
     ids = [str(item) for item in items]
-    numbers = numbers_of(vocabularies.items, ids, "item")
+    if not ids:
+        raise InputError("There are no items to recommend from.")
+    vocabulary = vocabularies.items
+    numbers = numbers_of(vocabulary, ids, "item") if needs_known else vocabulary.encode(ids)
     known = numbers != UNKNOWN
     unknown = list(dict.fromkeys(ids[i] for i in np.flatnonzero(~known)))
     if vocabularies.users is not None:
         own = np.array(list(dict.fromkeys(numbers[known])))
         return Histories(np.array([UNKNOWN]), np.array([0, len(own)]), own), unknown
     clicks, request = _times(data, len(numbers), times, at)
-    wait = np.nan if request is None else (request - clicks[known][-1]) / SECOND
-    return Examples.request(numbers[known], clicks[known], wait), unknown
+    wait = np.nan if request is None else (request - clicks[-1]) / SECOND
+    beyond = {id_: number for number, id_ in enumerate(unknown, len(vocabulary))}
+    numbers[~known] = [beyond[id_] for id_ in ids if id_ in beyond]
+    return Examples.request(numbers, clicks, wait), unknown
 
 
 def numbers_of(vocabulary: Vocabulary, ids: list[str], kind: str) -> Ints:
     """Refuses `ids` of which none is known."""
-    if not ids:
-        raise InputError("There are no items to recommend from.")
     numbers = vocabulary.encode(ids)
     if (numbers == UNKNOWN).all():
         example, named = vocabulary.decode(np.array([0]))[0], ", ".join(map(repr, ids))

@@ -1,6 +1,7 @@
 """The checks of the contract."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import torch
 from torch.testing import assert_close
 
 from recsys.data.arrays import UNKNOWN
+from recsys.data.prefixes import items_in_columns, known_clicks
 from recsys.data.times import SECOND
+from recsys.evaluation.prefixes import score_prefixes
 from recsys.models.base import Model, to_device
 from recsys.testing.samples import (
     LISTED_ITEMS,
@@ -83,6 +86,27 @@ def only_relative_times_matter(recipe: Recipe) -> None:
     assert_close(scores_of(model, shifted), scores_of(model, examples), **_exactly(recipe))
 
 
+def unknown_items_come_again_or_are_skipped(recipe: Recipe) -> None:
+    """A model offers each of a prefix's unknown items once, or scores as if they weren't there."""
+    model, whole = recipe.build(), random_examples(sessions=4)
+    items, score = model.items, partial(scores_of, model)
+    whole = replace(whole, items=np.where(whole.items % 2, items + whole.items, whole.items))
+    scores = score_prefixes(score, whole, items)
+    assert not scores.isnan().any(), "Some scores are NaN."
+    for n, row in enumerate(scores):
+        alone = score_prefixes(score, example := whole[n : n + 1], items)[0]
+        assert_close(row[: len(alone)], alone, rtol=0, atol=1e-4)
+        columns = items + np.flatnonzero(row[items:].numpy() > -np.inf)
+        offered = items_in_columns(example, 0 * columns, columns, items)
+        prefix = whole.items[whole.start[n] : whole.stop[n]]
+        if model.repeats_unknown_items():
+            assert sorted(offered) == sorted(set(prefix[prefix >= items]))
+        elif (prefix < items).any():
+            assert_close(row, score(known_clicks(example, items))[0], rtol=0, atol=1e-4)
+        else:
+            assert (row == -torch.inf).all(), "A prefix without a known item has offers."
+
+
 def an_item_that_nobody_trained_on_barely_moves_a_new_user(recipe: Recipe) -> None:
     histories = histories_of([[0, 2], [0, 2, LISTED_ITEMS - 1]])
     without, with_it = scores_of(recipe.build(), replace(histories, users=np.full(2, UNKNOWN)))
@@ -139,7 +163,11 @@ OF_ALL = [
     any_vectors_give_the_scores,
 ]
 OF_TASK = {
-    "session": [a_prediction_never_sees_the_target_or_later_clicks, only_relative_times_matter],
+    "session": [
+        a_prediction_never_sees_the_target_or_later_clicks,
+        only_relative_times_matter,
+        unknown_items_come_again_or_are_skipped,
+    ],
     "collaborative": [an_item_that_nobody_trained_on_barely_moves_a_new_user],
 }
 OF_TRAINED = [

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from recsys.data.arrays import UNKNOWN
 from recsys.errors import DivergedError
 from recsys.evaluation.metrics import accuracy
-from recsys.evaluation.ranks import MISS, Ranker, tally, top_scores
+from recsys.evaluation.ranks import MISS, Ranker, best_first, tally, top_scores
 
 
 @given(st.integers(0, 99), st.sampled_from([1, 15, 300, 6001]), st.sampled_from([3, 10**6]))
@@ -18,6 +18,20 @@ def test_ranks_and_coverage_agree_with_the_definition(seed, items, levels):
     ranker = Ranker(items)
     assert ranker(torch.tensor(scores).float(), target).tolist() == ranks[[0, 1], target].tolist()
     assert ranker.best_rank.tolist() == ranks.min(axis=0).clip(max=21).tolist()
+
+
+@given(
+    seed=st.integers(0, 99),
+    items=st.sampled_from([1, 15, 300, 6001]),
+    levels=st.sampled_from([1, 3, 500, 10**6]),
+    k=st.sampled_from([1, 2, 5, 14, 15, 20, 400]),
+)
+def test_the_best_are_the_start_of_a_stable_sort(seed, items, levels, k):
+    scores = np.random.default_rng(seed).integers(levels, size=(3, items)).astype(np.float32)
+    values, columns = best_first(torch.tensor(scores), k)
+
+    assert columns.tolist() == np.argsort(-scores, kind="stable")[:, :k].tolist()
+    assert values.tolist() == np.take_along_axis(scores, columns, axis=1).tolist()
 
 
 def test_a_model_that_gives_every_item_one_score_hits_nothing():

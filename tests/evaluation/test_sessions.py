@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -20,12 +21,47 @@ def test_every_example_is_ranked_once_and_kept_by_session_and_position(tmp_path)
         ("s0", 1, "b", False, None),
         ("s0", 2, "a", True, 2),
         ("s0", 3, "?", False, None),
-        ("s0", 4, "b", True, 2),
+        ("s0", 4, "b", True, 3),
         ("s1", 1, "a", False, None),
     ]
     assert result["test_counts"] == {"examples": 5, "unknown_targets": 1, "unknown_prefixes": 1}
     metrics = result["test"]
-    assert (metrics["hr@20"], metrics["repeat/mrr@20"], metrics["new/hr@20"]) == (0.4, 0.5, 0)
+    assert (metrics["hr@20"], metrics["new/hr@20"]) == (0.4, 0)
+    assert metrics["repeat/mrr@20"] == pytest.approx((1 / 2 + 1 / 3) / 2)
+
+
+def recently_viewed(session):
+    """The rank of each click but the first among the distinct ones before it, newest first."""
+    for n in range(1, len(session)):
+        viewed = list(dict.fromkeys(reversed(session[:n])))
+        yield viewed.index(session[n]) + 1 if session[n] in viewed else None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_recent_is_recently_viewed_whatever_the_vocabulary(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    sessions = [random.choice([*"abcwxyz"], n).tolist() for n in random.integers(2, 12, size=40)]
+    prepared(tmp_path / "data", log_of("abc"), test=log_of(*sessions), valid_fraction=0)
+    settings = {"eval.batch_size": (1, 7, 256)[seed]}
+    recsys.train("recent", tmp_path / "data", out=tmp_path / "run", settings=settings)
+
+    ranks = pq.read_table(tmp_path / "run" / "ranks-test.parquet").to_pylist()
+    assert {(row["session"], row["position"]): row["rank"] for row in ranks} == {
+        (f"s{n}", position): rank
+        for n, session in enumerate(sessions)
+        for position, rank in enumerate(recently_viewed(session), 1)
+    }
+
+
+@needs_benchmarks
+def test_recent_is_recently_viewed_on_retailrocket(tmp_path):
+    dataset = prepared(tmp_path / "data", BENCHMARKS / "retailrocket-events" / "events.parquet")
+    metrics = recsys.train("recent", dataset.path, out=tmp_path / "run")["test"]
+
+    sessions = (items for items, _ in sessions_in(dataset, "test").values())
+    ranks = np.array([rank or np.inf for each in sessions for rank in recently_viewed(each)])
+    assert metrics["hr@20"] == pytest.approx((ranks <= 20).mean())
+    assert metrics["mrr@20"] == pytest.approx(((ranks <= 20) / ranks).mean())
 
 
 def test_another_dataset_is_read_through_the_runs_vocabulary(tmp_path):

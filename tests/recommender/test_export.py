@@ -115,7 +115,7 @@ def test_a_model_without_vectors_exports_but_doesnt_encode(dataset, tmp_path):
     [
         ([], {}, "no sessions"),
         (["pets-00"], {}, "Session 0: Give the items as a list"),
-        ([["pets-00"], ["x"]], {}, "Session 1: The model knows none"),
+        ([["pets-00"], []], {}, "Session 1: There are no items"),
         ([["pets-00"]], {"times": [[1], [2]]}, "for each of the 1 sessions"),
     ],
 )

@@ -72,6 +72,8 @@ def test_a_later_log_needs_no_ratings(tmp_path):
 def test_each_session_of_a_log_gets_what_it_would_get_alone(dataset, trained, cli, tmp_path):
     sessions = dict(list(sessions_in(dataset, "test").items())[:5])
     first = next(iter(sessions))
+    sessions[first] = [*sessions[first][0], "new"], [*sessions[first][1], 2 * 10**15]
+    sessions["lost"] = ["new"], [2 * 10**15]
     strangers = [{"session": id_, "item": "new", "time": 2 * 10**15} for id_ in (first, "lost")]
     log = pa.concat_tables([log_of_split(dataset, "test"), pa.Table.from_pylist(strangers)])
     pq.write_table(log, tmp_path / "log.parquet")
@@ -81,7 +83,7 @@ def test_each_session_of_a_log_gets_what_it_would_get_alone(dataset, trained, cl
     lists, model = lists_in(tmp_path / "out.parquet"), recsys.load(trained["run"])
     assert (result["sessions"], result["skipped"], result["rows"]) == (
         len(lists),
-        1,
+        0,
         3 * len(lists),
     )
     for id_, (items, times) in sessions.items():

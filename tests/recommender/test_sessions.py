@@ -20,14 +20,13 @@ def model(trained):
 
 
 def test_recommendations_are_what_the_evaluation_scored(dataset, trained, model):
-    known, hits = set(dataset.vocabulary.ids.to_pylist()), []
+    hits = []
     for items, times in sessions_in(dataset, "test").values():
         for n in range(1, len(items)):
             seconds = [time / 1e6 for time in times[:n]]
-            asked = known.intersection(items[:n])
-            hits.append(asked and items[n] in model.recommend(items[:n], times=seconds)["items"])
+            hits.append(items[n] in model.recommend(items[:n], times=seconds)["items"])
 
-    assert sum(map(bool, hits)) / len(hits) == pytest.approx(trained["test"]["hr@20"])
+    assert sum(hits) / len(hits) == pytest.approx(trained["test"]["hr@20"])
 
 
 def test_items_come_best_first_and_once(dataset, model):
@@ -36,12 +35,6 @@ def test_items_come_best_first_and_once(dataset, model):
     assert sorted(everything["items"]) == sorted(dataset.vocabulary.ids.to_pylist())
     assert everything["scores"] == sorted(everything["scores"], reverse=True)
     assert model.recommend(ITEMS, k=3)["items"] == everything["items"][:3]
-
-
-def test_unknown_items_are_skipped_and_listed(model):
-    result = model.recommend(["new", *ITEMS, "new"], times=after(0, 5, 10, 40, 50))
-
-    assert result == model.recommend(ITEMS, times=after(5, 10, 40)) | {"unknown_items": ["new"]}
 
 
 def test_only_the_gaps_between_times_matter(model):
@@ -53,10 +46,11 @@ def test_only_the_gaps_between_times_matter(model):
     assert model.recommend(ITEMS, times=after(0, 60, 70)) != expected
 
 
-def test_the_time_of_the_request_changes_the_scores(model):
+def test_the_time_of_the_request_counts_as_far_as_the_tail_of_training(model):
     soon, late = (model.recommend(ITEMS, times=after(0, 10, 70), at=at) for at in after(71, 3600))
 
     assert soon["scores"] != late["scores"]
+    assert late == model.recommend(ITEMS, times=after(0, 10, 70))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +58,6 @@ def test_the_time_of_the_request_changes_the_scores(model):
     [
         ("coffee-03", {}, "as a list"),
         ([], {}, "no items"),
-        (["new"], {}, "knows none of the items 'new'"),
         (ITEMS, {"k": 0}, "at least 1"),
         (ITEMS, {"at": START}, "needs the clicks' times"),
         (ITEMS, {"times": after(0, 1)}, "3 items but 2 times"),

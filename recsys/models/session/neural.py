@@ -1,6 +1,7 @@
 """The item table, heads and losses of any neural session model. A subclass adds `encode`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
+from recsys.data.prefixes import PartlyKnown
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, Queries, Repeats, SavedNumber
 from recsys.models.ops import Dropout, log_partition, rows_and_units, unit
@@ -20,6 +22,7 @@ from recsys.models.session.config import SPACE, NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
 from recsys.models.session.targets import Targets
+from recsys.models.session.unknown import RepeatsUnknown, UnknownNodes
 from recsys.models.session.votes import Neighbours, NextClicks
 
 _STATES = 20  # vectors that even a session of one click leaves for the backward pass
@@ -31,6 +34,7 @@ class Inputs(NamedTuple):
     structure: Any  # what the subclass's `arrange` built
     targets: Targets | None = None
     following: NextClicks | None = None
+    unknown: UnknownNodes | None = None  # never in training
 
 
 class NeuralSessionModel(Model):
@@ -39,6 +43,7 @@ class NeuralSessionModel(Model):
     Without the repeat head they are a softmax of scaled cosines between the session's vector and
     the items. With it, the head gives the session's own items theirs, and the other items share
     P(new) by that softmax and by any votes. These train apart, each with its own loss.
+    The head needs no trained vector, so it also scores own items that are outside the vocabulary.
     """
 
     config_type: ClassVar[type[NeuralConfig]] = NeuralConfig
@@ -49,10 +54,11 @@ class NeuralSessionModel(Model):
         """`state_dim` is the width of the nodes' states, where that is not `config.dim`."""
         super().__init__(config, items)
         self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
-        self.voting = self.repeat = None
+        self.voting = self.repeat = self.repeats_unknown = None
         if config.repeat_head:
             self.voting = Neighbours(items, config.votes) if config.votes else None
             self.repeat = RepeatHead(config.dim, state_dim or config.dim, votes=config.votes > 0)
+            self.repeats_unknown = RepeatsUnknown()
         self.dropout = Dropout(config.dropout)
         self.median_gap = SavedNumber(1.0)
         self._cached: Tensor | None = None
@@ -91,7 +97,12 @@ class NeuralSessionModel(Model):
         if self.voting and parent.voting:
             self.voting.inherit(parent.voting, source)
 
+    def repeats_unknown_items(self) -> bool:
+        return bool(self.repeats_unknown)
+
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
+        if isinstance(examples, PartlyKnown) and self.repeats_unknown:
+            return self._with_unknown(SessionBatch.pack(examples.whole, self.config.max_length))
         return self._inputs(examples, SessionBatch.pack(examples, self.config.max_length), draws)
 
     def collate_padded(self, examples: Examples, draws: Draws) -> Inputs:
@@ -117,7 +128,7 @@ class NeuralSessionModel(Model):
         return self.table(rows), self._compared(self.table.weight)
 
     def _terms(self, inputs: Inputs, rows: Tensor, catalogue: Tensor | None) -> dict[str, Tensor]:
-        nodes, structure, targets, following = inputs
+        nodes, structure, targets, following, _ = inputs
         assert targets is not None
         sizes = len(nodes.item), nodes.sessions
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
@@ -140,25 +151,32 @@ class NeuralSessionModel(Model):
         queries, repeats, votes = self.queries(inputs)
         logits = self._logits(queries)
         if repeats:
-            logits[repeats.session, repeats.item] = -torch.inf
+            own = repeats.item < self.items if inputs.unknown else slice(None)
+            logits[repeats.session[own], repeats.item[own]] = -torch.inf
         # The scores are the largest tensor by far: a second would be paged in anew each time.
         scores = torch.log_softmax(logits, dim=1, out=None if logits.requires_grad else logits)
+        if inputs.unknown:
+            scores = F.pad(scores, (0, inputs.unknown.extra_columns), value=-torch.inf)
         if repeats:
             scores += repeats.new[:, None]
             scores[repeats.session, repeats.item] = repeats.score
         if votes:
-            places, which = (votes.session * self.items + votes.item).unique(return_inverse=True)
+            places = votes.session * scores.shape[1] + votes.item
+            places, which = places.unique(return_inverse=True)
             added = scores.new_zeros(len(places)).index_add_(0, which, votes.probability)
             scores.view(-1)[places] = scores.view(-1)[places].logaddexp(added.log())
         return scores
 
     def queries(self, inputs: Inputs) -> Queries:
         nodes = inputs.nodes
-        states, sessions = self.encode(self.table(nodes.item), nodes, inputs.structure)
+        embeddings, columns = self.table(nodes.item), nodes.item
+        if inputs.unknown:
+            embeddings, columns = embeddings * inputs.unknown.scale, inputs.unknown.column
+        states, sessions = self.encode(embeddings, nodes, inputs.structure)
         if not self.repeat:
             return Queries(self._query(sessions))
         choices = self.repeat(states, sessions, nodes)
-        repeats = Repeats(nodes.session, nodes.item, *choices[0])
+        repeats = Repeats(nodes.session, columns, *choices[0])
         if not self.voting:
             return Queries(self._query(sessions), repeats)
         return Queries(self._query(sessions), *self.voting.vote(choices[1], nodes, repeats))
@@ -179,6 +197,16 @@ class NeuralSessionModel(Model):
         if self.voting:
             following = NextClicks.of(examples, batch, self._sampler.chance(examples.target))
         return Inputs(Nodes.of(batch), structure, targets, following)
+
+    def _with_unknown(self, batch: SessionBatch) -> Inputs:
+        """To `arrange` and `encode`, an unknown item has the last number and a blank embedding."""
+        clicked, in_range = (
+            batch.node_item[batch.click_node],
+            batch.node_item.clip(max=self.items - 1),
+        )
+        batch, structure = self.arrange(replace(batch, node_item=in_range))
+        unknown = UnknownNodes.of(batch, clicked, self.items)
+        return Inputs(Nodes.of(batch), structure, unknown=unknown)
 
     @property
     def _is_bounded(self) -> bool:

@@ -8,25 +8,39 @@ from torch import Tensor
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
+from recsys.data.prefixes import PartlyKnown, score_columns
 from recsys.models.base import Model, tensor
 from recsys.models.session.config import SessionConfig
+from recsys.models.session.unknown import RepeatsUnknown
 
-Inputs = tuple[int, Tensor, Tensor, Tensor]
+Inputs = tuple[int, int, Tensor, Tensor, Tensor]
 
 
 class Recent(Model):
-    """The session's own items score 1 / (1 + the clicks since), and no other is recommended."""
+    """The session's own items, known or not, score 1 / (1 + the clicks since). No other does."""
 
     config_type = SessionConfig
     space: ClassVar[dict[str, Any]] = {"model.max_length": [5, 20, 200]}
 
+    def __init__(self, config: SessionConfig, items: int) -> None:
+        super().__init__(config, items)
+        self.repeats_unknown = RepeatsUnknown()
+
+    def repeats_unknown_items(self) -> bool:
+        return bool(self.repeats_unknown)
+
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
-        batch = SessionBatch.pack(examples, self.config.max_length)
-        values = 1 / (1 + batch.node_recency())
-        return batch.sessions, tensor(batch.node_session), tensor(batch.node_item), tensor(values)
+        whole = (
+            examples.whole if isinstance(examples, PartlyKnown) and self.repeats_unknown else None
+        )
+        batch = SessionBatch.pack(whole or examples, self.config.max_length)
+        width, recency = (
+            self.items + (int(batch.lengths.max()) if whole else 0),
+            batch.node_recency(),
+        )
+        column, values = score_columns(batch.node_item, recency, self.items), 1 / (1 + recency)
+        return batch.sessions, width, tensor(batch.node_session), tensor(column), tensor(values)
 
     def score(self, inputs: Inputs) -> Tensor:
-        sessions, session, item, values = inputs
-        return values.new_full((sessions, self.items), -torch.inf).index_put_(
-            (session, item), values
-        )
+        sessions, width, session, column, values = inputs
+        return values.new_full((sessions, width), -torch.inf).index_put_((session, column), values)

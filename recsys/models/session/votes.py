@@ -96,11 +96,14 @@ class Neighbours(nn.Module):
         return -(voters.none.exp() * following.chance).index_add(0, nodes.session, votes).log()
 
     def vote(self, voters: Choice, nodes: Nodes, repeats: Repeats) -> tuple[Repeats, Votes]:
-        """Split P(new) between the votes and the softmax. The session's own items get none."""
+        """Split P(new) between the votes and the softmax. The session's own items get none.
+
+        An item outside the vocabulary has no neighbours, and casts no vote.
+        """
         items, counts, totals = self._rows(nodes)
-        first = nodes.session * len(self.items)
-        is_new = torch.isin(first[:, None] + items, first + nodes.item, invert=True)
-        votes = counts * is_new * (_TRUST * voters.node.exp() / totals)[:, None]
+        first, is_known = nodes.session * len(self.items), repeats.item < len(self.items)
+        is_new = torch.isin(first[:, None] + items, (first + nodes.item)[is_known], invert=True)
+        votes = counts * is_new * (_TRUST * voters.node.exp() * is_known / totals)[:, None]
         total = voters.none.exp().index_add(0, nodes.session, votes.sum(dim=1))
         votes *= (repeats.new.exp() / total).index_select(0, nodes.session)[:, None]
         node, place = votes.nonzero(as_tuple=True)

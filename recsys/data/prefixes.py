@@ -1,0 +1,83 @@
+"""Prefixes with clicks on items that a model has no number for.
+
+In a *whole* prefix, such an item is numbered from the size of the vocabulary on, so that it can be
+told from other unknown items and recommended again. A model's `collate` never finds those numbers
+in `Examples.items`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of
+from recsys.data.examples import Examples
+from recsys.data.times import SECOND
+
+
+@dataclass(frozen=True)
+class PartlyKnown(Examples):
+    """The known clicks of each prefix, and the `whole` prefixes for a model that can read them.
+
+    Models take no empty prefix, so one without a known click has a placeholder: a click on item 0.
+    """
+
+    whole: Examples
+    has_known: Bools  # [examples], false for a placeholder
+
+    @classmethod
+    def of(cls, known: Examples, whole: Examples) -> Self:
+        """`known` is the result of `known_clicks` for `whole`."""
+        is_empty, last = known.stop == known.start, len(known.items)
+        filled = replace(
+            known,
+            items=np.append(known.items, 0),
+            times=np.append(known.times, 0),
+            start=np.where(is_empty, last, known.start),
+            stop=np.where(is_empty, last + 1, known.stop),
+            end=np.where(is_empty, last + 1, known.end),
+        )
+        return cls(**vars(filled), whole=whole, has_known=~is_empty)
+
+    def __getitem__(self, index: Ints | slice) -> Self:
+        known = super().__getitem__(index)
+        return replace(known, whole=self.whole[index], has_known=self.has_known[index])
+
+
+def known_clicks(whole: Examples, items: int) -> Examples:
+    """The same examples without the clicks on items numbered `items` or more. Some may be empty."""
+    is_known = whole.items < items
+    before = offsets_of(is_known.astype(np.int64))
+    times, stop = whole.times[is_known], before[whole.stop]
+    skipped = whole.times[whole.stop - 1] - times[stop - 1] if len(times) else 0
+    return replace(
+        whole,
+        items=whole.items[is_known],
+        times=times,
+        start=before[whole.start],
+        stop=stop,
+        end=before[whole.end],
+        target=np.where(whole.target < items, whole.target, UNKNOWN),
+        wait=whole.wait + np.maximum(skipped, 0) / SECOND,
+    )
+
+
+def score_columns(item: Ints, later_clicks: Ints, items: int) -> Ints:
+    """The column of scores for each item of a prefix, given the clicks that follow its latest one.
+
+    A known item's column is its number. An unknown item's is `items + later_clicks`, which
+    depends on its own prefix only.
+    """
+    return np.where(item < items, item, items + later_clicks)
+
+
+def items_in_columns(whole: Examples, row: Ints, column: Ints, items: int) -> Ints:
+    """The inverse of `score_columns`, for these rows of `whole`."""
+    click = whole.stop[row] - 1 - np.maximum(column - items, 0)
+    return np.where(column < items, column, whole.items[click])
+
+
+def numbered_on(numbers: Ints, items: int) -> Ints:
+    """Replace each `UNKNOWN` with a number of its own, from `items` on."""
+    is_unknown = numbers == UNKNOWN
+    return np.where(is_unknown, items + is_unknown.cumsum() - 1, numbers)

@@ -1,0 +1,47 @@
+"""What lets a session model recommend a session's own items that are outside its vocabulary."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from recsys.data.arrays import Ints
+from recsys.data.batch import SessionBatch
+from recsys.data.prefixes import score_columns
+from recsys.models.base import SavedNumber, tensor
+
+_BLANK = 1e-15
+"""Scales an embedding to nothing, but not to 0: an encoder may divide by its length."""
+
+
+class RepeatsUnknown(SavedNumber):
+    """Whether a model offers unknown items again. Weights that lack this entry never do.
+
+    So a run recommends by the rule that its stored figures were scored with.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        state_dict.setdefault(f"{prefix}_extra_state", tensor(np.zeros(())))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+class UnknownNodes(NamedTuple):
+    """Which of a batch's nodes are unknown items, and where their scores go."""
+
+    column: Tensor  # [nodes], of the scores
+    scale: Tensor  # [nodes, 1], of the embeddings: 1 for a known item
+    extra_columns: int
+
+    @classmethod
+    def of(cls, batch: SessionBatch, clicked: Ints, items: int) -> "UnknownNodes":
+        """`clicked` has each click's item, numbered as in a whole prefix."""
+        item = clicked[batch.node_latest]
+        column = score_columns(item, batch.node_recency(), items)
+        scale = np.where(item < items, 1, _BLANK)[:, None]
+        return cls(tensor(column), tensor(scale), int(batch.lengths.max()))
