@@ -49,7 +49,7 @@ def test_two_clicks_count_as_one_over_their_distance(log):
 @given(logs)
 def test_training_takes_out_exactly_what_a_session_added(log):
     examples = sessions_of(*((each, range(len(each))) for each in log)).examples()
-    nodes, _, targets, following = build().collate(examples, draws_for(examples))
+    nodes, _, targets, following, _ = build().collate(examples, draws_for(examples))
     owner = np.repeat(np.arange(len(log)), [len(each) - 1 for each in log])
     for example, item, own in zip(nodes.session, nodes.item, following.own, strict=True):
         if targets.outcome[example] >= len(nodes.item):
