@@ -63,7 +63,7 @@ class Recommender:
         k: int = 20,
         only: Ids = None,
         exclude: Ids = None,
-        exclude_seen: bool = False,
+        exclude_seen: bool | None = None,
     ) -> Recommendation:
         """The `k` best items, best first. A collaborative model leaves out the user's own.
 
@@ -78,7 +78,8 @@ class Recommender:
             k: How many items to return. A model that has fewer to offer returns those.
             only: Offer only these items: their ids, or the path of a file of them.
             exclude: Never offer these, likewise.
-            exclude_seen: Leave out a session's own items too.
+            exclude_seen: Whether to leave out the request's own items. By default a session's may
+                come again. A user's never do, so a collaborative model refuses False.
         """
         _check(k)
         if (items is None) == (user is None):
@@ -109,7 +110,7 @@ class Recommender:
         k: int = 20,
         only: Ids = None,
         exclude: Ids = None,
-        exclude_seen: bool = False,
+        exclude_seen: bool | None = None,
         workers: Workers = None,
     ) -> dict[str, Any]:
         """Write the `k` best items for each session or user.
@@ -191,9 +192,14 @@ class Recommender:
         data, needs_known = self._run.data, self._scorer.needs_known
         return request_of(data, self._vocabularies, items, times, at, needs_known=needs_known)
 
-    def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool) -> Filter:
+    def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool | None) -> Filter:
+        if self._users is not None and exclude_seen is not None and not exclude_seen:
+            raise InputError(
+                "exclude_seen=False would have no effect: a collaborative model never recommends "
+                "a user's own items. Leave it out, or use a session model, which can repeat them."
+            )
         column = self._run.data.columns.get("item")
-        return Filter.of(self._items, column, only, exclude, exclude_seen)
+        return Filter.of(self._items, column, only, exclude, bool(exclude_seen))
 
     def _check_times(self, times: object, at: object) -> None:
         if self._users is not None and (times is not None or at is not None):

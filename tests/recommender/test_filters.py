@@ -16,7 +16,7 @@ def model(request):
     return recsys.load(request.getfixturevalue(request.param)["run"])
 
 
-@given(data=st.data(), k=st.integers(1, 30), seen=st.booleans())
+@given(data=st.data(), k=st.integers(1, 30), seen=st.sampled_from([None, True]))
 def test_a_filtered_list_is_the_best_of_what_is_allowed(model, data, k, seen):
     everything = model.recommend(SESSION, k=10_000)["items"]
     some = st.lists(st.sampled_from(everything[:40]), min_size=1)

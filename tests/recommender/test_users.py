@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import recsys
+from recsys import InputError
 from recsys.data.dataset import SPLITS
 from tests.support import log_of_users, prepared, train, users_in
 
@@ -117,3 +118,14 @@ def test_the_tasks_are_not_mixed_up(cli, dataset, trained, users_dataset):
     ]:
         outcome = cli(*arguments)
         assert outcome.status == 2 and cause in outcome.err
+
+
+def test_asking_for_a_users_own_items_is_an_error(users_trained, trained, tmp_path):
+    model, items = recsys.load(users_trained["run"]), ["coffee-03"]
+
+    assert model.recommend(items, exclude_seen=True) == model.recommend(items)
+    with pytest.raises(InputError, match="exclude_seen=False would have no effect"):
+        model.recommend(items, exclude_seen=False)
+    with pytest.raises(InputError, match="exclude_seen=False would have no effect"):
+        model.recommend_all(tmp_path / "lists.csv", exclude_seen=False)
+    assert items[0] in recsys.load(trained["run"]).recommend(items, exclude_seen=False)["items"]
