@@ -181,7 +181,7 @@ def _counts(split: str, counts: Result) -> str:
     if counts["examples"] < _FEW:
         line += " That is few: differences of several points may be chance."
     misses = ", ".join(f"{counts[key]:,} {why}" for key, why in _MISSES.items() if counts.get(key))
-    return f"{line} Counted as misses: {misses}." if misses else line
+    return f"{line} Among them: {misses}." if misses else line
 
 
 def _figure(value: object) -> str:

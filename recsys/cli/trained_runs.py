@@ -76,7 +76,7 @@ def recommend(
         raise InputError(f"{option} needs --output, a .parquet or .csv file.")
     if input is None and log_options:
         raise InputError(f"--{next(iter(log_options)).replace('_', '-')} needs --input.")
-    filters: dict[str, Any] = {"exclude_seen": exclude_seen}
+    filters: dict[str, Any] = {"exclude_seen": exclude_seen or None}
     for key, names in (("only", only), ("exclude", exclude)):
         filters[key] = list(map(options.File, names)) if names else None
     if output is not None:
@@ -96,7 +96,7 @@ def recommend(
         **filters,
     )
     if result["unknown_items"]:
-        _log.info("Skipped unknown items: %s.", ", ".join(map(repr, result["unknown_items"])))
+        _log.info("Unknown to the model: %s.", ", ".join(map(repr, result["unknown_items"])))
     if len(result["items"]) < k:
         _log.info("Items left to offer: %d.", len(result["items"]))
     show.result(result, show.recommendation, as_json=json)

@@ -64,21 +64,23 @@ class Recommender:
         k: int = 20,
         only: Ids = None,
         exclude: Ids = None,
-        exclude_seen: bool = False,
+        exclude_seen: bool | None = None,
     ) -> Recommendation:
         """The `k` best items, best first. A collaborative model leaves out the user's own.
 
         Args:
-            items: A session's clicks or a new user's items, oldest first. Unknown ones are skipped
-                and listed.
+            items: A session's clicks or a new user's items, oldest first. Those that the model
+                doesn't know are listed. `recent` and the repeat head may still offer them again.
             user: In place of `items`, a user whom a collaborative model trained on.
             times: Each click's time in a session: a `datetime`, ISO 8601 text or Unix time. By
                 default the clicks are the training data's median gap apart.
-            at: The time of the request. By default the model's usual tail after the last click.
+            at: The time of the request. The ODE runs until then, or for as long after the last
+                click as it did in training if that ends sooner, which is also the default.
             k: How many items to return. A model that has fewer to offer returns those.
             only: Offer only these items: their ids, or the path of a file of them.
             exclude: Never offer these, likewise.
-            exclude_seen: Leave out a session's own items too.
+            exclude_seen: Whether to leave out the request's own items. By default a session's may
+                come again. A user's never do, so a collaborative model refuses False.
         """
         _check(k)
         if (items is None) == (user is None):
@@ -91,12 +93,12 @@ class Recommender:
             numbers = numbers_of(self._known_users(), [id_of(user) or ""], "user")
             request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
-            request, unknown = request_of(self._run.data, self._vocabularies, items, times, at)
+            request, unknown = self._request(items, times, at)
         filter_ = self._filter(only, exclude, exclude_seen)
-        _, _, best, scores = self._scorer.best(request, disliked, filter_, k)
+        offers = self._scorer.best(request, pa.array(unknown, pa.string()), disliked, filter_, k)
         return {
-            "items": self._items.decode(best),
-            "scores": scores.tolist(),
+            "items": offers.ids.to_pylist(),
+            "scores": offers.scores.tolist(),
             "unknown_items": unknown,
         }
 
@@ -109,7 +111,7 @@ class Recommender:
         k: int = 20,
         only: Ids = None,
         exclude: Ids = None,
-        exclude_seen: bool = False,
+        exclude_seen: bool | None = None,
         workers: Workers = None,
     ) -> dict[str, Any]:
         """Write the `k` best items for each session or user.
@@ -130,7 +132,10 @@ class Recommender:
                 raise InputError(f"The option {key} needs a log.")
             parts = self._users_in_parts(self._known_users())
         else:
-            parts = log_parts(self._run, self._vocabularies, log, log_options)
+            needs_known = self._scorer.needs_known
+            parts = log_parts(
+                self._run, self._vocabularies, log, log_options, needs_known=needs_known
+            )
         counts = {f"{owner}s": 0, "skipped": 0}
 
         def counted() -> Iterator[Part]:
@@ -172,22 +177,31 @@ class Recommender:
         for number, (items, own_times, own_at) in enumerate(zip(sessions, *clocks, strict=True)):
             try:
                 self._check_times(own_times, own_at)
-                request, skipped = request_of(
-                    self._run.data, self._vocabularies, items, own_times, own_at
-                )
+                request, own_unknown = self._request(items, own_times, own_at)
             except InputError as error:
                 raise InputError(f"Session {number}: {error}") from None
             requests.append(request)
-            unknown.append(skipped)
-        queries, p_new, repeats, votes = self._scorer.encode(requests)
+            unknown.append(own_unknown)
+        queries, p_new, repeats, votes = self._scorer.encode(requests, unknown)
         return Encoding(
             queries=queries, p_new=p_new, repeats=repeats, votes=votes, unknown_items=unknown
         )
 
-    def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool) -> Filter:
+    def _request(
+        self, items: Sequence[str | int], times: Sequence[Time] | None, at: Time | None
+    ) -> tuple[Examples | Histories, list[str]]:
+        data, needs_known = self._run.data, self._scorer.needs_known
+        return request_of(data, self._vocabularies, items, times, at, needs_known=needs_known)
+
+    def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool | None) -> Filter:
+        if self._users is not None and exclude_seen is not None and not exclude_seen:
+            raise InputError(
+                "exclude_seen=False would have no effect: a collaborative model never recommends "
+                "a user's own items. Leave it out, or use a session model, which can repeat them."
+            )
         column = self._run.data.columns.get("item")
         encoding = self._run.data.log_options.get("encoding")
-        return Filter.of(self._items, column, only, exclude, exclude_seen, encoding)
+        return Filter.of(self._items, column, only, exclude, bool(exclude_seen), encoding)
 
     def _check_times(self, times: object, at: object) -> None:
         if self._users is not None and (times is not None or at is not None):

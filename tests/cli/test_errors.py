@@ -29,7 +29,7 @@ from tests.support import SMALL, prepared, set_options
         ("evaluate missing", "missing does not exist"),
         ("evaluate {data}", "is not a run"),
         ("evaluate {run} --split train", "valid"),
-        ("recommend {run} --items nothing", "knows none of the items 'nothing'"),
+        ("recommend {run} --items nothing -k 0", "at least 1"),
         ("bench recent --data {data}", "no training step"),
     ],
 )

@@ -37,7 +37,7 @@ class GngOdeConfig(NeuralConfig):
     time_scale: float = Field(0.3, gt=0)
     """The ODE time that one unit of the clock lasts."""
     tail: float = Field(1.0, ge=0)
-    """Units that the ODE runs on after the last click, unless the request has a time."""
+    """Units that the ODE runs on after the last click. A request's time can only shorten it."""
     timing: bool = True
     """The age of a node's latest click, and the gaps around it, are inputs to the ODE."""
     normalise: bool = False
