@@ -122,8 +122,8 @@ class PrepareOptions(LogOptions):
     """Keep only users and items with this many interactions."""
     drop_unknown: bool = False
     """Remove held-out clicks on unknown items, instead of counting them as misses."""
-    split: Literal["leave-one-out", "time"] = Field("leave-one-out", title="NAME")
-    """For users: leave-one-out or time."""
+    split: Literal["leave-one-out", "time"] | None = Field(None, title="NAME")
+    """For users: time or leave-one-out. By default time, if the log has times."""
     valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")
     """The share that validates, of the data before the test split."""
     test_fraction: float = Field(0.2, ge=0, lt=1, title="F")
@@ -141,6 +141,9 @@ class PrepareOptions(LogOptions):
         if given.keys() & {"valid_last", "test_last"}:
             implied["split"] = "time"
         options = cls.parse(implied | given)
+        fractions = (key for key in ("valid_fraction", "test_fraction") if key in given)
+        if options.task == "collaborative" and any(getattr(options, key) for key in fractions):
+            options = options.model_copy(update={"split": options.split or "time"})
         for key, need in options.without_effect().items():
             if given.get(key, False) is not False:
                 raise InputError(f"--{key.replace('_', '-')} needs {need}.")
@@ -162,7 +165,7 @@ class PrepareOptions(LogOptions):
             if self.session_col:
                 needs["user_col"] = "--task collaborative, or no --session-col"
             return needs | dict.fromkeys(_OF_USERS, "--task collaborative")
-        if self.split != "time":
+        if self.split == "leave-one-out":
             needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")
             for key in ("valid_fraction", "test_fraction"):
                 if getattr(self, key):

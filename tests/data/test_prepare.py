@@ -27,13 +27,14 @@ def test_a_session_falls_on_the_side_of_its_last_click(tmp_path):
     }
 
 
-def test_the_vocabulary_comes_from_before_the_test_split(tmp_path):
+def test_the_vocabulary_is_the_training_splits(tmp_path):
     options = {"test": log_of(["a", "new", "b"]), "valid_fraction": 0.5}
     dataset = prepared(tmp_path, log_of(["a", "b", "a"], ["a", "c"]), **options)
-    assert dataset.vocabulary.ids.to_pylist() == ["a", "b", "c"]
-    assert dataset.train_data().item_counts.tolist() == [2, 1, 0]
+    assert dataset.vocabulary.ids.to_pylist() == ["a", "b"]
+    assert dataset.train_data().item_counts.tolist() == [2, 1]
     assert sessions_in(dataset, "test")["s0"][0] == ["a", "new", "b"]
-    assert dataset.manifest.splits["test"].unknown_targets == 1
+    assert sessions_in(dataset, "valid")["s1"][0] == ["a", "c"]
+    assert [dataset.manifest.splits[split].unknown_targets for split in SPLITS] == [0, 1, 1]
 
 
 @pytest.mark.parametrize(("drop", "expected"), [(False, ["a", "rare", "b"]), (True, ["a", "b"])])

@@ -1,5 +1,7 @@
 """Preparing a collaborative dataset."""
 
+from itertools import combinations
+
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -34,7 +36,8 @@ def splits_of(dataset):
 
 def test_leave_one_out_goes_by_time_and_spares_short_histories(prepare):
     times = [1_700_000_000 + t for t in (4, 1, 3, 2, 9, 9)]
-    dataset = prepare(log_of_users(u="dacb", v="ea").append_column("time", pa.array(times)))
+    log = log_of_users(u="dacb", v="ea").append_column("time", pa.array(times))
+    dataset = prepare(log, split="leave-one-out")
 
     assert splits_of(dataset) == [{"u": "ab", "v": "ea"}, {"u": "c"}, {"u": "d"}]
     assert (dataset.manifest.users, dataset.manifest.items) == (2, 5)
@@ -62,9 +65,38 @@ def test_a_time_split_is_global_and_knows_nothing_of_the_test(prepare):
         {"u": "c"},
         {"u": "d", "v": "x", "w": "a"},
     ]
-    assert (dataset.manifest.users, dataset.manifest.items) == (2, 3)
-    with pytest.raises(InputError, match=r"test split is empty.*3 for unknown_user_or_item"):
+    assert (dataset.manifest.users, dataset.manifest.items) == (2, 2)
+    with pytest.raises(InputError, match=r"valid split is empty.*4 for unknown_user_or_item"):
         prepare(log, drop_unknown=True, **options)
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.sampled_from("uvw"), st.integers(0, 5)), min_size=5, max_size=30))
+def test_by_default_whole_orders_are_split_by_time(tmp_path_factory, rows):
+    rows += [("x", time) for time in range(6)]
+    users, times = zip(*rows, strict=True)
+    log = pa.table({"user": users, "item": range(len(rows)), "time": times})
+    dataset = prepared(tmp_path_factory.mktemp("orders"), log, task="collaborative")
+
+    splits = [
+        [rows[int(item)] for items in users_in(dataset, split).values() for item in items]
+        for split in SPLITS
+    ]
+    assert sorted(row for split in splits for row in split) == sorted(rows)
+    for earlier, later in combinations(splits, 2):
+        assert not set(earlier) & set(later)
+        assert max(time for _, time in earlier) <= min(time for _, time in later)
+    largest = max(map(rows.count, rows))
+    assert abs(len(splits[2]) - len(rows) / 5) <= largest
+
+
+def test_validation_has_no_say_in_the_core_or_the_catalogue(prepare):
+    log = pa.table({"user": list("uuvvuvwu"), "item": list("ababxxay"), "time": range(8)})
+    dataset = prepare(log, k_core=2, test_fraction=0, valid_fraction=0.5)
+
+    assert splits_of(dataset) == [{"u": "ab", "v": "ab"}, {"u": "xy", "v": "x", "w": "a"}]
+    counts = {"users": 3, "examples": 4, "unknown_targets": 3, "unknown_users": 1}
+    assert summary(dataset)["splits"]["valid"] == counts
 
 
 def test_the_core_of_a_time_split_is_taken_before_the_test(prepare):
@@ -116,7 +148,9 @@ def test_sequences_keep_their_ids_and_order_however_they_were_saved(prepare, tex
         ("user,item,stars\nu,a,good\n", {"min_rating": 4}, "line 2: 'good' is not a number"),
         (log_of_users(u="abc"), {"min_rating": 4}, "no rating column"),
         (log_of_users(u="ab"), {}, "valid split is empty.* 0 users of three items"),
-        (log_of_users(u="abc"), {"test_fraction": 0.1}, "--test-fraction needs --split time"),
+        (log_of_users(u="abc"), {"test_fraction": 0.1}, "no time column"),
+        ("u a\n", {"split": "leave-one-out", "test_fraction": 0.1}, "needs --split time"),
+        ("user,item,time\nu,a,1e9\nu,b,1e9\nu,c,1e9\n", {}, "valid split is empty.* 1 orders"),
         (log_of_users(u="abc"), {"task": None, "k_core": 2}, "needs --task collaborative"),
         ("u a b c\n", {}, "--format sequences"),
         ("u,a,b,c\n", {"format": "sequences"}, "line 1: ids must have only spaces"),

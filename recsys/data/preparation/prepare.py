@@ -47,7 +47,7 @@ def prepare_test(
     `history` has the items of a model's users (place, user, item). They become the training split.
     """
     with database() as db:
-        whole = options.model_copy(update={"valid_fraction": 0})
+        whole = options.model_copy(update={"valid_fraction": 0, "split": "leave-one-out"})
         clicks = read_clicks(db, None, log, whole, earlier)
         if history is not None:
             db.connection.register("history", history)

@@ -58,15 +58,13 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
         DROP VIEW clicks; DROP TABLE log;
 
         CREATE TABLE items AS SELECT item, id, count,
-            before_test >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
+            count >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
                 AS known,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
         FROM (
-            SELECT *, row_number() OVER (ORDER BY before_test DESC, id) AS popularity
+            SELECT *, row_number() OVER (ORDER BY count DESC, id) AS popularity
             FROM codes JOIN (
-                SELECT item, count(*) FILTER (split < 2) AS before_test,
-                    count(*) FILTER (split = 0) AS count
-                FROM dealt GROUP BY item
+                SELECT item, count(*) FILTER (split = 0) AS count FROM dealt GROUP BY item
             ) USING (item)
         )"""
     )

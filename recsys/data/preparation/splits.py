@@ -1,5 +1,7 @@
 """What the splitting of sessions and of users' interactions share."""
 
+from collections.abc import Callable
+
 from recsys.data.database import Database
 from recsys.data.dataset import SPLITS
 from recsys.data.logs.read import Clicks
@@ -9,9 +11,17 @@ from recsys.errors import InputError
 
 
 def time_split(
-    db: Database, table: str, options: PrepareOptions, *, given_test: bool
+    db: Database,
+    table: str,
+    options: PrepareOptions,
+    *,
+    given_test: bool,
+    cut: Callable[[int, int], int] = lambda wanted, rows: wanted,
 ) -> tuple[int, int]:
-    """How many of the oldest rows of `table` (is_test, time) train, and how many don't test."""
+    """How many of the oldest rows of `table` (is_test, time) train, and how many don't test.
+
+    Where a fraction wants to cut some rows, `cut(wanted, rows)` gives the place that is allowed.
+    """
     own = f"{table} WHERE NOT is_test"
     rows, end = db.count(own), None
     if options.test_last:
@@ -19,13 +29,13 @@ def time_split(
         end = last - parse_duration(options.test_last)
         rows = db.count(f"{own} AND time <= {end}")
     elif not given_test:
-        rows -= round(rows * options.test_fraction)
+        rows = cut(rows - round(rows * options.test_fraction), rows)
     if options.valid_last:
         if end is None:
             oldest = f"(SELECT time FROM {own} ORDER BY time LIMIT {rows})"
             end = db.value(f"SELECT coalesce(max(time), 0) FROM {oldest}")
         return db.count(f"{own} AND time <= {end - parse_duration(options.valid_last)}"), rows
-    return rows - round(rows * options.valid_fraction), rows
+    return cut(rows - round(rows * options.valid_fraction), rows), rows
 
 
 def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) -> None:

@@ -13,13 +13,12 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
     item) and `dealt` (split, user, item, time, row), in which `split` is a position in `SPLITS`.
     """
+    _choose_split(clicks)
     options, liked, given_test = clicks.options, clicks.liked, "test" in given
-    if options.split == "time" and not clicks.has_times:
-        raise InputError("--split time needs times, and the log has no time column.")
     db.run(
         f"""CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks;
         -- A pair counts from its first time: a held-out repeat would be masked as seen.
-        CREATE TABLE pairs AS FROM whole WHERE {liked}
+        CREATE TABLE pairs AS SELECT *, 2 * is_test::TINYINT AS split FROM whole WHERE {liked}
         QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
     )
     rated = clicks.kept
@@ -28,26 +27,24 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         raise InputError(f"--min-rating {options.min_rating:g} leaves none of {rated:,} rows.")
     clicks.keep(pairs := db.count("pairs"), "repeated_pair")
 
-    if options.split == "time" and not given_test:  # The test's rows must have no say in the core.
-        _, before_test = time_split(db, "pairs", options, given_test=False)
-        db.run(
-            f"""UPDATE pairs SET is_test = true
-            WHERE row IN (SELECT row FROM pairs ORDER BY time, row OFFSET {before_test})"""
-        )
-    before_core = db.count("pairs WHERE NOT is_test")
+    if options.split == "time":  # It comes first, so that held-out rows have no say in the core.
+        _hold_out_latest(db, options, given_test)
+    before_core = db.count("pairs WHERE split = 0")
     _keep_core(db, options)
     clicks.keep(db.count("pairs"), "rare_user_or_item")
-    if before_core and not db.count("pairs WHERE NOT is_test"):
+    if before_core and not db.count("pairs WHERE split = 0"):
         raise InputError(
             f"--k-core {options.k_core} and --min-item-count {options.min_item_count} leave none "
             f"of {pairs:,} interactions. Lower them."
         )
 
-    # Leave-one-out has no moment before the test split, so its catalogue is the whole log's.
+    # Leave-one-out has no moment before its test split, so its catalogue is the whole log's.
+    knows_all = options.split == "leave-one-out" and not given_test
+    split = "split" if options.split == "time" else _leave_one_out(options, given_test)
     db.run(
-        f"""CREATE TABLE placed AS SELECT *, {_split(db, options, given_test)} AS split FROM pairs;
+        f"""CREATE TABLE placed AS SELECT * REPLACE ({split} AS split) FROM pairs;
 
-        CREATE TABLE items AS SELECT item AS id, bool_or(NOT is_test) AS known,
+        CREATE TABLE items AS SELECT item AS id, bool_or(split = 0 OR {knows_all}) AS known,
             count(*) FILTER (split = 0) AS count,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
         FROM placed GROUP BY item;
@@ -65,13 +62,55 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         WHERE NOT ({liked}) AND users.known AND items.known"""
     )
     clicks.keep(db.count("dealt"), "unknown_user_or_item")
-    several = db.count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
-    check_splits(db, clicks, given, f"{several:,} users of three items or more")
+    if options.split == "time":
+        orders = db.count("(SELECT DISTINCT user, time FROM pairs)")
+        content = f"{orders:,} orders (a user's rows of one time)"
+    else:
+        several = db.count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
+        content = f"{several:,} users of three items or more"
+    check_splits(db, clicks, given, content)
+
+
+def _choose_split(clicks: Clicks) -> None:
+    """Unless one was asked for, split by time where the log has times."""
+    if clicks.options.split == "time" and not clicks.has_times:
+        raise InputError(
+            "The log has no time column, and a split by time needs times. Without --split time "
+            "and fractions above 0, each user's last items are held out."
+        )
+    usual = "time" if clicks.has_times else "leave-one-out"
+    clicks.options = clicks.options.model_copy(update={"split": clicks.options.split or usual})
+
+
+def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) -> None:
+    """Move the latest orders of `pairs` to the held-out splits, each order whole."""
+    db.run(
+        """CREATE TABLE orders AS SELECT user, time,
+            sum(count(*)) OVER (ORDER BY time, min(row)) AS rows_so_far
+        FROM pairs WHERE NOT is_test GROUP BY user, time"""
+    )
+
+    def between_orders(wanted: int, rows: int) -> int:
+        """The cut of the first `rows` that is nearest to `wanted`, with an order on each side."""
+        if wanted in (0, rows):
+            return wanted
+        cuts = db.rows(
+            f"""SELECT rows_so_far FROM orders WHERE rows_so_far < {rows}
+            ORDER BY abs(rows_so_far - {wanted}), rows_so_far LIMIT 1"""
+        )
+        return int(cuts[0][0]) if cuts else rows
+
+    train, before_test = time_split(db, "pairs", options, given_test=given_test, cut=between_orders)
+    db.run(
+        f"""UPDATE pairs SET split = 1 + (rows_so_far > {before_test})::TINYINT FROM orders
+        WHERE NOT is_test AND pairs.user = orders.user AND pairs.time = orders.time
+            AND rows_so_far > {train}"""
+    )
 
 
 def _keep_core(db: Database, options: PrepareOptions) -> None:
     """Removing a user can make an item rare, and the reverse, so this repeats."""
-    own = "FROM pairs WHERE NOT is_test"
+    own = "FROM pairs WHERE split = 0"
     if options.top_items:
         top = f"SELECT item {own} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {options.top_items}"
         db.run(f"DELETE {own} AND item NOT IN ({top})")
@@ -84,12 +123,8 @@ def _keep_core(db: Database, options: PrepareOptions) -> None:
         pass
 
 
-def _split(db: Database, options: PrepareOptions, given_test: bool) -> str:
+def _leave_one_out(options: PrepareOptions, given_test: bool) -> str:
     """An SQL expression for the split of each row of `pairs`."""
-    if options.split == "time":
-        train, _ = time_split(db, "pairs", options, given_test=True)
-        age = "row_number() OVER (ORDER BY is_test, time, row)"
-        return f"({age} > {train})::TINYINT + is_test::TINYINT"
     tests = int(options.test_fraction > 0 and not given_test)
     validates = int(options.valid_fraction > 0)
     from_end = "row_number() OVER (PARTITION BY is_test, user ORDER BY time DESC, row DESC)"
