@@ -8,7 +8,9 @@ from recsys.files import PathLike
 from recsys.models import registry
 
 if TYPE_CHECKING:
+    from recsys.data.cache import Hold
     from recsys.data.dataset import Dataset
+    from recsys.data.learned import Learned
     from recsys.training.settings import Settings
 
 
@@ -18,14 +20,17 @@ def resolve_all(
     log_options: Mapping[str, Any] | None,
     preset: str | None,
     *sources: PathLike | Mapping[str, Any] | None,
-    is_warm: bool = False,
+    hold: "Hold",
+    test: Any = None,
+    learned: "Learned | None" = None,
 ) -> "tuple[Dataset, Settings]":
-    tasks, given = registry.tasks_of(model), given_values(*sources)
+    """`learned` is given for a warm start."""
+    tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
 
     from recsys.data.sources import find_dataset
     from recsys.training.settings import remark_on
 
-    dataset = find_dataset(data, log_options, tasks)
+    dataset = find_dataset(data, log_options, tasks, test=test, learned=learned, hold=hold)
     settings, usual = (settings_for(model, dataset, preset, each, is_warm) for each in (given, {}))
     remark_on(settings, usual, given)
     return dataset, settings

@@ -10,6 +10,7 @@ from recsys.api.inputs import resolve_all
 from recsys.errors import InputError
 from recsys.files import PathLike
 from recsys.launcher import launcher
+from recsys.models import registry
 from recsys.observer import Observer
 from recsys.workers import Workers
 
@@ -37,6 +38,7 @@ def train(
     model: str,
     data: Any = None,
     *,
+    test: Any = None,
     log_options: Mapping[str, Any] | None = None,
     out: PathLike | None = None,
     preset: str | None = None,
@@ -55,6 +57,7 @@ def train(
     Args:
         model: A name from `recsys models`.
         data: A dataset, or any log that `prepare` takes. By default, a synthetic shop.
+        test: For a log, a second one to be the test split as it is. It is never learned from.
         log_options: The options of `prepare`, for a log.
         out: The run's folder. By default it is named after the settings and the data.
         preset: A named set of settings, such as "paper".
@@ -63,43 +66,66 @@ def train(
         workers: Train on this many Ray workers, on as many as there are within a range like "2:8",
             or with "auto" on one for each of the cluster's GPUs. By default, in this process.
         device: "auto", "cpu" or "cuda".
-        init_from: A finished run of the same model, or an export, to start from.
+        init_from: A finished run of the same model, or an export, to start from. Only what is
+            later than its last click is learned, unless `log_options` has `keep`.
         observers: Trackers to attach, beside those that `train.observers` names.
         metrics_port: Serve Prometheus metrics on this port, those of all workers included.
         metrics_host: The address that they are served on.
         progress: Show progress on stderr.
     """
-    sources, is_warm = (config, settings), init_from is not None
-    dataset, resolved = resolve_all(model, data, log_options, preset, *sources, is_warm=is_warm)
+    registry.tasks_of(model)  # An unknown name is refused before the slow imports.
 
+    from recsys.data.cache import Hold
     from recsys.monitoring.exporter import Exporter
-    from recsys.training import warm_start
+    from recsys.training import nothing_new, warm_start
     from recsys.training.job import claim_run, train_run
     from recsys.training.run import Run, default_path
     from recsys.training.trackers import Trackers
 
     earlier = None if init_from is None else Run.open(files.place(init_from))
-    parent = warm_start.describe_parent(earlier, resolved, dataset) if earlier else None
-    path = default_path(resolved, dataset, parent) if out is None else files.place(out)
-    run = Run.of(path, resolved, dataset, parent)
-    if result := run.finished_result():
-        _log.info("This run has already finished.")
-        return result
-    with (
-        (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
-        Trackers(run, observers) as trackers,
-        launcher(
-            workers, device, resolved, [trackers, exporter.whole.vitals], progress, path
-        ) as launch,
-        files.writing_to(path),
-    ):
-        if result := run.finished_result():  # Another process may have written it meanwhile.
+    learned = warm_start.learned_by(earlier) if earlier else None
+    with Hold() as hold:
+        dataset, resolved = resolve_all(
+            model,
+            data,
+            log_options,
+            preset,
+            config,
+            settings,
+            hold=hold,
+            test=test,
+            learned=learned,
+        )
+        parent = warm_start.describe_parent(earlier, resolved, dataset) if earlier else None
+        if earlier and not dataset.has("train"):
+            resolved = nothing_new.settings_of(earlier, resolved)
+        path = default_path(resolved, dataset, parent) if out is None else files.place(out)
+        run = Run.of(path, resolved, dataset, parent)
+        if earlier and learned and not dataset.has("train"):
+            nothing_new.announce(earlier, learned, dataset)
+        if result := run.finished_result():
+            _log.info("This run has already finished.")
             return result
-        token = claim_run(run, dataset)
-        _log.info("Run folder: %s", path)
-        if earlier:
-            warm_start.seed(run, earlier, dataset, token)
-        return trackers.finish(launch(partial(train_run, token=token), run=run, dataset=dataset))
+        with (
+            (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
+            Trackers(run, observers) as trackers,
+            launcher(
+                workers, device, resolved, [trackers, exporter.whole.vitals], progress, path
+            ) as launch,
+            files.writing_to(path),
+        ):
+            if result := run.finished_result():  # Another process may have written it meanwhile.
+                return result
+            if earlier and not dataset.has("train"):
+                with hold.for_run(path):
+                    return trackers.finish(nothing_new.copy_parent(run, earlier, dataset))
+            token = claim_run(run, dataset)
+            _log.info("Run folder: %s", path)
+            with hold.for_run(path):
+                if earlier and learned:
+                    warm_start.seed(run, earlier, learned, dataset, token)
+                result = launch(partial(train_run, token=token), run=run, dataset=dataset)
+            return trackers.finish(result)
 
 
 def bench(
@@ -117,18 +143,21 @@ def bench(
     profile: bool,
 ) -> dict[str, Any]:
     """`recsys bench`. It is not part of the Python API."""
-    dataset, resolved = resolve_all(model, data, log_options, preset, config, settings)
-
+    from recsys.data.cache import Hold
     from recsys.training.bench import measure, measure_reference
 
-    if not resolved.model_type.has_loss():
-        raise InputError(f"{model} has no training step to time.")
-    if reference and not resolved.model_type.reference:
-        raise InputError(f"{model} has no reference form. Leave out --reference.")
-    with launcher(workers, device, resolved, [], True) as launch:
-        work = partial(measure, settings=resolved, seconds=seconds, profiled=profile)
-        figures = launch(work, dataset=dataset)
-    if reference:
-        _log.info("Timing the reference.")
-        figures |= measure_reference(dataset, resolved, device, seconds)
-    return figures
+    with Hold() as hold:
+        dataset, resolved = resolve_all(
+            model, data, log_options, preset, config, settings, hold=hold
+        )
+        if not resolved.model_type.has_loss():
+            raise InputError(f"{model} has no training step to time.")
+        if reference and not resolved.model_type.reference:
+            raise InputError(f"{model} has no reference form. Leave out --reference.")
+        with launcher(workers, device, resolved, [], True) as launch:
+            work = partial(measure, settings=resolved, seconds=seconds, profiled=profile)
+            figures = launch(work, dataset=dataset)
+        if reference:
+            _log.info("Timing the reference.")
+            figures |= measure_reference(dataset, resolved, device, seconds)
+        return figures

@@ -17,7 +17,7 @@ def with_options(command: Command, group: type[LogOptions]) -> Command:
 
     @wraps(command)
     def call(**values: Any) -> None:
-        unset = {key for key in group.model_fields if values[key] in (None, False)}
+        unset = {key for key in group.model_fields if values[key] in (None, False, [])}
         command(**{key: value for key, value in values.items() if key not in unset})
 
     *own, _ = inspect.signature(command).parameters.values()
@@ -29,6 +29,7 @@ def with_options(command: Command, group: type[LogOptions]) -> Command:
 def _parameter(group: type[LogOptions], name: str) -> inspect.Parameter:
     field = group.model_fields[name]
     is_flag, is_number = field.annotation is bool, type(field.default) in (int, float)
+    text: Any = list[str] if field.default == [] else str  # A list's option is repeatable.
     option = Option(
         f"--{name.replace('_', '-')}",
         metavar=field.title,
@@ -39,5 +40,5 @@ def _parameter(group: type[LogOptions], name: str) -> inspect.Parameter:
         name,
         inspect.Parameter.KEYWORD_ONLY,
         default=False if is_flag else None,
-        annotation=Annotated[bool, option] if is_flag else Annotated[str | None, option],
+        annotation=Annotated[bool, option] if is_flag else Annotated[text | None, option],
     )

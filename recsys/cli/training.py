@@ -9,6 +9,8 @@ from recsys.api import training as api
 from recsys.cli import options, show
 from recsys.models import registry
 
+TestLog = Annotated[str | None, Option(metavar="LOG", help="A given test split.")]
+
 
 def prepare(
     log: Annotated[
@@ -18,7 +20,7 @@ def prepare(
         ),
     ],
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
-    test: Annotated[str | None, Option(metavar="LOG", help="A given test split.")] = None,
+    test: TestLog = None,
     json: options.Json = False,
     **log_options: Any,
 ) -> None:
@@ -30,6 +32,7 @@ def prepare(
 def train(
     model: options.ModelName,
     data: options.Data = None,
+    test: TestLog = None,
     out: Annotated[
         str | None,
         Option(metavar="RUN", help="The folder to write. By default, one under $RECSYS_RUNS."),
@@ -52,6 +55,7 @@ def train(
         result = api.train(
             model,
             data,
+            test=test,
             log_options=log_options,
             out=out,
             preset=preset,

@@ -12,16 +12,17 @@ import pyarrow as pa
 from pydantic import BaseModel, Field, PositiveInt
 
 from recsys import files
-from recsys.data.arrays import Ints, check_numbers
+from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.copies import Copies
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
+from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.files import Place
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
 USERS = "users.parquet"
@@ -37,6 +38,7 @@ class Shard(BaseModel):
     file: str = Field(pattern=r"^\w[\w.-]*$")
     sequences: PositiveInt  # sessions or users
     row_groups: list[PositiveInt] = Field(min_length=1)  # the examples in each
+    learned_until: int | None = None  # Clicks up to this time are only prefixes, and no targets.
 
     @property
     def examples(self) -> int:
@@ -151,8 +153,29 @@ class Dataset:
         return self._histories([shard.file for shard in shards])
 
     def disliked(self) -> Histories:
-        """Of each of `all_users`, the items that `--min-rating` left out."""
-        return self._histories([DISLIKED] * (self._content / DISLIKED).exists())
+        """Of each of `all_users`, those of `all_items` that are among the `low_ratings`."""
+        pairs = pair_numbers(self.low_ratings(), self.all_users, self.all_items)
+        user, item = np.divmod(pairs[pairs != UNKNOWN], 2**32)
+        return Histories.of(user, item, len(self.all_users))
+
+    def low_ratings(self) -> pa.Table:
+        """The `user` and `item` ids of the rows that `--min-rating` left out, and any `time`."""
+        if not (self._content / DISLIKED).exists():
+            return PAIRS.empty_table()
+        return self._by_id(DISLIKED)
+
+    def interactions(self, split: SplitName) -> Iterator[pa.Table]:
+        """A collaborative split's `user` and `item` ids, and any `time`, a shard at a time."""
+        return (self._by_id(shard.file) for shard in self.manifest.splits[split].shards)
+
+    def stores_times(self) -> bool:
+        """Whether each row has its time. Format 1 has none for interactions."""
+        if not self.manifest.has_times or self.manifest.task == "session":
+            return self.manifest.has_times
+        for shard in self.manifest.splits["train"].shards:
+            with self._file(shard.file) as file:
+                return "time" in file.schema_arrow.names
+        return False
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         with self._file(shard.file) as file:
@@ -161,10 +184,14 @@ class Dataset:
             offsets, numbers = (
                 p.to_numpy().astype(np.int64) for p in (items.offsets, items.values)
             )
-            if len(numbers) - len(items) != shard.row_groups[row_group]:
+            sessions = Sessions(offsets, numbers, times.values.to_numpy(), shard.learned_until)
+            examples = len(numbers) - len(items)
+            if shard.learned_until is not None:
+                examples = len(sessions.targets()[1])
+            if examples != shard.row_groups[row_group]:
                 raise ValueError("it has other examples than the manifest says.")
             check_numbers(numbers, len(self._items))
-            return Sessions(offsets, numbers, times.values.to_numpy())
+            return sessions
 
     def session_ids(self, shard: Shard, row_group: int) -> pa.Array:
         with self._file(shard.file) as file:
@@ -185,11 +212,27 @@ class Dataset:
                 raise ValueError("it has fewer rows than the manifest says.")
             return table
 
+    def _by_id(self, name: str) -> pa.Table:
+        """A file of pairs, with ids in the place of any numbers."""
+        users, items = (
+            Vocabulary(self._ids(each, 0)["id"].combine_chunks()) for each in (USERS, ITEMS)
+        )
+        with self._file(name) as file:
+            table = file.read(use_threads=False)
+            if pa.types.is_integer(table["user"].type):
+                pairs = pair_ids(table["user"].to_numpy(), table["item"].to_numpy(), users, items)
+            else:
+                pairs = table.select(PAIRS.names).cast(PAIRS)
+            if "time" in table.column_names:
+                return pairs.append_column("time", table["time"])
+            return pairs
+
     def _histories(self, names: list[str]) -> Histories:
         pairs, users = [np.zeros((2, 0), np.int64)], len(self.all_users)
         for name in names:
             with self._file(name) as file:
-                user, item = (column.to_numpy() for column in file.read(use_threads=False).columns)
+                table = file.read(PAIRS.names, use_threads=False)
+                user, item = (column.to_numpy() for column in table.columns)
                 pairs.append(
                     np.array([check_numbers(user, users), check_numbers(item, len(self._items))])
                 )

@@ -70,23 +70,30 @@ class Examples:
 class Sessions:
     """Session i has the clicks `offsets[i]:offsets[i + 1]`, in time order.
 
-    Every click but a session's first is a target. All methods list targets in that order.
+    Every click but a session's first is a target, unless it is no later than `learned_until`. All
+    methods list targets in that order.
     """
 
     offsets: Ints  # [sessions + 1]
     items: Ints  # [clicks], may be UNKNOWN
     times: Ints  # [clicks], microseconds
+    learned_until: int | None = None  # the last click that the parent of a warm start learned from
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def first(self, sessions: int) -> Self:
         offsets = self.offsets[: sessions + 1]
-        return type(self)(offsets, self.items[: offsets[-1]], self.times[: offsets[-1]])
+        clicks = slice(offsets[-1])
+        return replace(self, offsets=offsets, items=self.items[clicks], times=self.times[clicks])
 
     def targets(self) -> tuple[Ints, Ints]:
         """Each target's session and click."""
-        return ranges(self.offsets[:-1] + 1, self.offsets[1:])
+        session, click = ranges(self.offsets[:-1] + 1, self.offsets[1:])
+        if self.learned_until is None:
+            return session, click
+        is_new = self.times[click] > self.learned_until
+        return session[is_new], click[is_new]
 
     def repeats(self) -> Bools:
         """Whether each target's item came earlier in its session."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.dataset import SPLITS, Dataset, Shard, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
+from recsys.data.pairs import PAIRS, distinct_pairs, pair_numbers
 from recsys.data.run_vocabulary import RunVocabulary
 from recsys.data.vocabulary import Vocabulary
 
@@ -61,6 +62,8 @@ class Extended(Dataset):
         return self.users.everything
 
     def item_counts(self) -> Ints:
+        if not self.own.has("train"):  # With nothing new, the model is the earlier one.
+            return self.earlier.item_counts()
         return np.pad(self.own.item_counts(), (0, self.items.size - self.own.manifest.items))
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
@@ -68,38 +71,34 @@ class Extended(Dataset):
         return replace(sessions, items=self.items.of_own[sessions.items])
 
     def histories(self, *splits: SplitName) -> Histories:
-        earlier = [self._only_earlier["seen"]] * ("train" in splits)
+        earlier = [self._only_earlier] * ("train" in splits)
         return self._of_pairs(*earlier, self._own_pairs(self.own.histories(*splits)))
 
-    def disliked(self) -> Histories:
-        return self._of_pairs(self._only_earlier["disliked"], self._own_pairs(self.own.disliked()))
+    def low_ratings(self) -> pa.Table:
+        """The dataset's own, and the earlier ones of pairs that it has no liked row for."""
+        earlier, liked = self.earlier.low_ratings(), self._own_pairs(self.own.histories(*SPLITS))
+        stands = ~np.isin(pair_numbers(earlier, self.all_users, self.all_items), liked)
+        own = self.own.low_ratings().select(PAIRS.names)
+        return distinct_pairs(pa.concat_tables([earlier.filter(stands), own]))
 
     def train_positions(self) -> Ints:
         every, own = self.histories("train"), self._own_pairs(self.own.histories("train"))
         return np.flatnonzero(np.isin((every.rows << 32) + every.items, own))
 
-    def seen_earlier(self, split: SplitName) -> int:
-        """How many of the split's interactions the earlier run's data had too."""
-        own = self._own_pairs(self.own.histories(split))
-        return int(np.isin(own, self._earlier_pairs("seen")).sum())
-
     @cached_property
-    def _only_earlier(self) -> dict[str, Ints]:
+    def _only_earlier(self) -> Ints:
         """Where both have a pair, this dataset says whether it trains, tests or is disliked."""
-        every = self.own.histories(*SPLITS), self.own.disliked()
-        own = np.concatenate([self._own_pairs(each) for each in every])
-        pairs = {"seen": self._earlier_pairs("seen"), "disliked": self._earlier_pairs("disliked")}
-        return {kind: each[~np.isin(each, own)] for kind, each in pairs.items()}
+        assert self.users is not None
+        liked = self._own_pairs(self.own.histories(*SPLITS))
+        disliked = pair_numbers(self.own.low_ratings(), self.all_users, self.all_items)
+        seen = self.earlier.histories("seen")
+        pairs = (self.users.of_earlier[seen.rows] << 32) + self.items.of_earlier[seen.items]
+        return pairs[~np.isin(pairs, np.append(liked, disliked))]
 
     def _own_pairs(self, histories: Histories) -> Ints:
         """Each interaction as one number."""
         assert self.users is not None
         return (self.users.of_own[histories.rows] << 32) + self.items.of_own[histories.items]
-
-    def _earlier_pairs(self, kind: Literal["seen", "disliked"]) -> Ints:
-        assert self.users is not None
-        each = self.earlier.histories(kind)
-        return (self.users.of_earlier[each.rows] << 32) + self.items.of_earlier[each.items]
 
     def _of_pairs(self, *parts: Ints) -> Histories:
         return Histories.of(*np.divmod(np.concatenate(parts), 2**32), len(self.all_users))

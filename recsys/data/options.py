@@ -13,6 +13,10 @@ from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.times import parse_duration, parse_time
 from recsys.errors import InputError, unknown
 
+ALREADY_LEARNED = "already_learned"
+"""The reason for leaving out a row that the parent of a warm start has learned from."""
+
+_KEPT_ON_REQUEST = (ALREADY_LEARNED,)
 _OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
 
@@ -49,6 +53,15 @@ def _time(value: Any) -> str:
 def _names(value: Any) -> Any:
     names = value.split(",") if isinstance(value, str) else value
     return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
+
+
+def _reasons(value: Any) -> list[str]:
+    given = value if isinstance(value, list | tuple) else [value]
+    reasons = sorted({name for each in given for name in _names(str(each))})
+    for reason in reasons:
+        if reason not in _KEPT_ON_REQUEST:
+            raise unknown("reason for --keep", reason, _KEPT_ON_REQUEST)
+    return reasons
 
 
 Column = Annotated[str | None, Field(title="NAME|N", coerce_numbers_to_str=True)]
@@ -122,6 +135,8 @@ class PrepareOptions(LogOptions):
     """Keep only users and items with this many interactions."""
     drop_unknown: bool = False
     """Remove held-out clicks on unknown items, instead of counting them as misses."""
+    keep: Annotated[list[str], BeforeValidator(_reasons)] = Field([], title="REASON")
+    """Keep the rows that would be left out for this reason: already_learned. Repeatable."""
     split: Literal["leave-one-out", "time"] | None = Field(None, title="NAME")
     """For users: time or leave-one-out. By default time, if the log has times."""
     valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")

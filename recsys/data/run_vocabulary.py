@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from recsys import files
-from recsys.data.arrays import Ints, check_numbers
-from recsys.data.dataset import ITEMS, SPLITS, USERS, Dataset
+from recsys.data.arrays import UNKNOWN, Ints, check_numbers
+from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
+from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.files import Place
 
@@ -22,12 +23,15 @@ class RunVocabulary:
 
     @property
     def names(self) -> list[str]:
-        return [ITEMS, USERS] if self.task == "collaborative" else [ITEMS]
+        """Of the files that hold it."""
+        if self.task != "collaborative":
+            return [ITEMS]
+        return [ITEMS, USERS, DISLIKED] if (self.folder / DISLIKED).exists() else [ITEMS, USERS]
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
         return Vocabularies(
-            *(Vocabulary(self._column(name, "id", pa.string())) for name in self.names)
+            *(Vocabulary(self._column(name, "id", pa.string())) for name in self.names[:2])
         )
 
     def item_counts(self) -> Ints:
@@ -46,8 +50,17 @@ class RunVocabulary:
         if (users := self.vocabularies.users) is None:
             return None
         seen = self.histories("seen")
-        user, item = users.ids.take(seen.rows), self.vocabularies.items.ids.take(seen.items)
-        return pa.table({"user": user, "item": item})
+        return pair_ids(seen.rows, seen.items, users, self.vocabularies.items)
+
+    def low_ratings(self) -> pa.Table:
+        """As ids. A later run may come to know a user or an item that this one doesn't."""
+        users, disliked = self.vocabularies.users, self.histories("disliked")
+        assert users is not None
+        tables = [pair_ids(disliked.rows, disliked.items, users, self.vocabularies.items)]
+        if DISLIKED in self.names:
+            columns = [self._column(DISLIKED, name, pa.string()) for name in PAIRS.names]
+            tables.append(pa.table(columns, schema=PAIRS))
+        return pa.concat_tables(tables)
 
     def write(self, dataset: Dataset) -> None:
         counted = {"id": dataset.vocabulary.ids, "count": dataset.item_counts()}
@@ -63,6 +76,12 @@ class RunVocabulary:
                 items = pa.array(own.items, pa.int32())
                 columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
             files.write_table(self.folder / USERS, pa.table(columns))
+            low = dataset.low_ratings().select(PAIRS.names)
+            outside = low.filter(pair_numbers(low, users, dataset.vocabulary) == UNKNOWN)
+            if len(outside):
+                files.write_table(self.folder / DISLIKED, outside)
+            else:
+                files.remove(self.folder / DISLIKED)
 
     def _column(self, file: str, name: str, type_: pa.DataType) -> pa.Array:
         def decode(opened: Any) -> pa.Array:

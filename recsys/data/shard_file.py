@@ -37,5 +37,10 @@ def write_shard(path: Path, ids: pa.Array, sessions: Sessions) -> Shard:
     ):
         for first, count in zip(firsts, np.diff(bounds), strict=True):
             writer.write_table(table.slice(first, count))
-    examples = np.diff(offsets[bounds]) - np.diff(bounds)
-    return Shard(file=path.name, sequences=len(table), row_groups=examples.tolist())
+    examples = np.diff(sessions.targets()[0].searchsorted(bounds))
+    return Shard(
+        file=path.name,
+        sequences=len(table),
+        row_groups=examples.tolist(),
+        learned_until=sessions.learned_until,
+    )

@@ -4,20 +4,21 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
-from filelock import FileLock
 
 from recsys import files
-from recsys.data import synthetic
-from recsys.data.dataset import MANIFEST, Dataset
+from recsys.data import cache, synthetic
+from recsys.data.dataset import FORMAT_VERSION, MANIFEST, SPLITS, Dataset
 from recsys.data.downloads import NAMED, fetch
-from recsys.data.options import PrepareOptions
+from recsys.data.learned import Learned
+from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.summary import describe, summary
 from recsys.errors import InputError
 from recsys.files import Place
@@ -36,6 +37,7 @@ class Recipe:
     log: "Log"
     test: "Log | None"
     options: PrepareOptions
+    learned: Learned | None = None
 
     @classmethod
     def of(cls, log: Any, test: Any, given: Mapping[str, Any], tasks: Sequence[str] = ()) -> Self:
@@ -61,13 +63,12 @@ class Recipe:
     def prepare(self, out: Place) -> Dataset:
         from recsys.data.preparation.prepare import prepare
 
-        return prepare(self.log, self.test, out, self.options)
+        return prepare(self.log, self.test, out, self.options, self.learned)
 
     def key(self) -> str:
         """A hash of the logs' content and the options."""
         logs = [None if log is None else _content(log) for log in (self.log, self.test)]
-        identity = json.dumps([logs, self.options.model_dump(), version("recsys")])
-        return hashlib.sha256(identity.encode()).hexdigest()[:16]
+        return _key(logs, self.options.model_dump(), self.learned and self.learned.digest())
 
 
 def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None:
@@ -76,32 +77,79 @@ def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None
         return None
     if not ((path := files.place(data)) / MANIFEST).exists():
         return None
-    for key in PrepareOptions.given(options):
+    for key in sorted(PrepareOptions.given(options).keys() - {"keep"}):
         raise InputError(f"--{key.replace('_', '-')} is for a log, and {path} is a dataset.")
     return Dataset.open(path)
 
 
-def find_dataset(data: Any, options: Mapping[str, Any] | None, tasks: Sequence[str]) -> Dataset:
-    """Open a dataset, or prepare one for one of `tasks`, once for each content and options."""
-    if dataset := open_dataset(data, options):
+def find_dataset(
+    data: Any,
+    options: Mapping[str, Any] | None,
+    tasks: Sequence[str],
+    *,
+    test: Any = None,
+    learned: Learned | None = None,
+    hold: cache.Hold | None = None,
+) -> Dataset:
+    """Open a dataset, or prepare one for one of `tasks`, once for each content and options.
+
+    It lacks what is `learned`. The cache keeps it while the `hold` lasts, or without one for good.
+    """
+    dataset = open_dataset(data, options)
+    keep = PrepareOptions.of({"keep": (options or {}).get("keep")}).keep
+    if learned and (learned.until is None or ALREADY_LEARNED in keep):
+        learned = None
+    if dataset is None:
+        if data is None:
+            _log.info("No data given: using the built-in synthetic shop.")
+        recipe = Recipe.of(synthetic.shop() if data is None else data, test, options or {}, tasks)
+        recipe = replace(recipe, learned=learned)
+        name = "synthetic-shop" if data is None else _name(data) or "log"
+        return _cached(f"{name}-{recipe.key()}", recipe.prepare, hold)
+    if test is not None:
+        raise InputError(f"--test is for a log, and {dataset.path} is a dataset.")
+    if learned is None or not _has_learned_rows(dataset, learned):
+        cache.keep_if_cached(dataset, hold)
         return dataset
-    if data is None:
-        _log.info("No data given: using the built-in synthetic shop.")
-    recipe = Recipe.of(synthetic.shop() if data is None else data, None, options or {}, tasks)
-    name = "synthetic-shop" if data is None else _name(data) or "log"
-    out = files.runs_folder() / ".datasets" / f"{name}-{recipe.key()}"
-    files.make_folder(locks := files.local_runs_folder() / ".datasets")
-    with FileLock(locks / f"{out.name}.lock"):  # Runs that start together prepare it once.
-        if (out / MANIFEST).exists():
-            _log.info("Using the dataset that was prepared from this log in %s.", out)
-            dataset = Dataset.open(out)
-        else:
-            _log.info("Preparing a dataset in %s.", out)
-            dataset = recipe.prepare(out)
+
+    from recsys.data.preparation.prepare import prepare_rest
+
+    key = _key(dataset.manifest.model_dump(), learned.digest())
+    return _cached(f"rest-{key}", partial(prepare_rest, dataset, learned=learned), hold)
+
+
+def _has_learned_rows(dataset: Dataset, learned: Learned) -> bool:
+    """Whether a warm start has rows to leave out of a dataset, and can tell which."""
+    manifest = dataset.manifest
+    if ALREADY_LEARNED in manifest.options.get("keep", ()) or not dataset.has("train"):
+        return False
+    starts = [split.times[0] for split in manifest.splits.values() if split.times]
+    is_older = learned.until is not None and any(start <= learned.until for start in starts)
+    if dataset.stores_times():
+        return is_older or (
+            manifest.task == "collaborative" and learned.interactions_in(dataset, *SPLITS) > 0
+        )
+    if is_older:
+        _log.warning(
+            "Warning: %s starts before the parent's last click, and its format has no times to "
+            "tell what is new. All of it is learned. Prepare it again, or give its log.",
+            dataset.path,
+        )
+    return False
+
+
+def _cached(name: str, prepare: Callable[[Place], Dataset], hold: cache.Hold | None) -> Dataset:
+    """The cache's dataset of that name, whose summary is logged."""
+    dataset = cache.open_or_prepare(name, prepare, hold)
     facts = summary(dataset)
     examples = (f"{split['examples']:,} {name}" for name, split in facts["splits"].items())
     _log.info("%s\nExamples: %s.", "\n".join(describe(facts)), ", ".join(examples))
     return dataset
+
+
+def _key(*identity: Any) -> str:
+    text = json.dumps([*identity, version("recsys"), FORMAT_VERSION])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _name(log: Any) -> str | None:

@@ -21,10 +21,12 @@ def summary(dataset: Dataset) -> dict[str, Any]:
     facts["kept"] = manifest.rows - sum(manifest.dropped.values())
     facts["time_range"] = [format_time(min(times)), format_time(max(times))] if times else None
     if manifest.users is None:
-        facts["repeat_share"] = sum(s.repeats for s in splits) / sum(s.examples for s in splits)
+        examples = sum(split.examples for split in splits)
+        facts["repeat_share"] = sum(split.repeats for split in splits) / max(examples, 1)
     else:
         repeats = manifest.dropped["repeated_pair"]
-        facts |= {"users": manifest.users, "repeat_share": repeats / (repeats + facts["kept"])}
+        share = repeats / max(repeats + facts["kept"], 1)
+        facts |= {"users": manifest.users, "repeat_share": share}
     by_split = {name: counts(split) for name, split in manifest.splits.items()}
     return {"dataset": str(dataset.path), **facts, "splits": by_split}
 

@@ -69,6 +69,9 @@ def _pairs(data: TrainData, weights: Floats, at_a_time: int) -> Iterator[list[An
         earlier, later = ranges(
             click + 1, np.minimum(click + 1 + len(weights), sessions.offsets[session + 1])
         )
+        if sessions.learned_until is not None:  # The parent has counted the other pairs.
+            is_new = sessions.times[later] > sessions.learned_until
+            earlier, later = earlier[is_new], later[is_new]
         waiting.append(
             (weights[later - earlier - 1], sessions.items[earlier], sessions.items[later])
         )

@@ -130,8 +130,8 @@ def test_impossible_splits_are_refused_before_anything_is_written(tmp_path, opti
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         Dataset.open(tmp_path)
 
 

@@ -70,6 +70,7 @@ def test_a_finished_run_stays_finished_and_is_a_parent(released, task, tmp_path)
     assert go_on(released, task, "run")["seconds"] == result["seconds"]
 
     options = {"config": released / task / "warm/settings.yaml", "out": tmp_path / "child"}
+    options["log_options"] = {"keep": "already_learned"}  # The two logs are of the same month.
     recsys.train(
         MAIN[task], released / task / "later", init_from=released / task / "run", **options
     )

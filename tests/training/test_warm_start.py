@@ -27,6 +27,8 @@ from tests.support import (
     users_in,
 )
 
+ONE_STEP = {"train.max_steps": 1}
+
 
 def next_day(seed=1):
     """Coffee is gone, and tea is new. So are the users from 50 on."""
@@ -132,9 +134,14 @@ def test_users_keep_their_earlier_items_but_not_todays_targets(tmp_path, caplog)
 def test_held_out_data_that_the_parent_had_draws_a_warning(
     users_trained, users_dataset, tmp_path, caplog
 ):
-    train(users_dataset, tmp_path, {"train.max_steps": 1}, init_from=users_trained["run"])
+    options = {"init_from": users_trained["run"], "log_options": {"keep": "already_learned"}}
+    halves = {"task": "collaborative", "test_fraction": 0.5}
+    train(prepared(tmp_path / "a", shop(400), **halves), tmp_path / "b", ONE_STEP, **options)
+    assert "interactions that the parent trained on" in caplog.text
 
-    assert "interactions that the parent's data had" in caplog.text
+    caplog.clear()
+    train(users_dataset, tmp_path / "c", ONE_STEP, **options)  # It only held those out.
+    assert "flatter" not in caplog.text
 
 
 def test_a_parent_that_doesnt_fit_is_refused(dataset, trained, users_trained, tmp_path):

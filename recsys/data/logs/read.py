@@ -36,6 +36,7 @@ class Clicks:
     rows: int
     dropped: dict[str, int]
     gap: str | None = None  # that sessions were cut at
+    learned_until: int | None = None  # in a warm start, the time up to which rows aren't new
 
     @property
     def has_times(self) -> bool:
@@ -46,6 +47,11 @@ class Clicks:
         """SQL that is true for a row whose rating is high enough."""
         least = self.options.min_rating
         return "true" if least is None else f"rating >= {least!r}::DOUBLE"
+
+    @property
+    def is_new(self) -> str:
+        """SQL that is true for a row later than the last click of a warm start's parent."""
+        return "true" if self.learned_until is None else f"time > {self.learned_until}"
 
     @property
     def kept(self) -> int:

@@ -1,16 +1,20 @@
 """Turn a log into a dataset folder."""
 
 import logging
+from typing import Any
 
 import pyarrow as pa
 
 from recsys import files
 from recsys.data.database import Database, database
-from recsys.data.dataset import CONTENT, FORMAT_VERSION, MANIFEST, Dataset, Manifest
+from recsys.data.dataset import CONTENT, FORMAT_VERSION, MANIFEST, SPLITS, Dataset, Manifest
 from recsys.data.inherited_options import Earlier
-from recsys.data.logs.locations import Log
+from recsys.data.learned import Learned
+from recsys.data.logs.locations import Log, find_log
 from recsys.data.logs.read import Clicks, read_clicks
-from recsys.data.options import PrepareOptions
+from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
+from recsys.data.pairs import PAIRS
+from recsys.data.preparation.as_log import write_log
 from recsys.data.preparation.sessions import split_sessions
 from recsys.data.preparation.shards import write_interactions, write_sessions
 from recsys.data.preparation.users import split_users
@@ -25,18 +29,45 @@ _STAGES = {
 _log = logging.getLogger(__name__)
 
 
-def prepare(log: Log, test: Log | None, out: Place, options: PrepareOptions) -> Dataset:
-    """Write the dataset. An earlier one at `out` stays whole until the new manifest is there."""
+def prepare(
+    log: Log, test: Log | None, out: Place, options: PrepareOptions, learned: Learned | None = None
+) -> Dataset:
+    """Write the dataset. An earlier one at `out` stays whole until the new manifest is there.
+
+    What is `learned` is left out before the log is filtered and split.
+    """
     _check_is_ours(out)
     with database() as db:
         clicks = read_clicks(db, log, test, options)
+        _leave_out(db, clicks, learned)
         if test is None:
             return _write(db, clicks, {"train"}, out)
-        shared = """(FROM clicks WHERE is_test) SEMI JOIN (FROM clicks WHERE NOT is_test)
-            USING (owner, item, time)"""
-        if rows := db.count(shared):
+        if rows := _rows_in_both_logs(db, clicks):
             _log.warning("Warning: %d rows of the test log are in the training log too.", rows)
         return _write(db, clicks, {"train", "test"}, out)
+
+
+def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:
+    """Write a dataset of the rows that aren't `learned`, filtered and split by the same options."""
+    manifest = dataset.manifest
+    has_test_log = manifest.options["test_fraction"] is None
+    values = {k: v for k, v in manifest.options.items() if k not in LogOptions.model_fields}
+    if has_test_log:
+        del values["test_fraction"]
+    if manifest.task == "collaborative":
+        values["min_rating"] = 1
+    options = PrepareOptions.parse(values)
+    _check_is_ours(out)
+    with database() as db:
+        log, test = db.scratch / "log.parquet", db.scratch / "test.parquet"
+        write_log(dataset, SPLITS[:2] if has_test_log else SPLITS, log)
+        if has_test_log:
+            write_log(dataset, SPLITS[2:], test)
+        test_log = find_log(test, options.layout) if has_test_log else None
+        clicks = read_clicks(db, find_log(log, options.layout), test_log, options)
+        _leave_out(db, clicks, learned)
+        reading = manifest.model_dump(include={"options", "columns", "gap"})  # for later logs
+        return _write(db, clicks, {"train", "test"} if has_test_log else {"train"}, out, **reading)
 
 
 def prepare_test(
@@ -67,20 +98,46 @@ def prepare_test(
     return dataset
 
 
-def _write(db: Database, clicks: Clicks, given: set[str], out: Place) -> Dataset:
-    options = clicks.options
-    split, write = _STAGES[options.task]
+def _leave_out(db: Database, clicks: Clicks, learned: Learned | None) -> None:
+    """Have the splitting drop what is `learned`. A log without times can only be taken as new."""
+    if learned and clicks.has_times and ALREADY_LEARNED not in clicks.options.keep:
+        clicks.learned_until = learned.until
+        pairs = PAIRS.empty_table() if learned.pairs is None else learned.pairs
+        db.connection.register("learned_pairs", pairs)
+        db.connection.register("learned_items", pa.table({"id": learned.items.ids}))
+
+
+def _rows_in_both_logs(db: Database, clicks: Clicks) -> int:
+    """Without times, a session is in both if its id and its items are. Ids alone may be reused."""
+    if clicks.has_times:
+        return db.count(
+            """(FROM clicks WHERE is_test) SEMI JOIN (FROM clicks WHERE NOT is_test)
+            USING (owner, item, time)"""
+        )
+    rows = db.value(
+        """WITH owners AS (
+            SELECT is_test, owner, count(*) AS length, sum(hash(item)) AS items
+            FROM clicks GROUP BY ALL
+        ) SELECT sum(length) FROM (FROM owners WHERE is_test)
+            SEMI JOIN (FROM owners WHERE NOT is_test) USING (owner, length, items)"""
+    )
+    return int(rows or 0)
+
+
+def _write(db: Database, clicks: Clicks, given: set[str], out: Place, **reading: Any) -> Dataset:
+    """`reading` takes the place of what the manifest would say of how the log was read."""
+    split, write = _STAGES[clicks.options.task]
     split(db, clicks, given)
+    options = clicks.options
     stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
+    reading = {"options": stored, "columns": clicks.columns.names, "gap": clicks.gap} | reading
     with files.writing_to(out), files.staging(out) as content:
         manifest = Manifest(
             task=options.task,
-            options=stored,
-            columns=clicks.columns.names,
-            gap=clicks.gap,
             rows=clicks.rows,
             dropped=clicks.dropped,
-            **write(db, content, has_times=clicks.has_times)._asdict(),
+            **reading,
+            **write(db, content, clicks, given)._asdict(),
         )
         final = out / manifest.content_folder
         for file in list(content.iterdir()):

@@ -17,8 +17,10 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
     `dealt` (split, shard, slot, item, time, row). `split` is a position in `SPLITS`, and `item`
     counts the ids in no order, because sorting numbers is much faster than sorting text.
+
+    A warm start needs the table `learned_items` (id). No filter takes one of those for rare.
     """
-    options = clicks.options
+    options, is_warm = clicks.options, clicks.learned_until is not None
     form_sessions(db, clicks)
     if options.max_session_length:
         early = f"row_number() OVER {IN_ORDER} <= {options.max_session_length}"
@@ -26,9 +28,11 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
         clicks.keep(db.count("clicks"), "beyond_max_session_length")
     db.run(
         f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
-        FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})"""
+        FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})
+            AND (is_test OR bool_or({clicks.is_new}))"""
     )
     sessions = db.count("ends WHERE NOT is_test")
+    inherited = "id IN (FROM learned_items)" if is_warm else "false"
     train, before_test = time_split(db, "ends", options, given_test="test" in given)
     db.run(
         f"""CREATE TABLE sessions AS
@@ -58,19 +62,27 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
         DROP VIEW clicks; DROP TABLE log;
 
         CREATE TABLE items AS SELECT item, id, count,
-            count >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
-                AS known,
+            trained >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
+                OR trained > 0 AND inherited AS known,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
         FROM (
-            SELECT *, row_number() OVER (ORDER BY count DESC, id) AS popularity
+            SELECT *, row_number() OVER (ORDER BY trained DESC, id) AS popularity,
+                {inherited} AS inherited
             FROM codes JOIN (
-                SELECT item, count(*) FILTER (split = 0) AS count FROM dealt GROUP BY item
+                SELECT item, count(*) FILTER (split = 0) AS trained,
+                    count(*) FILTER (split = 0 AND {clicks.is_new}) AS count
+                FROM dealt GROUP BY item
             ) USING (item)
         )"""
     )
     clicks.keep(db.count("dealt"), "short_session")
     _drop_unknown(db, clicks, given_test="test" in given)
     content = f"{sessions:,} sessions of {options.min_session_length} clicks or more"
+    if is_warm and (train or not sessions) and not db.count("dealt WHERE split = 0"):
+        # Nothing is new, or nothing that the filters let a model learn.
+        db.run(f"DELETE FROM dealt WHERE split = 1 OR NOT {'test' in given}")
+        clicks.keep(db.count("dealt"), "rare_or_unknown_item")
+        return
     check_splits(db, clicks, given, content)
 
 
@@ -90,5 +102,6 @@ def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
         before = "lag(item) OVER (PARTITION BY split, slot ORDER BY time, row)"
         drop(f"row IN (SELECT row FROM dealt QUALIFY item = {before})", "immediate_repeat")
     least = f"if(split = 2 AND {given_test}, 2, {options.min_session_length})"
-    short = f"SELECT split, slot FROM dealt GROUP BY ALL HAVING count(*) < {least}"
+    short = f"""SELECT split, slot FROM dealt GROUP BY ALL
+        HAVING count(*) < {least} OR NOT (split = 2 AND {given_test} OR bool_or({clicks.is_new}))"""
     drop(f"(split, slot) IN ({short})", "short_session")

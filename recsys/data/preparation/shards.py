@@ -3,6 +3,7 @@
 import hashlib
 import json
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from recsys.data.arrays import Ints, ranges
 from recsys.data.database import Database
 from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
 from recsys.data.examples import Sessions
+from recsys.data.logs.read import Clicks
 from recsys.data.shard_file import write_shard
 from recsys.data.times import SECOND
 
@@ -29,19 +31,23 @@ class Written(NamedTuple):
     median_gap: float | None = None
 
 
-def write_sessions(db: Database, folder: Path, *, has_times: bool) -> Written:
-    writer = _SessionWriter(db, folder, has_times)
-    splits = {name: writer.write_split(name) for name in SPLITS}
+def write_sessions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
+    """A split that is `given` as a test log is whole: no click of it counts as learned."""
+    writer, splits = _SessionWriter(db, folder, clicks.has_times), {}
+    for name in SPLITS:
+        is_whole = name == "test" and name in given
+        splits[name] = writer.write_split(name, None if is_whole else clicks.learned_until)
     return Written(writer.content_hash, splits, writer.items, median_gap=writer.median_gap)
 
 
-def write_interactions(db: Database, folder: Path, *, has_times: bool) -> Written:
+def write_interactions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
     """Every worker holds the whole graph, so a split is one shard."""
-    writer, splits = _Writer(db, folder, has_times), {}
+    writer, splits = _Writer(db, folder, clicks.has_times), {}
+    columns = "user, item, time" if clicks.has_times else "user, item"
     known_users = db.count("users WHERE known")
     writer.write_query(USERS, "SELECT id FROM users ORDER BY number")
     if db.count("disliked"):
-        writer.write_query(DISLIKED, "FROM disliked ORDER BY ALL")
+        writer.write_query(DISLIKED, f"SELECT {columns} FROM disliked ORDER BY ALL")
     for number, name in enumerate(SPLITS):
         own, file = f"FROM dealt WHERE split = {number}", f"{name}-00.parquet"
         split = splits[name] = writer.new_split(number)
@@ -50,7 +56,7 @@ def write_interactions(db: Database, folder: Path, *, has_times: bool) -> Writte
                 count(*) FILTER (user >= {known_users}) {own}"""
         )
         if rows:
-            writer.write_query(file, f"SELECT user, item {own} ORDER BY user, time, row")
+            writer.write_query(file, f"SELECT {columns} {own} ORDER BY user, time, row")
             split.shards.append(Shard(file=file, sequences=users, row_groups=[rows]))
     return Written(writer.content_hash, splits, writer.items, known_users)
 
@@ -71,15 +77,16 @@ class _Writer:
         return Split(shards=[], times=span if self._has_times and None not in span else None)
 
     def write_query(self, file: str, query: str) -> None:
+        """The hash leaves out a column of times: a model sees only the order that they give."""
         table = self._db.table(query)
         self._hash.update(f"{file} {len(table)}".encode())
-        for column in table.columns:
+        for column in (table[name] for name in table.column_names if name != "time"):
             numbers = pa.types.is_integer(column.type)
             self._hash.update(
                 column.to_numpy().tobytes() if numbers else json.dumps(column.to_pylist()).encode()
             )
         with files.replacing(self._folder / file) as path:
-            pq.write_table(table, path, row_group_size=len(table), write_page_checksum=True)
+            pq.write_table(table, path, row_group_size=len(table) or 1, write_page_checksum=True)
 
 
 class _SessionWriter(_Writer):
@@ -95,7 +102,7 @@ class _SessionWriter(_Writer):
         gaps = np.concatenate(self._gaps)
         return float(np.median(gaps)) / SECOND if len(gaps) else 1.0
 
-    def write_split(self, name: SplitName) -> Split:
+    def write_split(self, name: SplitName, learned_until: int | None) -> Split:
         number = SPLITS.index(name)
         split = self.new_split(number)
         shards = f"SELECT DISTINCT shard FROM dealt WHERE split = {number} ORDER BY 1"
@@ -103,6 +110,9 @@ class _SessionWriter(_Writer):
         with ThreadPoolExecutor(1) as pool:  # It writes one shard while the next is fetched.
             for (shard,) in self._db.rows(shards):
                 ids, sessions = self._sessions(number, shard)
+                if learned_until is not None and sessions.times.min() <= learned_until:
+                    sessions = replace(sessions, learned_until=learned_until)
+                    self._hash.update(f"learned until {learned_until}".encode())
                 self._count(name, split, sessions)
                 if writes:
                     writes[-1].result()

@@ -42,9 +42,11 @@ def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) ->
     """Refuse a split that is asked for and has no row in `dealt`.
 
     `given` has "train" and "test" for the logs that were given, and `content` describes them.
+    What is new to a warm start may be too little to hold any out: a quiet day is no error.
     """
-    options = clicks.options
-    wanted = ("train" in given, options.valid_fraction, "test" in given or options.test_fraction)
+    options, is_cold = clicks.options, clicks.learned_until is None
+    validates, tests = (is_cold and f for f in (options.valid_fraction, options.test_fraction))
+    wanted = ("train" in given, validates, "test" in given or tests)
     for number, name in enumerate(SPLITS):
         if wanted[number] and not db.count(f"(FROM dealt WHERE split = {number} LIMIT 1)"):
             reasons = ", ".join(f"{n:,} for {why}" for why, n in clicks.dropped.items() if n)

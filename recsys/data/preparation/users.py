@@ -2,7 +2,7 @@
 
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
-from recsys.data.options import PrepareOptions
+from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.preparation.splits import check_splits, time_split
 from recsys.errors import InputError
 
@@ -11,32 +11,31 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Turn the `clicks` into the tables for writing.
 
     They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
-    item) and `dealt` (split, user, item, time, row), in which `split` is a position in `SPLITS`.
+    item and time, by id) and `dealt` (split, user, item, time, row), in which `split` is a position
+    in `SPLITS`. A warm start needs the table `learned_pairs` (user, item).
     """
     _choose_split(clicks)
     options, liked, given_test = clicks.options, clicks.liked, "test" in given
-    db.run(
-        f"""CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks;
-        -- A pair counts from its first time: a held-out repeat would be masked as seen.
-        CREATE TABLE pairs AS SELECT *, 2 * is_test::TINYINT AS split FROM whole WHERE {liked}
-        QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
-    )
-    rated = clicks.kept
-    clicks.keep(db.count(f"whole WHERE {liked}"), "low_rating")
-    if rated and not clicks.kept:
-        raise InputError(f"--min-rating {options.min_rating:g} leaves none of {rated:,} rows.")
-    clicks.keep(pairs := db.count("pairs"), "repeated_pair")
-
+    is_warm = clicks.learned_until is not None
+    _find_pairs(db, clicks)
+    pairs = clicks.kept
     if options.split == "time":  # It comes first, so that held-out rows have no say in the core.
         _hold_out_latest(db, options, given_test)
     before_core = db.count("pairs WHERE split = 0")
-    _keep_core(db, options)
-    clicks.keep(db.count("pairs"), "rare_user_or_item")
-    if before_core and not db.count("pairs WHERE split = 0"):
+    _keep_core(db, options, is_warm)
+    trains = db.count("pairs WHERE split = 0") > 0
+    # Nothing is new, or nothing that the filters let a model learn.
+    nothing_new = (
+        is_warm and not trains and (before_core or not db.count("pairs WHERE NOT is_test"))
+    )
+    if nothing_new:
+        db.run("DELETE FROM pairs WHERE NOT is_test")
+    elif before_core and not trains:
         raise InputError(
             f"--k-core {options.k_core} and --min-item-count {options.min_item_count} leave none "
             f"of {pairs:,} interactions. Lower them."
         )
+    clicks.keep(db.count("pairs"), "rare_user_or_item")
 
     # Leave-one-out has no moment before its test split, so its catalogue is the whole log's.
     knows_all = options.split == "leave-one-out" and not given_test
@@ -57,11 +56,12 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         FROM placed JOIN users ON placed.user = users.id JOIN items ON placed.item = items.id
         WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
 
-        CREATE VIEW disliked AS SELECT DISTINCT users.number AS user, items.number AS item
-        FROM whole JOIN users ON whole.user = users.id JOIN items ON whole.item = items.id
-        WHERE NOT ({liked}) AND users.known AND items.known"""
+        CREATE VIEW disliked AS SELECT user, item, max(time) AS time
+        FROM (FROM whole WHERE NOT ({liked}) AND {clicks.is_new}) GROUP BY user, item"""
     )
     clicks.keep(db.count("dealt"), "unknown_user_or_item")
+    if nothing_new:
+        return
     if options.split == "time":
         orders = db.count("(SELECT DISTINCT user, time FROM pairs)")
         content = f"{orders:,} orders (a user's rows of one time)"
@@ -80,6 +80,26 @@ def _choose_split(clicks: Clicks) -> None:
         )
     usual = "time" if clicks.has_times else "leave-one-out"
     clicks.options = clicks.options.model_copy(update={"split": clicks.options.split or usual})
+
+
+def _find_pairs(db: Database, clicks: Clicks) -> None:
+    """Make the table `pairs`: a row for each liked pair that is new, in split 0 or a test log's."""
+    is_warm, rated = clicks.learned_until is not None, clicks.kept
+    db.run("CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks")
+    clicks.keep(db.count(rows := f"whole WHERE {clicks.liked}"), "low_rating")
+    if is_warm:
+        rows = f"""whole ANTI JOIN learned_pairs USING (user, item)
+            WHERE {clicks.liked} AND (is_test OR {clicks.is_new})"""
+        clicks.keep(db.count(rows), ALREADY_LEARNED)
+    elif rated and not clicks.kept:
+        least = clicks.options.min_rating
+        raise InputError(f"--min-rating {least:g} leaves none of {rated:,} rows.")
+    db.run(
+        f"""-- A pair counts from its first time: a held-out repeat would be masked as seen.
+        CREATE TABLE pairs AS SELECT *, 2 * is_test::TINYINT AS split FROM {rows}
+        QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
+    )
+    clicks.keep(db.count("pairs"), "repeated_pair")
 
 
 def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) -> None:
@@ -108,15 +128,20 @@ def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) ->
     )
 
 
-def _keep_core(db: Database, options: PrepareOptions) -> None:
-    """Removing a user can make an item rare, and the reverse, so this repeats."""
-    own = "FROM pairs WHERE split = 0"
+def _keep_core(db: Database, options: PrepareOptions, is_warm: bool) -> None:
+    """Removing a user can make an item rare, and the reverse, so this repeats.
+
+    In a warm start, the parent's interactions count too.
+    """
+    own = counted = "FROM pairs WHERE split = 0"
+    if is_warm:
+        counted = f"FROM (SELECT user, item {own} UNION ALL FROM learned_pairs)"
     if options.top_items:
-        top = f"SELECT item {own} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {options.top_items}"
-        db.run(f"DELETE {own} AND item NOT IN ({top})")
+        ranked = f"SELECT item {counted} GROUP BY 1 ORDER BY count(*) DESC, 1"
+        db.run(f"DELETE {own} AND item NOT IN ({ranked} LIMIT {options.top_items})")
     least = {"user": options.k_core, "item": max(options.k_core, options.min_item_count)}
     rare = " OR ".join(
-        f"{key} IN (SELECT {key} {own} GROUP BY 1 HAVING count(*) < {count})"
+        f"{key} IN (SELECT {key} {counted} GROUP BY 1 HAVING count(*) < {count})"
         for key, count in least.items()
     )
     while db.value(f"DELETE {own} AND ({rare})"):

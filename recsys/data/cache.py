@@ -1,0 +1,179 @@
+"""The datasets that are prepared from logs, in `$RECSYS_RUNS/.datasets`, and when they are deleted.
+
+A command holds its dataset while it works, and a finished run takes a copy into its own folder. Of
+the datasets that nothing holds, only the latest few stay. Beside a dataset `NAME` lie its marks:
+`.NAME.used` has the time of its last use, and each `.NAME.ID.held` is one command's hold.
+"""
+
+import logging
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from filelock import BaseFileLock, FileLock
+from pydantic import BaseModel
+
+from recsys import files
+from recsys.data.dataset import MANIFEST, Dataset
+from recsys.errors import InputError
+from recsys.files import Place
+from recsys.remote import is_at_home
+
+IN_RUN = "dataset"
+"""The name of a run's own copy."""
+
+_MARK_VERSION = 1
+_SPARE = 3  # datasets stay that nothing holds
+_GRACE = 7 * 86_400  # seconds for which a hold lasts though its run's folder is not to be found
+_PASSING = ("log-", "rest-")  # The synthetic shop and the papers' data are few, and stay.
+
+_log = logging.getLogger(__name__)
+
+
+class _Mark(BaseModel):
+    time: float | None  # None in a hold for good
+    run: str | None = None
+
+
+class Hold:
+    """A command's claim on the dataset that it gets from the cache. It ends with the block.
+
+    It outlasts the block if the command leaves a run that has no copy of the dataset yet.
+    """
+
+    def __init__(self) -> None:
+        self._held: tuple[Dataset, Place] | None = None
+        self._run: Place | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._held and not self._run:
+            files.remove(self._held[1])
+
+    def take(self, dataset: Dataset) -> None:
+        mark = _folder() / f".{dataset.path.name}.{uuid.uuid4().hex}.held"
+        _write(mark, _Mark(time=time.time()))
+        self._held = dataset, mark
+
+    @contextmanager
+    def for_run(self, run: Place) -> Iterator[None]:
+        """Hold the dataset for the run that the block finishes, and then give that its copy."""
+        if self._held is None:
+            yield
+            return
+        (dataset, mark), self._run = self._held, run
+        _write(mark, _Mark(time=time.time(), run=str(run)))
+        yield
+        _copy(dataset, run / IN_RUN)
+        self._run = None
+
+
+def open_or_prepare(name: str, prepare: Callable[[Place], Dataset], hold: Hold | None) -> Dataset:
+    """The dataset of that name. It stays while the `hold` lasts, or without one for good."""
+    out = _folder() / name
+    with _lock(name):  # Runs that start together prepare it once.
+        if (out / MANIFEST).exists():
+            _log.info("Using the dataset that was prepared from this log in %s.", out)
+            dataset = Dataset.open(out)
+        else:
+            _log.info("Preparing a dataset in %s.", out)
+            dataset = prepare(out)
+        if name.startswith(_PASSING):
+            _mark_used(dataset, hold)
+    _delete_unused()
+    return dataset
+
+
+def keep_if_cached(dataset: Dataset, hold: Hold | None) -> None:
+    """Treat a dataset that was named by its path like any other of the cache, if it is one."""
+    if (name := dataset.path.name).startswith(_PASSING) and dataset.path == _folder() / name:
+        with _lock(name):
+            if (_folder() / f".{name}.used").exists():
+                _mark_used(dataset, hold)
+
+
+def _mark_used(dataset: Dataset, hold: Hold | None) -> None:
+    if hold:
+        hold.take(dataset)
+    else:
+        _write(_folder() / f".{dataset.path.name}.always.held", _Mark(time=None))
+    _write(_folder() / f".{dataset.path.name}.used", _Mark(time=time.time()))
+
+
+def _delete_unused() -> None:
+    """A dataset without a mark of use is left alone: nothing says which runs need it."""
+    last_used, paths = {}, files.children(_folder())
+    for mark in (path for path in paths if path.name.endswith(".used")):
+        name = mark.name[1:].removesuffix(".used")
+        with suppress(InputError):  # Another command may be deleting it.
+            if name.startswith(_PASSING) and not any(map(_lasts, _holds(name, paths))):
+                last_used[name] = _read(mark).time or 0
+    for name in sorted(last_used, key=last_used.__getitem__)[:-_SPARE]:
+        # It may be locked by another command, or be another user's.
+        with suppress(InputError, OSError), _lock(name).acquire(timeout=0) as lock:
+            holds = _holds(name, files.children(_folder()))
+            if not any(map(_lasts, holds)):
+                out = _folder() / name
+                for path in (out / MANIFEST, out, *holds, _folder() / f".{name}.used"):
+                    files.remove(path)
+                files.remove(Path(lock.lock_file))
+
+
+def _holds(name: str, paths: list[Place]) -> list[Place]:
+    return [p for p in paths if p.name.startswith(f".{name}.") and p.name.endswith(".held")]
+
+
+def _lasts(hold: Place) -> bool:
+    """Whether the command may be running, or its run is there and has no copy of the dataset."""
+    mark = _read(hold)
+    if mark.time is None:
+        return True
+    if mark.run is not None:
+        if not is_at_home(mark.run, str(hold)):
+            return True
+        if (run := files.place(mark.run)).exists():
+            return not (run / IN_RUN / MANIFEST).exists()
+    return time.time() - mark.time < _GRACE
+
+
+def _copy(dataset: Dataset, target: Place) -> None:
+    """The manifest comes last. On one disk the files are hard links, which take no more room."""
+    if (target / MANIFEST).exists():
+        return
+    content = dataset.manifest.content_folder
+    for file in files.children(dataset.path / content):
+        if not _linked(file, copy := target / content / file.name):
+            files.copy(file, copy)
+    files.copy(dataset.path / MANIFEST, target / MANIFEST)
+
+
+def _linked(file: Place, copy: Place) -> bool:
+    if isinstance(file, Path) and isinstance(copy, Path):
+        files.make_folder(copy.parent)
+        with suppress(OSError):
+            os.link(file, copy)
+            return True
+    return False
+
+
+def _folder() -> Place:
+    return files.runs_folder() / ".datasets"
+
+
+def _lock(name: str) -> BaseFileLock:
+    files.make_folder(locks := files.local_runs_folder() / ".datasets")
+    return FileLock(locks / f"{name}.lock")
+
+
+def _read(mark: Place) -> _Mark:
+    return files.read_document(mark, _Mark, _MARK_VERSION)
+
+
+def _write(path: Place, mark: _Mark) -> None:
+    files.write_document(path, mark, _MARK_VERSION)
