@@ -111,7 +111,7 @@ def _delete_unused() -> None:
     last_used, paths = {}, files.children(_folder())
     for mark in (path for path in paths if path.name.endswith(".used")):
         name = mark.name[1:].removesuffix(".used")
-        with suppress(InputError):  # Another command may be deleting it.
+        with suppress(InputError, OSError):  # It may be half deleted, or its run out of reach.
             if name.startswith(_PASSING) and not any(map(_lasts, _holds(name, paths))):
                 last_used[name] = _read(mark).time or 0
     for name in sorted(last_used, key=last_used.__getitem__)[:-_SPARE]:

@@ -108,6 +108,8 @@ def find_dataset(
         return _cached(f"{name}-{recipe.key()}", recipe.prepare, hold)
     if test is not None:
         raise InputError(f"--test is for a log, and {dataset.path} is a dataset.")
+    if learned is None and not dataset.has("train"):
+        raise InputError(f"{dataset.path} has nothing to train on: a warm start found nothing new.")
     if learned is None or not _has_learned_rows(dataset, learned):
         cache.keep_if_cached(dataset, hold)
         return dataset

@@ -70,6 +70,8 @@ def test_with_nothing_new_the_run_is_its_parents_model(parent, tmp_path, caplog)
 
     assert result["steps"] == 0 and "This run is its parent's model" in caplog.text
     assert train(MODELS[task], first, same, init_from=run) == result
+    with pytest.raises(InputError, match="nothing to train on"):
+        train(MODELS[task], same / "dataset", tmp_path / "cold")
     torch.testing.assert_close(weights(same), weights(run), rtol=0, atol=0)
     export = recsys.export(same, tmp_path / "export")["export"]
     request = (

@@ -43,7 +43,8 @@ def next_day(seed=1):
 def days(request, tmp_path_factory, trained, users_trained):
     """Yesterday's run, and today's dataset."""
     run = {"session": trained, "collaborative": users_trained}[request.param]["run"]
-    return run, prepared(tmp_path_factory.mktemp("today"), next_day(), task=request.param)
+    options = {"task": request.param, "keep": "already_learned"}  # Some pairs come again.
+    return run, prepared(tmp_path_factory.mktemp("today"), next_day(), **options)
 
 
 def rows_by_id(folder, step):
