@@ -80,7 +80,7 @@ def names(shards):
 def test_a_second_epoch_and_its_validation_ask_the_store_nothing(
     s3, proxy, tmp_path, monkeypatch, request, task, start
 ):
-    recsys.prepare(shop(400), s3("data"), task=task, test_fraction=0)
+    recsys.prepare(shop(400), s3("data"), task=task, test_fraction=0, keep="already_learned")
     dataset = Dataset.open(files.place(proxy.before(s3("data"))))
     parent = request.getfixturevalue("trained" if task == "session" else "users_trained")["run"]
     steps = -(-dataset.manifest.splits["train"].examples // 64)

@@ -21,7 +21,8 @@ def test_a_model_from_a_wheel_trains_on_two_workers_and_tunes(
         return json.loads(machine.run("recsys", *command))
 
     first = run("train", *options, "--workers", 2, "--out", tmp_path / "first")
-    warm = run("train", *options, "--workers", 2, "--init-from", first["run"])
+    again = ("--init-from", first["run"], "--keep", "already_learned")
+    warm = run("train", *options, "--workers", 2, *again)
     search = run("tune", *options, "--search", "grid")
 
     assert warm["parent"]["path"] == first["run"] and len(search["trials"]) == 3

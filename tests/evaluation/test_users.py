@@ -31,7 +31,7 @@ def rank(dataset, table, split="test", **options):
 @pytest.mark.parametrize(("split", "hidden"), [("valid", ["train"]), ("test", ["train", "valid"])])
 def test_metrics_equal_a_loop_over_users(by_time, split, hidden):
     users, items = (v.ids.to_pylist() for v in (by_time.vocabularies.users, by_time.vocabulary))
-    table = np.random.default_rng(0).random((len(users), len(items)))
+    table = np.random.default_rng(1).random((len(users), len(items)))
     seen, recalls, ndcgs = users_in(by_time, *hidden), [], []
     gains = 1 / np.log2(np.arange(20) + 2)
     for user, targets in users_in(by_time, split).items():
