@@ -26,12 +26,12 @@ def launcher(
     from recsys.training.group import launch_here
     from recsys.training.hardware import check_device, choose_device
     from recsys.training.interrupt import Interrupt
-    from recsys.training.loop_observer import Observers
+    from recsys.training.loop_observer import Observers, Warnings
     from recsys.training.progress_bar import ProgressBar
 
     check_device(device)
     bars = [ProgressBar(settings.eval.metric)] if shows_progress else []
-    observer = Observers(Interrupt(), *observers, *bars)
+    observer = Observers(Interrupt(), Warnings(), *observers, *bars)
     if workers is None:
         yield partial(launch_here, observer=observer, device=choose_device(device).type)
         return

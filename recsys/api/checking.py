@@ -6,9 +6,11 @@ from typing import Any
 
 from recsys.errors import InputError
 from recsys.launcher import launcher
+from recsys.warning_list import lists_warnings
 from recsys.workers import Workers, parse_workers
 
 
+@lists_warnings
 def check(device: str, workers: Workers) -> dict[str, Any]:
     from recsys.check.examine import Scratch, examine
     from recsys.check.verdicts import verdict

@@ -9,6 +9,7 @@ from recsys import files
 from recsys.api.inputs import given_values, settings_for
 from recsys.files import PathLike
 from recsys.models import registry
+from recsys.warning_list import lists_warnings
 
 if TYPE_CHECKING:
     from recsys.training.settings import Settings
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
+@lists_warnings
 def tune(
     model: str,
     data: Any = None,
@@ -93,6 +95,7 @@ def tune(
         return run_search(found, dataset, resolve, runner, options, progress=progress)
 
 
+@lists_warnings
 def experiment(
     file: PathLike,
     data: Any = None,

@@ -9,12 +9,14 @@ from recsys import files
 from recsys.errors import unknown
 from recsys.files import PathLike
 from recsys.launcher import launcher
+from recsys.warning_list import lists_warnings
 from recsys.workers import Workers
 
 if TYPE_CHECKING:
     from recsys.recommender.recommender import Recommender
 
 
+@lists_warnings
 def evaluate(
     run: PathLike,
     data: Any = None,
@@ -60,6 +62,7 @@ def load(run: PathLike) -> "Recommender":
     return Recommender(Run.open(files.place(run)).served())
 
 
+@lists_warnings
 def export(run: PathLike, out: PathLike) -> dict[str, Any]:
     """Write what serving needs: the model, its vectors, and sample requests. `load` opens it.
 
@@ -73,6 +76,7 @@ def export(run: PathLike, out: PathLike) -> dict[str, Any]:
     return write_export(Run.open(files.place(run)), files.place(out))
 
 
+@lists_warnings
 def compare(
     runs: Sequence[PathLike],
     data: Any = None,

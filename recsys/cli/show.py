@@ -145,7 +145,11 @@ def export(value: Result) -> Lines:
 
 
 def benchmark(value: Result) -> Lines:
-    figures = ([key, _figure(figure)] for key, figure in value.items() if key != "profile")
+    figures = (
+        [key, _figure(figure)]
+        for key, figure in value.items()
+        if key not in ("profile", "warnings")
+    )
     yield _table(["Figure", "Value"], figures)
     if "profile" in value:
         operators = ([_figure(cell) for cell in line.values()] for line in value["profile"])

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from recsys.data.arrays import Bools, Ints, offsets_of, ranges
 from recsys.data.dataset import SPLITS, Dataset, Shard, Split, SplitName
@@ -79,7 +80,10 @@ class HeldOut(Dataset):
         is_kept = items < self.manifest.items
         lengths = np.bincount(session[is_kept], minlength=len(sessions))
         is_kept &= lengths[session] > 1
-        return Sessions(offsets_of(lengths[lengths > 1]), items[is_kept], sessions.times[is_kept])
+        offsets = offsets_of(lengths[lengths > 1])
+        return replace(
+            sessions, offsets=offsets, items=items[is_kept], times=sessions.times[is_kept]
+        )
 
     def train_sessions(self) -> Iterator[Sessions]:
         if self.counts_all:
@@ -93,8 +97,12 @@ class HeldOut(Dataset):
             own.append("test")
         return self._renumbered(self.own.histories(*own))
 
-    def disliked(self) -> Histories:
-        return self._renumbered(self.own.disliked())
+    def interactions(self, split: SplitName) -> Iterator[pa.Table]:
+        for name in SPLITS[:1] + self.learned if split == "train" else ():
+            yield from self.own.interactions(name)
+
+    def low_ratings(self) -> pa.Table:
+        return self.own.low_ratings()
 
     def train_positions(self) -> Ints:
         """A user's held-out items come last."""
@@ -118,14 +126,17 @@ class HeldOut(Dataset):
             shards = [shards[0].model_copy(update={"row_groups": [len(self.train_positions())]})]
         else:
             shards = [each.model_copy(update={"row_groups": self._sizes(each)}) for each in shards]
-        spans = (self.own.manifest.splits[name].times for name in ("train", *self.learned))
-        times = [time for span in spans for time in span or ()]
+        splits = [self.own.manifest.splits[name] for name in SPLITS[:1] + self.learned]
+        times = [time for split in splits for time in split.times or ()]
+        began = max(filter(None, (split.last_start for split in splits)), default=None)
         span = (min(times), max(times)) if times else None
-        return Split(shards=[each for each in shards if each.examples], times=span)
+        return Split(
+            shards=[each for each in shards if each.examples], times=span, last_start=began
+        )
 
     def _sizes(self, shard: Shard) -> list[int]:
         parts = (self.sessions(shard, group) for group in range(len(shard.row_groups)))
-        return [len(part.items) - len(part) for part in parts]
+        return [len(part.targets()[1]) for part in parts]
 
 
 def _item_counts(dataset: Dataset, splits: tuple[SplitName, ...]) -> Ints:

@@ -13,6 +13,10 @@ from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.times import parse_duration, parse_time
 from recsys.errors import InputError, unknown
 
+ALREADY_LEARNED = "already_learned"
+"""The reason for leaving out a row that the parent of a warm start has learned from."""
+
+_KEPT_ON_REQUEST = (ALREADY_LEARNED,)
 _OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
 
@@ -49,6 +53,15 @@ def _time(value: Any) -> str:
 def _names(value: Any) -> Any:
     names = value.split(",") if isinstance(value, str) else value
     return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
+
+
+def _reasons(value: Any) -> list[str]:
+    given = value if isinstance(value, list | tuple) else [value]
+    reasons = sorted({name for each in given for name in _names(str(each))})
+    for reason in reasons:
+        if reason not in _KEPT_ON_REQUEST:
+            raise unknown("reason for --keep", reason, _KEPT_ON_REQUEST)
+    return reasons
 
 
 Column = Annotated[str | None, Field(title="NAME|N", coerce_numbers_to_str=True)]
@@ -122,8 +135,10 @@ class PrepareOptions(LogOptions):
     """Keep only users and items with this many interactions."""
     drop_unknown: bool = False
     """Remove held-out clicks on unknown items, instead of counting them as misses."""
-    split: Literal["leave-one-out", "time"] = Field("leave-one-out", title="NAME")
-    """For users: leave-one-out or time."""
+    keep: Annotated[list[str], BeforeValidator(_reasons)] = Field([], title="REASON")
+    """Keep the rows that would be left out for this reason: already_learned. Repeatable."""
+    split: Literal["leave-one-out", "time"] | None = Field(None, title="NAME")
+    """For users: time or leave-one-out. By default time, if the log has times."""
     valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")
     """The share that validates, of the data before the test split."""
     test_fraction: float = Field(0.2, ge=0, lt=1, title="F")
@@ -141,6 +156,9 @@ class PrepareOptions(LogOptions):
         if given.keys() & {"valid_last", "test_last"}:
             implied["split"] = "time"
         options = cls.parse(implied | given)
+        fractions = (key for key in ("valid_fraction", "test_fraction") if key in given)
+        if options.task == "collaborative" and any(getattr(options, key) for key in fractions):
+            options = options.model_copy(update={"split": options.split or "time"})
         for key, need in options.without_effect().items():
             if given.get(key, False) is not False:
                 raise InputError(f"--{key.replace('_', '-')} needs {need}.")
@@ -162,7 +180,7 @@ class PrepareOptions(LogOptions):
             if self.session_col:
                 needs["user_col"] = "--task collaborative, or no --session-col"
             return needs | dict.fromkeys(_OF_USERS, "--task collaborative")
-        if self.split != "time":
+        if self.split == "leave-one-out":
             needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")
             for key in ("valid_fraction", "test_fraction"):
                 if getattr(self, key):

@@ -1,6 +1,6 @@
 """What the training loop and the evaluator ask of any model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -78,8 +78,8 @@ class Model(nn.Module):
     space: ClassVar[Mapping[str, Any]] = {}
     """What `recsys tune` searches by default, as a file for `--space` would have it."""
     presets: ClassVar[Mapping[str, Preset]] = {}
-    reference: ClassVar[Mapping[str, Any]] = {}
-    """The settings that select the form that `recsys bench --reference` compares with."""
+    references: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """Settings of the forms that `recsys bench --reference` compares with: the first that runs."""
     id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """The parameters with a row for each id, and whose rows they stack: "users", "items"."""
     warm_defaults: ClassVar[Mapping[str, Any]] = {}
@@ -98,6 +98,11 @@ class Model(nn.Module):
     @classmethod
     def footprint(cls, config: Any, load: Load) -> Footprint:
         return Footprint()
+
+    @classmethod
+    def backend_fault(cls, config: Any, device: torch.device) -> str | None:
+        """Why the backend that `config` names can't compute on this device, if it can't."""
+        return None
 
     @classmethod
     def free_columns(cls, config: Any) -> int:

@@ -32,6 +32,7 @@ def _task(task: str, *models: tuple[str, str, str]) -> list[Entry]:
 
 
 _POPULAR = "recsys.models.popular:Popular"
+_TRENDING = "recsys.models.trending:Trending"
 
 MODELS = (
     *_task(
@@ -56,6 +57,7 @@ MODELS = (
         ("recent", "recent:Recent", "The session's own items, newest first"),
     ),
     Entry("session", "popular", _POPULAR, "The most clicked items, whatever the session"),
+    Entry("session", "trending", _TRENDING, "The most popular items of the last while"),
     *_task(
         "collaborative",
         ("gode-cf", "gode_cf:GodeCf", "An ODE over the graph of users and items"),
@@ -70,6 +72,7 @@ MODELS = (
         ("item-knn", "item_knn:ItemKnn", "Votes of each item's nearest items"),
     ),
     Entry("collaborative", "popular", _POPULAR, "The items with the most users"),
+    Entry("collaborative", "trending", _TRENDING, "The most popular items of the last while"),
 )
 
 

@@ -80,11 +80,11 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
 
 def _copy_model(run: Run, out: Place) -> None:
     """The model must have been loaded: a link that isn't decoded could lead to any user's file."""
-    if run.parent and run.inherited.vocabularies:
-        for name in run.known.names:
-            files.copy(run.inherited.folder / name, out / run.inherited.folder.name / name)
+    if run.parent:
+        run.inherited.copy_to(out / run.inherited.folder.name)
+    run.known.copy_to(out)
     run.write_settings(out)
-    for name in (WEIGHTS, RESULT, *run.known.names, CONFIG):
+    for name in (WEIGHTS, RESULT, CONFIG):
         files.copy(run.folder / name, out / name)
 
 

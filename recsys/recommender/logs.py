@@ -16,6 +16,7 @@ from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.errors import InputError
 from recsys.recommender.requests import even_times
 from recsys.training.run import Run
+from recsys.warning_list import warn
 
 if TYPE_CHECKING:
     from recsys.data.logs.requests import Requests
@@ -79,8 +80,8 @@ def log_parts(
         [example] = vocabularies.items.decode(np.array([0]))
         raise InputError(f"The model knows none of the log's items. Its ids are like {example!r}.")
     if users is not None and not met:
-        _log.warning(
-            "Warning: every user of the log is new to the model, whose ids are like %r.",
+        warn(
+            "every user of the log is new to the model, whose ids are like %r.",
             users.ids[0].as_py(),
         )
     if unknown:

@@ -24,6 +24,7 @@ from recsys.recommender.output import schema_for, write_lists
 from recsys.recommender.requests import numbers_of, request_of
 from recsys.recommender.scorer import Scorer, lists_on_ray
 from recsys.training.run import Run
+from recsys.warning_list import collecting, lists_warnings
 from recsys.workers import Workers, parse_workers
 
 _log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Recommendation(TypedDict):
     items: list[str]
     scores: list[float]
     unknown_items: list[str]
+    warnings: list[str]
 
 
 class Encoding(TypedDict):
@@ -50,7 +52,8 @@ class Recommender:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._scorer = Scorer(run, "cpu")
+        with collecting() as self._warnings:  # They concern every answer.
+            self._scorer = Scorer(run, "cpu")
         self._vocabularies = self._scorer.vocabularies
         self._items, self._users = self._vocabularies.items, self._vocabularies.users
 
@@ -94,14 +97,19 @@ class Recommender:
             request, disliked = self._seen[numbers], self._disliked[numbers]
         else:
             request, unknown = self._request(items, times, at)
-        filter_ = self._filter(only, exclude, exclude_seen)
-        offers = self._scorer.best(request, pa.array(unknown, pa.string()), disliked, filter_, k)
+        with collecting() as warnings:
+            filter_ = self._filter(only, exclude, exclude_seen)
+            offers = self._scorer.best(
+                request, pa.array(unknown, pa.string()), disliked, filter_, k
+            )
         return {
             "items": offers.ids.to_pylist(),
             "scores": offers.scores.tolist(),
             "unknown_items": unknown,
+            "warnings": self._warnings + warnings,
         }
 
+    @lists_warnings
     def recommend_all(
         self,
         output: files.PathLike,
@@ -153,7 +161,7 @@ class Recommender:
         rows = write_lists(path, schema_for(owner), tables)
         if rows < k * counts[f"{owner}s"]:
             _log.info("Some lists are shorter than %d: no more items were left to offer.", k)
-        return {"output": str(path), **counts, "rows": rows}
+        return {"output": str(path), **counts, "rows": rows, "warnings": self._warnings}
 
     def encode(
         self,

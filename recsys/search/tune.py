@@ -23,6 +23,7 @@ from recsys.search.space import Range, Resolve, check_space
 from recsys.search.table import trial_table
 from recsys.training.run import SETTINGS, Run
 from recsys.training.trackers import create
+from recsys.warning_list import warn
 
 _log = logging.getLogger(__name__)
 
@@ -126,7 +127,7 @@ def _test(
         cause = finals.errors.get(winner.name, "Its process was lost.")
         raise InputError(f"The best trial could not be tested. {cause}")
     for name, error in finals.errors.items():
-        _log.warning("Warning: %s is left out of the mean. %s", name, error)
+        warn("%s is left out of the mean. %s", name, error)
     return [found for attempt in attempts if (found := result(attempt))]
 
 

@@ -25,7 +25,7 @@ from recsys.training.memory import check_memory
 from recsys.training.settings import Settings
 from recsys.training.step import Stepper, StepResult
 from recsys.training.stopwatch import ACTIVITIES
-from recsys.training.tasks import Batch, task_for
+from recsys.training.tasks import Batch, check_backend, task_for
 
 _WARMUP_STEPS = {"cpu": 5, "cuda": 40}
 _SAMPLE_STEPS = {"cpu": 1, "cuda": 20}  # from which the length of a round is chosen
@@ -53,6 +53,7 @@ def measure(
 ) -> dict[str, Any]:
     """Steps and the reference product take turns, so that a machine's moods touch both."""
     task = task_for(dataset, settings, group)
+    check_backend(task)
     check_memory(task)
     model = task.new_model().train()
     stepper = Stepper(model, settings.train, group)
@@ -116,10 +117,15 @@ def measure_reference(
     dataset: Dataset, settings: Settings, device: str, seconds: float
 ) -> dict[str, Any]:
     """Time the model's reference form in a process of its own, so that memory is counted apart."""
-    settings = settings.updated(settings.model_type.reference)
+    model, where = settings.model_type, choose_device(device)
+    forms = (settings.updated(values) for values in model.references)
+    settings = next(each for each in forms if not model.backend_fault(each.model, where))
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         figures = process.submit(_measure_alone, dataset, settings, device, seconds).result()
-    return {"reference_examples_per_second": figures["examples_per_second"]}
+    return {
+        "reference_examples_per_second": figures["examples_per_second"],
+        "reference_backend": settings.values()["model.backend"],
+    }
 
 
 def _measure_alone(

@@ -36,13 +36,10 @@ def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
     """Begin a run with a finished one's model and vocabulary."""
     with torch.random.fork_rng([]):
         old, _ = parent.load_model()
-    result = parent.result()
-    step = result["caught_up"]["steps"] if result["caught_up"] else result["best_step"]
     with Writer.of(run.path, token) as writer:
         run.begin(dataset)
-        for name in parent.known.names:
-            files.copy(parent.folder / name, run.inherited.folder / name)
-        carry_over(Source(parent, old, step, inherits=True), run, dataset, writer)
+        parent.known.copy_to(run.inherited.folder)
+        carry_over(Source(parent, old, parent.selected_step(), inherits=True), run, dataset, writer)
 
 
 def carry_over(source: Source, run: Run, dataset: Dataset, writer: Writer) -> None:

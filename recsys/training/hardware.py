@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import logging
 import os
 import platform
 import re
@@ -14,8 +13,7 @@ from pathlib import Path
 import torch
 
 from recsys.errors import InputError, unknown
-
-_log = logging.getLogger(__name__)
+from recsys.warning_list import warn
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -66,8 +64,8 @@ def gpu_fault() -> str | None:
 def warn_of_idle_gpu() -> None:
     """Say once that the CPU does the work, if this machine has a GPU that torch can't use."""
     if _has_nvidia_gpu() and (fault := gpu_fault()):
-        _log.warning(
-            "Warning: this runs on the CPU although the machine has a GPU, because %s "
+        warn(
+            "this runs on the CPU although the machine has a GPU, because %s "
             "--device cpu silences this.",
             fault,
         )

@@ -1,6 +1,6 @@
 """What each worker does with a run folder: train it to its end, or score its model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,7 +8,6 @@ import torch
 
 from recsys import files
 from recsys.data.dataset import Dataset, SplitName
-from recsys.data.times import format_time
 from recsys.errors import InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
@@ -20,8 +19,10 @@ from recsys.training.loop_observer import LoopObserver
 from recsys.training.memory import check_memory
 from recsys.training.run import RANKS, Run
 from recsys.training.settings import resolve
-from recsys.training.tasks import Task, task_for
+from recsys.training.tasks import Task, check_backend, task_for
+from recsys.training.warm_start import learned_by
 from recsys.training.writer import Writer, claim
+from recsys.warning_list import PREFIX
 
 
 def claim_run(run: Run, dataset: Dataset) -> str:
@@ -44,14 +45,16 @@ def train_run(
     token: str,
     tests: bool = True,
     serves: bool = False,
+    warnings: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Begin or resume a run, and carry it to its end. `token` is from `claim_run`.
 
     Unless it `tests`, the run is left unfinished once it is trained and validated. If it `serves`,
-    it catches up on what it held out once it is scored.
+    it catches up on what it held out once it is scored. The command's `warnings` stay with it.
     """
     task = task_for(dataset := run.extend(dataset), run.settings, group)
     if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
+        check_backend(task)
         check_memory(task)
     with (
         Writer.of(run.path, token) if group.leads else nullcontext() as writer,
@@ -66,7 +69,7 @@ def train_run(
             if not tests:
                 valid = fitted.valid or task.metrics(task.rank(fitted.model, "valid"))
                 return {"steps": fitted.steps, "valid": valid}
-            scores = _save_and_score(run, task, fitted, observer, writer)
+            scores = _save_and_score(run, task, fitted, observer, writer, warnings)
             del fitted
         if serves and run.settings.train.catch_up:
             scores["caught_up"] = catch_up(group, observer, run, dataset, scores)
@@ -88,37 +91,65 @@ def evaluate_run(
     if not dataset.has(split):
         advice = " Give a log with --data." * (split == "test")
         raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
-    is_own = dataset.manifest.content_hash == run.scored().data.content_hash
-    run = run.scored() if is_own else run.served()
+    if is_own := dataset.manifest.content_hash == run.scored().data.content_hash:
+        run = run.scored()
+    else:
+        run = _model_for(run, dataset, split, observer)
     task = task_for(run.extend(dataset) if is_own else dataset, run.settings, group)
     model, vocabularies = run.load_model()
     if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
-    span, last = dataset.manifest.splits[split].times, run.data.last_time
-    if not is_own and span and last and span[0] < last:
-        observer.on_note(
-            f"Warning: this data starts at {format_time(span[0])}, and the model trained on clicks "
-            f"up to {format_time(last)}. Any that it trained on will flatter it."
-        )
     observer.on_note(f"Scoring the {split} split.")
     ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
     metrics = task.metrics(ranking)
     return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
 
 
+def _model_for(run: Run, dataset: Dataset, split: SplitName, observer: LoopObserver) -> Run:
+    """The served model, unless it has learned from this data and the scored one may not have."""
+    served, scored = run.served(), run.scored()
+    if not (overlap := learned_by(served).overlap(dataset, split)):
+        return served
+    if scored.part != served.part:
+        observer.on_note("This data is not all later than the run's, so its scored model is used.")
+        overlap = learned_by(scored).overlap(dataset, split)
+    if overlap:
+        observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
+    return scored
+
+
 def _save_and_score(
-    run: Run, task: Task, fitted: Fitted, observer: LoopObserver, writer: Writer | None
+    run: Run,
+    task: Task,
+    fitted: Fitted,
+    observer: LoopObserver,
+    writer: Writer | None,
+    warnings: Sequence[str],
 ) -> dict[str, Any]:
     weights_hash = save_model(fitted.model, run, writer)
     scores = {"model": run.settings.name, "steps": fitted.steps, "best_step": fitted.best_step}
     scores |= {"seconds": fitted.seconds, **_score(run, task, fitted.model, fitted.valid, observer)}
     scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
-    scores["weights_hash"] = weights_hash
+    scores |= {"weights_hash": weights_hash, "warnings": (kept := list(warnings))}
+    if lost := _lost_to_a_baseline(scores, run.settings.eval.metric):
+        observer.on_note(PREFIX + lost)
+        kept.append(lost)
     if writer:
         writer.wait()
         writer.check()
         run.keep_scores(scores)
     return scores
+
+
+def _lost_to_a_baseline(scores: dict[str, Any], metric: str) -> str | None:
+    figures = {name: metrics[metric] for name, metrics in scores["baselines"].items()}
+    best = max(figures, key=figures.__getitem__, default=None)
+    if best is None or figures[best] <= scores["test"][metric]:
+        return None
+    return (
+        f"the free baseline {best} beats {scores['model']} on the test split: its {metric} is "
+        f"{figures[best]:.2%}, against {scores['test'][metric]:.2%}."
+    )
 
 
 def _score(

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from recsys.observer import Record, Start
 from recsys.training.usage import Usage
+from recsys.warning_list import PREFIX, warn
 
 
 class LoopObserver:
@@ -38,6 +39,14 @@ class LoopObserver:
     def wants_stop(self) -> bool:
         """If so, every worker saves a checkpoint and raises `KeyboardInterrupt`."""
         return False
+
+
+class Warnings(LoopObserver):
+    """Gives the warnings among the leading worker's notes in the command's own process."""
+
+    def on_note(self, text: str) -> None:
+        if text.startswith(PREFIX):
+            warn(text.removeprefix(PREFIX))
 
 
 class Observers(LoopObserver):

@@ -8,6 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from recsys.observer import Record, Start
 from recsys.training.group import describe
 from recsys.training.loop_observer import LoopObserver
+from recsys.warning_list import PREFIX
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -62,5 +63,6 @@ class ProgressBar(LoopObserver):
         self._bar.stop()
 
     def on_note(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+        if not text.startswith(PREFIX):  # `Warnings` shows those.
+            self._console.print(text, soft_wrap=True)
         self._printed = time.monotonic()

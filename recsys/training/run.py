@@ -1,6 +1,5 @@
 """The run folder: the only record of a run. `docs/training.md` describes the format."""
 
-import logging
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +10,8 @@ from typing import Any
 import yaml
 
 from recsys import files
-from recsys.data.dataset import Dataset
+from recsys.data.cache import IN_RUN
+from recsys.data.dataset import MANIFEST, Dataset
 from recsys.data.extended import Extended
 from recsys.data.inherited_options import Earlier, inherit, options_to_inherit
 from recsys.data.options import PrepareOptions
@@ -25,6 +25,7 @@ from recsys.training.checkpoints import WEIGHTS, Checkpoints, DamagedError, Weig
 from recsys.training.hardware import as_memory_error
 from recsys.training.run_documents import DataFacts, Parent, RunConfig, RunResult
 from recsys.training.settings import Settings
+from recsys.warning_list import warn
 
 FORMAT_VERSION = 2
 
@@ -41,8 +42,6 @@ RESULT = "result.json"
 _SCORES = "scores.json"  # the result of a run that has yet to catch up
 RANKS = "ranks-test.parquet"
 _LENGTH = ("train.epochs", "train.max_steps")
-
-_log = logging.getLogger(__name__)
 
 
 def default_path(settings: Settings, dataset: Dataset, parent: Parent | None) -> Place:
@@ -74,6 +73,7 @@ class Run:
             has_times=manifest.has_times,
             median_gap=manifest.median_gap,
             last_time=max((time for time in times if time is not None), default=None),
+            last_start=manifest.splits["train"].last_start,
             columns=manifest.columns,
             log_options=options_to_inherit(manifest),
         )
@@ -156,6 +156,11 @@ class Run:
         result = self._result(purpose).model_dump(exclude={"weights_hash"})
         return {"run": str(self.path), **result}
 
+    def selected_step(self) -> int:
+        """The step of the checkpoint that a finished model's weights come from."""
+        result = self._result("to use")
+        return result.caught_up["steps"] if result.caught_up and self.part else result.best_step
+
     def weights_hash(self, purpose: str = "to use") -> str:
         return self._result(purpose).weights_hash
 
@@ -202,6 +207,8 @@ class Run:
 
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
+        if (self.path / IN_RUN / MANIFEST).exists():  # The cache may have deleted the original.
+            return Dataset.open(self.path / IN_RUN)
         if not is_at_home(self.data.path, str(self.path)):
             raise InputError(
                 f"The run's dataset is at {self.data.path!r}, which is not the run's own store. "
@@ -222,7 +229,7 @@ class Run:
         if (self.folder / RESULT).exists():
             return self.model_with(read_weights(self.folder / WEIGHTS, self.weights_hash()))
         weights = self._best_so_far()
-        _log.warning("Warning: %s hasn't finished. This is its best model so far.", self.path)
+        warn("%s hasn't finished. This is its best model so far.", self.path)
         return self.model_with(weights)
 
     def model_with(self, weights: Weights) -> tuple[Model, Vocabularies]:
@@ -256,7 +263,7 @@ class Run:
             try:
                 return checkpoints.weights(step)
             except DamagedError as error:
-                _log.warning("Warning: %s The latest sound checkpoint is used.", error)
+                warn("%s The latest sound checkpoint is used.", error)
         raise InputError(f"{self.path} has no model yet. Run its `recsys train` command again.")
 
     def _differences(self, stored: "Run") -> list[str]:

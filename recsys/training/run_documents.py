@@ -15,6 +15,7 @@ class DataFacts(BaseModel):
     has_times: bool
     median_gap: float | None = Field(gt=0, lt=1e13)  # of sessions
     last_time: int | None  # of the training split, or of a parent's if that is later
+    last_start: int | None = None  # when the training split's latest session began
     columns: dict[str, str | None]
     log_options: dict[str, Any]  # that a later log is read with
 
@@ -67,4 +68,5 @@ class RunResult(BaseModel):
     baselines: dict[str, Metrics]
     parent: dict[str, Any] | None
     caught_up: dict[str, int] | None = None
+    warnings: list[str] = []
     weights_hash: str

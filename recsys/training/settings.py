@@ -15,6 +15,7 @@ from recsys.evaluation.metrics import SELECTING
 from recsys.models import registry
 from recsys.models.base import Model
 from recsys.training.settings_file import flatten
+from recsys.warning_list import warn
 
 _log = logging.getLogger(__name__)
 
@@ -182,7 +183,7 @@ def remark_on(settings: Settings, usual: Settings, given: Mapping[str, Any]) -> 
         needs |= dict.fromkeys(idle, "a model that trains")
     for key in given:
         if key in needs and values[key] != before[key]:
-            _log.warning("Warning: %s has no effect. It needs %s.", key, needs[key])
+            warn("%s has no effect. It needs %s.", key, needs[key])
     if "train.lr" not in {*given, *needs} and settings.train.lr != usual.train.lr:
         _log.info("For this larger batch, train.lr is %.3g.", settings.train.lr)
 

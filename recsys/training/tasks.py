@@ -138,7 +138,7 @@ class Task(ABC):
 
 
 class SessionTask(Task):
-    baselines = ("popular", "recent")
+    baselines = ("popular", "trending", "recent")
     rank_part = rank_sessions
 
     def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
@@ -163,7 +163,7 @@ class SessionTask(Task):
 class CollaborativeTask(Task):
     """Every worker holds the whole graph, and takes its slice of a batch or of the columns."""
 
-    baselines = ("popular",)
+    baselines = ("popular", "trending")
     rank_part = rank_users
 
     def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
@@ -182,6 +182,13 @@ class CollaborativeTask(Task):
     @cached_property
     def _positions(self) -> Ints:
         return self.dataset.train_positions()
+
+
+def check_backend(task: Task) -> None:
+    """Refuse a backend that another would stand in for. A stored run may go on with that one."""
+    settings = task.settings
+    if fault := settings.model_type.backend_fault(settings.model, task.group.device):
+        raise InputError(fault)
 
 
 def task_for(dataset: Dataset, settings: Settings, group: Group) -> Task:

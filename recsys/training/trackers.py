@@ -1,7 +1,6 @@
 """Attach users' observers to the loop, so that none can break a run."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Self
@@ -12,8 +11,7 @@ from recsys.observer import Observer, Record, RunInfo, Start
 from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import Run
 from recsys.training.writer import HISTORY
-
-_log = logging.getLogger(__name__)
+from recsys.warning_list import warn
 
 _GROUP = "recsys.observers"
 _OWN = EntryPoint("mlflow", "recsys.mlflow_observer:MlflowObserver", _GROUP)
@@ -88,4 +86,4 @@ class Trackers(LoopObserver):
                 if (number, method) not in self._failed:
                     self._failed.add((number, method))
                     name = type(observer).__name__
-                    _log.warning("Warning: %s.%s failed. Training goes on. %r", name, method, error)
+                    warn("%s.%s failed. Training goes on. %r", name, method, error)

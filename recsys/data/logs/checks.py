@@ -8,6 +8,7 @@ from recsys.data.logs.source import Source
 from recsys.data.options import PrepareOptions
 from recsys.data.times import format_time, parse_duration, parse_time
 from recsys.errors import InputError
+from recsys.warning_list import warn
 
 _LIKELY = parse_time("1990-01-01"), parse_time("2100-01-01")
 
@@ -38,7 +39,7 @@ def check_values(db: Database, first: Source, columns: Columns, options: Prepare
         if not values:
             raise InputError(f"The log has no value in its {role} column, {columns.names[role]!r}.")
         if values < rows / 2 and not options.events:
-            _log.warning("Warning: most rows have no %s in %r.", role, columns.names[role])
+            warn("most rows have no %s in %r.", role, columns.names[role])
     _check_ids(db, columns.owner)
     if "time" in roles:
         _check_times(db, first, columns, options)
@@ -51,14 +52,14 @@ def _check_ids(db: Database, owner: str) -> None:
         r"""SELECT owner, count(*) FROM log WHERE strlen(owner) < 5 AND owner >= 'N'
         AND lower(owner) IN ('null', 'none', 'nan', 'na', 'n/a', '\n') GROUP BY 1"""
     ):
-        _log.warning(
-            "Warning: %d rows form one %s, %r. If that means none, leave the field empty.",
+        warn(
+            "%d rows form one %s, %r. If that means none, leave the field empty.",
             *(rows, owner, id_),
         )
     floats = "(SELECT DISTINCT item[:-3] AS item FROM log WHERE suffix(item, '.0'))"
     if twin := db.value(f"SELECT min(item) FROM log SEMI JOIN {floats} USING (item)"):
-        _log.warning(
-            "Warning: %r and %r are two items. If they are one, export ids as text or integers.",
+        warn(
+            "%r and %r are two items. If they are one, export ids as text or integers.",
             *(twin, f"{twin}.0"),
         )
 
@@ -68,8 +69,8 @@ def _check_times(db: Database, first: Source, columns: Columns, options: Prepare
         f"SELECT min(time), max(time), bool_and(time % {parse_duration('1d')} = 0) FROM log"
     )
     if not _LIKELY[0] < earliest <= latest < _LIKELY[1]:
-        _log.warning(
-            "Warning: the times run from %s to %s. Give --time-format if they have another unit "
+        warn(
+            "the times run from %s to %s. Give --time-format if they have another unit "
             "or form (a number is Unix time), or cut with --since and --until.",
             *map(format_time, (earliest, latest)),
         )
@@ -81,9 +82,7 @@ def _check_times(db: Database, first: Source, columns: Columns, options: Prepare
 def _offer_times(source: Source, columns: Columns, problem: str) -> None:
     used = [field for found in columns.fields.values() for field in found]
     if others := ", ".join(repr(field.name) for field in source.fields[:100] if field not in used):
-        _log.warning(
-            "Warning: %s. If one of %s is the time, name it with --time-col.", problem, others
-        )
+        warn("%s. If one of %s is the time, name it with --time-col.", problem, others)
 
 
 def _check_events(db: Database, events: list[str]) -> None:
@@ -94,4 +93,4 @@ def _check_events(db: Database, events: list[str]) -> None:
     if lacking == events:
         raise InputError(message[0].upper() + message[1:])
     if lacking:
-        _log.warning("Warning: %s", message)
+        warn("%s", message)

@@ -1,7 +1,6 @@
 """Copy a text file, from anywhere and however it was saved, as plain UTF-8."""
 
 import io
-import logging
 import re
 from pathlib import Path
 
@@ -10,13 +9,12 @@ import chardet
 from recsys import files
 from recsys.data.logs.locations import LogFile
 from recsys.errors import InputError
+from recsys.warning_list import warn
 
 MAX_LINE = 2**24
 _BLOCK = 2**20
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SPACES = re.compile(r"\n +(?=\n|\Z)")
-
-_log = logging.getLogger(__name__)
 
 
 def copy_text(file: LogFile, encoding: str | None, copy: Path) -> Path:
@@ -46,5 +44,5 @@ def encoding_of(file: LogFile, usual: str | None = None) -> str:
         return usual
     if found == "windows-1252":
         advice = "If it isn't, save it as UTF-8 or, for a log, give --encoding."
-        _log.warning("Warning: %s is read as Windows-1252. %s", file, advice)
+        warn("%s is read as Windows-1252. %s", file, advice)
     return found.replace("ascii", "utf-8")  # It saw only the start.

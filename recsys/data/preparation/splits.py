@@ -1,5 +1,7 @@
 """What the splitting of sessions and of users' interactions share."""
 
+from collections.abc import Callable
+
 from recsys.data.database import Database
 from recsys.data.dataset import SPLITS
 from recsys.data.logs.read import Clicks
@@ -9,9 +11,17 @@ from recsys.errors import InputError
 
 
 def time_split(
-    db: Database, table: str, options: PrepareOptions, *, given_test: bool
+    db: Database,
+    table: str,
+    options: PrepareOptions,
+    *,
+    given_test: bool,
+    cut: Callable[[int, int], int] = lambda wanted, rows: wanted,
 ) -> tuple[int, int]:
-    """How many of the oldest rows of `table` (is_test, time) train, and how many don't test."""
+    """How many of the oldest rows of `table` (is_test, time) train, and how many don't test.
+
+    Where a fraction wants to cut some rows, `cut(wanted, rows)` gives the place that is allowed.
+    """
     own = f"{table} WHERE NOT is_test"
     rows, end = db.count(own), None
     if options.test_last:
@@ -19,22 +29,24 @@ def time_split(
         end = last - parse_duration(options.test_last)
         rows = db.count(f"{own} AND time <= {end}")
     elif not given_test:
-        rows -= round(rows * options.test_fraction)
+        rows = cut(rows - round(rows * options.test_fraction), rows)
     if options.valid_last:
         if end is None:
             oldest = f"(SELECT time FROM {own} ORDER BY time LIMIT {rows})"
             end = db.value(f"SELECT coalesce(max(time), 0) FROM {oldest}")
         return db.count(f"{own} AND time <= {end - parse_duration(options.valid_last)}"), rows
-    return rows - round(rows * options.valid_fraction), rows
+    return cut(rows - round(rows * options.valid_fraction), rows), rows
 
 
 def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) -> None:
     """Refuse a split that is asked for and has no row in `dealt`.
 
     `given` has "train" and "test" for the logs that were given, and `content` describes them.
+    What is new to a warm start may be too little to hold any out: a quiet day is no error.
     """
-    options = clicks.options
-    wanted = ("train" in given, options.valid_fraction, "test" in given or options.test_fraction)
+    options, is_cold = clicks.options, clicks.learned_until is None
+    validates, tests = (is_cold and f for f in (options.valid_fraction, options.test_fraction))
+    wanted = ("train" in given, validates, "test" in given or tests)
     for number, name in enumerate(SPLITS):
         if wanted[number] and not db.count(f"(FROM dealt WHERE split = {number} LIMIT 1)"):
             reasons = ", ".join(f"{n:,} for {why}" for why, n in clicks.dropped.items() if n)

@@ -61,7 +61,7 @@ class GodeCf(RankingModel):
         "paper": bpr_preset(_GRID, end_time=0.75),
         "cde-cf": bpr_preset(_GRID, weight="state", end_time=0.85),
     }
-    reference: ClassVar[dict[str, Any]] = {"model.backend": "torch", "train.fused": False}
+    references = ({"model.backend": "torch", "train.fused": False},)
     config: GodeCfConfig
 
     def __init__(self, config: GodeCfConfig, items: int, users: int) -> None:

@@ -1,8 +1,8 @@
 """The model, in its tuned form."""
 
-import logging
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor
 
 from recsys.data.batch import SessionBatch
@@ -23,8 +23,7 @@ from recsys.models.session.nodes import Nodes
 from recsys.models.session.readout import AttentionReadout
 from recsys.models.session.targets import Targets
 from recsys.models.sparse import SparseMatrix
-
-_log = logging.getLogger(__name__)
+from recsys.warning_list import warn
 
 
 class Graphs(NamedTuple):
@@ -41,7 +40,7 @@ class GngOde(NeuralSessionModel):
     config_type = GngOdeConfig
     presets: ClassVar[dict[str, Preset]] = {"paper": PAPER}
     warm_defaults: ClassVar[dict[str, Any]] = WARM
-    reference: ClassVar[dict[str, Any]] = {"model.backend": "dgl"}
+    references = ({"model.backend": "dgl"}, {"model.backend": "torch"})
     config: GngOdeConfig
 
     def __init__(self, config: GngOdeConfig, items: int) -> None:
@@ -53,6 +52,13 @@ class GngOde(NeuralSessionModel):
         self._warned = False
         self.shuffled = ShuffledGaps() if config.gaps == "shuffled" else None
         self.draw_uniform()
+
+    @classmethod
+    def backend_fault(cls, config: GngOdeConfig, device: torch.device) -> str | None:
+        if config.backend != "dgl" or literal.uses_dgl(config, device):
+            return None
+        need = "the extra `dgl`, on Python 3.11" if device.type == "cpu" else "--device cpu"
+        return f"model.backend=dgl needs {need}. model.backend=torch is the same form without DGL."
 
     def fit(self, data: TrainData) -> None:
         super().fit(data)
@@ -117,8 +123,8 @@ class GngOde(NeuralSessionModel):
         if not may_warn or end.abs().max() < 1 + start.abs().max().clamp(min=1):
             return
         self._warned = True
-        _log.warning(
-            "Warning: a session lasts too long for %s, which overshoots: its scores mean little. "
+        warn(
+            "a session lasts too long for %s, which overshoots: its scores mean little. "
             "Train with model.solver=exponential or a lower model.time_scale.",
             self.config.solver,
         )
