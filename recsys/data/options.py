@@ -137,8 +137,8 @@ class PrepareOptions(LogOptions):
     """Remove held-out clicks on unknown items, instead of counting them as misses."""
     keep: Annotated[list[str], BeforeValidator(_reasons)] = Field([], title="REASON")
     """Keep the rows that would be left out for this reason: already_learned. Repeatable."""
-    split: Literal["leave-one-out", "time"] | None = Field(None, title="NAME")
-    """For users: time or leave-one-out. By default time, if the log has times."""
+    split: Literal["auto", "leave-one-out", "time"] = Field("auto", title="NAME")
+    """For users: time, leave-one-out, or by default auto: time if the log has times."""
     valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")
     """The share that validates, of the data before the test split."""
     test_fraction: float = Field(0.2, ge=0, lt=1, title="F")
@@ -153,12 +153,11 @@ class PrepareOptions(LogOptions):
         """Refuses an option that would have no effect."""
         given = cls.given(values)
         implied: dict[str, str] = {"task": LAYOUTS[_format(given.get("format", "auto"))].task}
-        if given.keys() & {"valid_last", "test_last"}:
-            implied["split"] = "time"
         options = cls.parse(implied | given)
-        fractions = (key for key in ("valid_fraction", "test_fraction") if key in given)
-        if options.task == "collaborative" and any(getattr(options, key) for key in fractions):
-            options = options.model_copy(update={"split": options.split or "time"})
+        sizes = given.keys() & {"valid_fraction", "test_fraction", "valid_last", "test_last"}
+        is_open = options.task == "collaborative" and options.split == "auto"
+        if is_open and any(getattr(options, key) for key in sizes):
+            options = options.model_copy(update={"split": "time"})
         for key, need in options.without_effect().items():
             if given.get(key, False) is not False:
                 raise InputError(f"--{key.replace('_', '-')} needs {need}.")

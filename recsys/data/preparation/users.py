@@ -78,8 +78,9 @@ def _choose_split(clicks: Clicks) -> None:
             "The log has no time column, and a split by time needs times. Without --split time "
             "and fractions above 0, each user's last items are held out."
         )
-    usual = "time" if clicks.has_times else "leave-one-out"
-    clicks.options = clicks.options.model_copy(update={"split": clicks.options.split or usual})
+    if clicks.options.split == "auto":
+        usual = "time" if clicks.has_times else "leave-one-out"
+        clicks.options = clicks.options.model_copy(update={"split": usual})
 
 
 def _find_pairs(db: Database, clicks: Clicks) -> None:
