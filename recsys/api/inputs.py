@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from recsys import files
 from recsys.files import PathLike
 from recsys.models import registry
+from recsys.warning_list import warn
 
 if TYPE_CHECKING:
     from recsys.data.cache import Hold
@@ -31,6 +32,8 @@ def resolve_all(
     from recsys.training.settings import remark_on
 
     dataset = find_dataset(data, log_options, tasks, test=test, learned=learned, hold=hold)
+    for text in dataset.manifest.warnings:  # It may have been prepared by an earlier command.
+        warn(text)
     settings, usual = (settings_for(model, dataset, preset, each, is_warm) for each in (given, {}))
     remark_on(settings, usual, given)
     return dataset, settings

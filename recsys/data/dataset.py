@@ -74,6 +74,7 @@ class Manifest(BaseModel):
     users: int | None
     median_gap: float | None
     splits: dict[SplitName, Split] = Field(min_length=len(SPLITS))
+    warnings: list[str] = []  # that reading the log gave
 
     @property
     def has_times(self) -> bool:

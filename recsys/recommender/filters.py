@@ -21,6 +21,7 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
 from recsys.evaluation.users import hide
 from recsys.files import PathLike
+from recsys.warning_list import warn
 
 Ids = PathLike | Iterable[Any] | None
 """The path of a file of ids, or the ids in a list, array, Series or frame. In a list, a `Path` is
@@ -124,5 +125,5 @@ def _unknown(ids: list[str], option: str, items: Vocabulary) -> frozenset[str]:
         knows_none = len(unknown) == len(ids)
         if option == "--only" and knows_none:
             raise InputError(problem)
-        _log.log(logging.WARNING if knows_none else logging.INFO, "%s", problem)
+        (warn if knows_none else _log.info)("%s", problem)
     return frozenset(map(plain, unknown))

@@ -117,15 +117,20 @@ def measure_reference(
     dataset: Dataset, settings: Settings, device: str, seconds: float
 ) -> dict[str, Any]:
     """Time the model's reference form in a process of its own, so that memory is counted apart."""
-    model, where = settings.model_type, choose_device(device)
-    forms = (settings.updated(values) for values in model.references)
-    settings = next(each for each in forms if not model.backend_fault(each.model, where))
+    settings = reference_settings(settings, device)
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         figures = process.submit(_measure_alone, dataset, settings, device, seconds).result()
     return {
         "reference_examples_per_second": figures["examples_per_second"],
         "reference_backend": settings.values()["model.backend"],
     }
+
+
+def reference_settings(settings: Settings, device: str) -> Settings:
+    """Those of the first of the model's reference forms that can run on the device."""
+    model, where = settings.model_type, choose_device(device)
+    forms = (settings.updated(values) for values in model.references)
+    return next(each for each in forms if not model.backend_fault(each.model, where))
 
 
 def _measure_alone(

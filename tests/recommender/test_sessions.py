@@ -15,8 +15,10 @@ def after(*seconds):
 
 
 @pytest.fixture(scope="module")
-def model(trained):
-    return recsys.load(trained["run"])
+def model(dataset, tmp_path_factory):
+    """The model of `trained`, as it was scored."""
+    run = train(dataset, tmp_path_factory.mktemp("scored"), {"train.catch_up": False})["run"]
+    return recsys.load(run)
 
 
 def test_recommendations_are_what_the_evaluation_scored(dataset, trained, model):

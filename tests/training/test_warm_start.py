@@ -47,9 +47,8 @@ def days(request, tmp_path_factory, trained, users_trained):
     return run, prepared(tmp_path_factory.mktemp("today"), next_day(), **options)
 
 
-def rows_by_id(folder, step):
+def rows_by_id(run, step):
     """{(kind, id): the table's row and its two moments}, and the other weights likewise."""
-    run = Run.open(folder)
     (model, ids), checkpoint = run.load_model(), run.checkpoints.load(step)
     moments, [(table, kinds)] = by_weight(checkpoint.optimizer), model.id_tables.items()
     found = {name: [checkpoint.weights[name], *moments[name][:2]] for name in moments}
@@ -65,9 +64,9 @@ def test_weights_and_moments_follow_their_ids(days, more, tmp_path, caplog):
     with caplog.at_level("INFO"):
         result = train(today, tmp_path, {"train.max_steps": 1} | more, init_from=parent)
 
-    earlier = Run.open(recsys.files.place(parent))
-    old, others = rows_by_id(earlier.path, earlier.result()["best_step"])
-    new, copies = rows_by_id(tmp_path, 0)
+    earlier = Run.open(recsys.files.place(parent)).served()
+    old, others = rows_by_id(earlier, earlier.selected_step())
+    new, copies = rows_by_id(Run.open(tmp_path), 0)
     torch.testing.assert_close({key: new[key] for key in old}, old, rtol=0, atol=0)
     torch.testing.assert_close(copies, others, rtol=0, atol=0)
     assert not any(new[key][1:].any() for key in new.keys() - old.keys())
@@ -112,7 +111,7 @@ def test_a_new_item_starts_near_the_items_clicked_beside_it(trained, tmp_path):
     today = prepared(tmp_path / "today", log_of(["pets-00", "fresh", "pets-01"]), **NO_SPLITS)
     train(today, tmp_path / "run", {"train.max_steps": 1}, init_from=trained["run"])
 
-    rows = {id_: each[0] for (_, id_), each in rows_by_id(tmp_path / "run", 0)[0].items()}
+    rows = {id_: each[0] for (_, id_), each in rows_by_id(Run.open(tmp_path / "run"), 0)[0].items()}
     start = rows["fresh"] - (rows["pets-00"] + rows["pets-01"]) / 2
     assert 0 < start.norm() < 0.7  # about what a cold start would draw
 
@@ -138,7 +137,7 @@ def test_held_out_data_that_the_parent_had_draws_a_warning(
     options = {"init_from": users_trained["run"], "log_options": {"keep": "already_learned"}}
     halves = {"task": "collaborative", "test_fraction": 0.5}
     train(prepared(tmp_path / "a", shop(400), **halves), tmp_path / "b", ONE_STEP, **options)
-    assert "interactions that the parent trained on" in caplog.text
+    assert "interactions from the training data of the parent" in caplog.text
 
     caplog.clear()
     train(users_dataset, tmp_path / "c", ONE_STEP, **options)  # It only held those out.

@@ -19,7 +19,7 @@ from recsys.data.preparation.shards import write_interactions, write_sessions
 from recsys.data.preparation.users import split_users
 from recsys.errors import InputError
 from recsys.files import Place
-from recsys.warning_list import warn
+from recsys.warning_list import collecting, warn
 
 _STAGES = {
     "session": (split_sessions, write_sessions),
@@ -35,14 +35,14 @@ def prepare(
     What is `learned` is left out before the log is filtered and split.
     """
     _check_is_ours(out)
-    with database() as db:
+    with database() as db, collecting() as warnings:
         clicks = read_clicks(db, log, test, options)
         _leave_out(db, clicks, learned)
         if test is None:
-            return _write(db, clicks, {"train"}, out)
+            return _write(db, clicks, {"train"}, out, warnings=warnings)
         if rows := _rows_in_both_logs(db, clicks):
             warn("%d rows of the test log are in the training log too.", rows)
-        return _write(db, clicks, {"train", "test"}, out)
+        return _write(db, clicks, {"train", "test"}, out, warnings=warnings)
 
 
 def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:

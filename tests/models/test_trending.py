@@ -1,0 +1,48 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recsys
+from recsys.data.train_data import TrainData
+from recsys.models import trending
+from tests.support import log_of, prepared, train
+
+
+def with_a_new_season():
+    """For 9,000 clicks only `old-` items sell, and for the last 3,000 only `new-` ones."""
+    random, place = np.random.default_rng(0), np.arange(12_000)
+    items = [f"{'old' if n < 9_000 else 'new'}-{random.integers(30)}" for n in place]
+    times = 1_700_000_000 + 60 * place
+    return pa.table({"user": place % 1000, "session": place // 3, "item": items, "time": times})
+
+
+@pytest.mark.parametrize("task", ["session", "collaborative"])
+def test_it_follows_a_change_of_season_and_a_model_that_it_beats_is_told(task, tmp_path):
+    options = {"task": task, "valid_fraction": 0, "test_fraction": 0.1}
+    dataset = prepared(tmp_path / "data", with_a_new_season(), **options)
+    result = recsys.train("popular", dataset.path, out=tmp_path / "run", progress=False)
+    run = recsys.train("trending", dataset.path, out=tmp_path / "trending", progress=False)["run"]
+
+    assert result["baselines"]["trending"]["ndcg@20"] > 0.2 > result["test"]["ndcg@20"]
+    assert [each[:38] for each in result["warnings"]] == ["the free baseline trending beats popul"]
+    assert {item[:3] for item in recsys.load(run).recommend(["old-1"])["items"]} == {"new"}
+
+
+def test_without_times_it_is_popular(tmp_path):
+    log = log_of(*(["a", "b", "c"][: 2 + n % 2] for n in range(40)))
+    baselines = train(prepared(tmp_path / "data", log), tmp_path / "run")["baselines"]
+
+    assert baselines["trending"] == baselines["popular"]
+
+
+@given(st.lists(st.lists(st.integers(0, 10**6), max_size=9), max_size=9))
+def test_it_keeps_the_latest_clicks_in_order(parts):
+    times = [np.array(part, np.int64) for part in parts]
+    data = TrainData(np.ones(1), timed_items=lambda: ((each + 1, each) for each in times))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trending, "_LATEST", 5)
+        found = trending._latest_items(data)
+
+    assert found.tolist() == sorted(time + 1 for part in parts for time in part)[-5:]
