@@ -137,8 +137,8 @@ def _lasts(hold: Place) -> bool:
     if mark.run is not None:
         if not is_at_home(mark.run, str(hold)):
             return True
-        if (run := files.place(mark.run)).exists():
-            return not (run / IN_RUN / MANIFEST).exists()
+        if (run := files.place(mark.run)).exists() and not (run / IN_RUN / MANIFEST).exists():
+            return True
     return time.time() - mark.time < _GRACE
 
 

@@ -133,6 +133,10 @@ class Dataset:
     def item_counts(self) -> Ints:
         return self._items["count"].to_numpy()[: self.manifest.items].copy()
 
+    def all_item_counts(self) -> Ints:
+        """Of each of `all_items`, in the training split before rare items were dropped from it."""
+        return self._items["count"].to_numpy()
+
     def train_positions(self) -> Ints:
         """Of a collaborative dataset's examples, among the interactions of `train_data`."""
         return np.arange(self.manifest.splits["train"].examples)

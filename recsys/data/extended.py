@@ -66,6 +66,11 @@ class Extended(Dataset):
             return self.earlier.item_counts()
         return np.pad(self.own.item_counts(), (0, self.items.size - self.own.manifest.items))
 
+    def all_item_counts(self) -> Ints:
+        counts = np.zeros(len(self.all_items), np.int64)
+        counts[self.items.of_own] = self.own.all_item_counts()
+        return counts
+
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         sessions = self.own.sessions(shard, row_group)
         return replace(sessions, items=self.items.of_own[sessions.items])

@@ -38,7 +38,7 @@ class HeldOut(Dataset):
         if not learned:
             return None
         counts = _item_counts(own, learned)
-        trained = np.pad(own.item_counts(), (0, len(counts) - own.manifest.items))
+        trained = own.all_item_counts()
         is_known = _admitted(own, counts + trained)
         items, users = _known_first(is_known), None
         counts = (counts + trained if counts_all else counts)[is_known]

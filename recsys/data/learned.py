@@ -42,15 +42,15 @@ class Learned:
         return f"{count:,} sessions from the time of the training data" if count else None
 
     def _sessions_in(self, dataset: Dataset, split: SplitName) -> int:
-        """Logs are cut by their sessions' starts or ends, so one that is later in either is new."""
+        """Count the sessions that neither begin nor end after all those that were learned."""
         span, count = dataset.manifest.splits[split].times, 0
-        if self.until is None or span is None or span[0] >= self.until:
+        if self.until is None or span is None or span[0] > self.until:
             return 0
         for shard in dataset.manifest.splits[split].shards:
             for group in range(len(shard.row_groups)):
                 sessions = dataset.sessions(shard, group)
                 began = sessions.times[sessions.offsets[:-1]] <= (self.last_start or self.until)
                 count += int(
-                    (began & (sessions.times[sessions.offsets[1:] - 1] < self.until)).sum()
+                    (began & (sessions.times[sessions.offsets[1:] - 1] <= self.until)).sum()
                 )
         return count

@@ -20,6 +20,8 @@ from recsys.training.run import Run
 from recsys.training.tasks import task_for
 from recsys.training.writer import Writer
 
+_ROWS = 2**16
+
 _log = logging.getLogger(__name__)
 
 
@@ -60,8 +62,12 @@ def _moments(source: Source) -> dict[str, Moments]:
         _log.info("%s has no optimiser state, so that starts anew.", source.run.path)
         return {}
     with files.reading(source.run.path):
-        weight = source.model.get_parameter
-        return {name: own.fitted_to(weight(name)) for name, own in by_weight(state).items()}
+        moments = by_weight(state)
+        for name, own in moments.items():
+            shape = source.model.get_parameter(name).shape
+            if own.mean.shape != shape or own.square.shape != shape:
+                raise ValueError(f"its optimiser's state doesn't fit {name}.")
+        return moments
 
 
 @torch.no_grad()
@@ -100,7 +106,9 @@ def source_rows(old: Vocabularies, new: Vocabularies, kinds: tuple[str, ...]) ->
 
 
 def _fill(table: Tensor, old: Tensor, source: Ints) -> Tensor:
-    table[source != UNKNOWN] = old[source[source != UNKNOWN]]
+    """Copy the `source` rows of `old`, a part at a time, so that no third table is made."""
+    for rows in torch.from_numpy(np.flatnonzero(source != UNKNOWN)).split(_ROWS):
+        table[rows] = old[source[rows.numpy()]].to(table.dtype)
     return table
 
 

@@ -55,7 +55,7 @@ def catch_up(
 
 
 def _settings(run: Run, dataset: Dataset, held_out: HeldOut, best_step: int) -> Settings:
-    """A warm start's, and no more passes over the examples than the scored model has made."""
+    """The settings for catching up: a warm start's, with no more passes than the run made."""
     settings, train = run.settings, run.settings.train
     cold, warm = (
         resolve(settings.task, settings.name, None, {}, has_validation=False, is_warm=each).train

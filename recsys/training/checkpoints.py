@@ -74,7 +74,7 @@ def _write(weights: Weights, path: Path) -> None:
 
 
 def _copies_on_gpu(weights: Weights) -> Weights | None:
-    """They take milliseconds. None unless the weights are on a GPU with room to spare."""
+    """Copy the weights within their GPU, if they are on one that has room to spare."""
     there = [each for each in weights.values() if each.is_cuda]
     if not there or 4 * sum(e.nbytes for e in there) > torch.cuda.mem_get_info(there[0].device)[0]:
         return None
@@ -84,7 +84,7 @@ def _copies_on_gpu(weights: Weights) -> Weights | None:
 
 
 def _write_from_gpu(copies: Weights, path: Path) -> None:
-    """Empties `copies`. They leave on a stream of their own, so that no step waits for them."""
+    """Write and empty `copies`. They leave the GPU on a stream that no step waits for."""
     device = next(each.device for each in copies.values() if each.is_cuda)
     # torch lends streams from a pool for each priority: this is never one that records a step.
     with torch.cuda.stream(torch.cuda.Stream(device, priority=-1)):
@@ -129,7 +129,7 @@ class Checkpoints:
         optimizer: Callable[[], Weights],
         keep: int,
     ) -> None:
-        """Returns once training may change the states again, and goes on in the background.
+        """Save a checkpoint, mostly in the background. On return, the states may change again.
 
         The states are asked for one at a time, because each may be a copy.
         """

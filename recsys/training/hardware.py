@@ -7,7 +7,6 @@ import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 import torch
@@ -18,6 +17,7 @@ from recsys.warning_list import warn
 DEVICES = ("auto", "cpu", "cuda")
 
 _CUDA_NEEDS = {"12": "driver 525 or later", "13": "driver 580 and a Turing GPU, or later ones"}
+_IS_TAKEN = re.compile("out of memory|busy or unavailable")
 _SYSTEM = Path("/")
 _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"  # a PCI vendor and class
 
@@ -40,6 +40,8 @@ def choose_device(name: str) -> torch.device:
         raise InputError(
             f"--device cuda needs a GPU that torch can use, but {fault} Or use --device cpu."
         )
+    if _IS_TAKEN.search(fault):  # That passes, so the CPU is no answer to it.
+        raise InputError(f"The GPU can't be used now: {fault} Or use --device cpu.")
     warn_of_idle_gpu()
     return torch.device("cpu")
 
@@ -52,6 +54,8 @@ def gpu_fault() -> str | None:
         torch.ones(1, device="cuda")  # A GPU that is too old counts as available, and fails here.
     except RuntimeError as error:
         cause = re.split(r"\.\s|\n", str(error))[0].rstrip(".")
+        if _IS_TAKEN.search(cause):
+            return f'CUDA reports "{cause}". See with nvidia-smi what else is using it.'
         needs = _CUDA_NEEDS.get(str(torch.version.cuda).partition(".")[0], "a driver of its age")
         return (
             f'CUDA reports "{cause}". This torch is built for CUDA {torch.version.cuda}, which '
@@ -60,9 +64,8 @@ def gpu_fault() -> str | None:
     return None
 
 
-@cache
 def warn_of_idle_gpu() -> None:
-    """Say once that the CPU does the work, if this machine has a GPU that torch can't use."""
+    """Say that the CPU does the work, if this machine has a GPU that torch can't use."""
     if _has_nvidia_gpu() and (fault := gpu_fault()):
         warn(
             "this runs on the CPU although the machine has a GPU, because %s "

@@ -111,7 +111,10 @@ def _model_for(run: Run, dataset: Dataset, split: SplitName, observer: LoopObser
     if not (overlap := learned_by(served).overlap(dataset, split)):
         return served
     if scored.part != served.part:
-        observer.on_note("This data is not all later than the run's, so its scored model is used.")
+        observer.on_note(
+            f"Warning: this data has {overlap} that the run caught up on. So the model from before "
+            "that is scored, not the one that recommends."
+        )
         overlap = learned_by(scored).overlap(dataset, split)
     if overlap:
         observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")

@@ -20,10 +20,11 @@ class _Recording(NamedTuple):
 
 
 class Replay(Generic[T]):
-    """A shape's first batch is taken eagerly, which also lets torch set up what it does once.
+    """Runs a step as a CUDA graph, which it records at the second batch of each shape.
 
-    A recording repeats kernels and runs no Python. So the step may read nothing back from the
-    device, and must take whatever varies from tensors that stay in place.
+    The first batch is taken eagerly, which also lets torch set up what it does once. A recording
+    repeats kernels and runs no Python. So the step may read nothing back from the device, and must
+    take whatever varies from tensors that stay in place.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -34,7 +35,7 @@ class Replay(Generic[T]):
         self.replayed = 0
 
     def __call__(self, step: Callable[[Any], T], batch: Packed) -> T:
-        """Every call gives the same `step`. The next call may overwrite the result's tensors."""
+        """Take `step`, which is the same in every call. The next may overwrite its result."""
         if recording := self._recordings.get(batch.layout):
             recording.data.copy_(batch.data, non_blocking=True)
         else:
@@ -48,14 +49,14 @@ class Replay(Generic[T]):
         return recording.result
 
     def _has_room(self) -> bool:
-        """The graphs keep their memory, and an eager step needs as much again."""
+        """Whether another graph fits. Graphs keep their memory, and eager steps need as much."""
         device = self._device
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         fits = 2 * cached < torch.cuda.mem_get_info(device)[0]
         return fits and len(self._recordings) < _MOST_GRAPHS
 
     def _eagerly(self, step: Callable[[Any], T], batch: Packed) -> T:
-        """On the stream that records, because libraries set themselves up for each stream."""
+        """Take the step on the stream that records, since libraries set up each stream apart."""
         usual = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(usual)
         with torch.cuda.stream(self._stream):

@@ -215,7 +215,10 @@ class Run:
                 "If you trust that address, give it with --data."
             )
         if not (path := files.place(self.data.path)).exists():
-            raise InputError(f"The run's dataset, {self.data.path}, is gone. Name one with --data.")
+            advice = "Name one with --data."
+            if (self.path / EXPORT).exists():
+                advice += f" The exported run may have a copy, in its folder {IN_RUN}."
+            raise InputError(f"The run's dataset, {self.data.path}, is gone. {advice}")
         dataset = Dataset.open(path)
         if dataset.manifest.content_hash != self.data.content_hash:
             raise InputError(

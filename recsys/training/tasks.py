@@ -185,7 +185,7 @@ class CollaborativeTask(Task):
 
 
 def check_backend(task: Task) -> None:
-    """Refuse a backend that another would stand in for. A stored run may go on with that one."""
+    """Refuse a `model.backend` that can't compute on the task's device."""
     settings = task.settings
     if fault := settings.model_type.backend_fault(settings.model, task.group.device):
         raise InputError(fault)

@@ -8,6 +8,7 @@ from recsys.data.arrays import UNKNOWN
 from recsys.data.dataset import HELD_OUT, Dataset
 from recsys.data.extended import Extended
 from recsys.data.learned import Learned
+from recsys.data.options import ALREADY_LEARNED
 from recsys.data.pairs import pair_ids
 from recsys.errors import InputError
 from recsys.models.collaborative.embedding import EmbeddingModel
@@ -61,7 +62,11 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
         size = len(getattr(new, kind) or ())
         both = int((source_rows(old, new, (kind,)) != UNKNOWN).sum()) if size else 0
         overlaps[kind] = Overlap(shared=both, new=size - both, absent=old.sizes[kind] - both)
-    if dataset.has("train") and not overlaps["items"].shared:
+    # A cumulative log's few new rows may all be known users' purchases of new items.
+    goes_on = dataset.manifest.dropped.get(ALREADY_LEARNED) and any(
+        each.shared for each in overlaps.values()
+    )
+    if dataset.has("train") and not (overlaps["items"].shared or goes_on):
         theirs, ours = (each.items.ids[0].as_py() for each in (old, new))
         raise InputError(
             f"{parent.path} knows none of this data's items. Its ids are like {theirs!r}, and "

@@ -91,7 +91,7 @@ class Writer(LoopObserver):
 
     @contextmanager
     def replacing(self, path: Place) -> Iterator[Path]:
-        """Like `files.replacing`, in its turn. The block may leave the writing to `then`."""
+        """Replace a file atomically, after the queued writes. The block may queue its own too."""
         self._partials.add(partial := files.partial_path(self.working))
         yield partial
 

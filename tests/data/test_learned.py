@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import recsys
 from recsys import InputError
 from recsys.data.dataset import SPLITS, Dataset
-from recsys.data.learned import Learned, sessions_ended_before
+from recsys.data.learned import Learned
 from recsys.data.pairs import PAIRS
 from recsys.data.sources import find_dataset
 from recsys.data.times import SECOND
@@ -128,7 +128,7 @@ def test_a_test_log_stays_whole(tmp_path):
     ):
         assert [dataset.manifest.splits[split].examples for split in SPLITS] == [1, 0, 2]
         assert dataset.manifest.options["test_fraction"] is None
-        assert sessions_ended_before(dataset, "test", learned(5).until) == 1  # y only spans it.
+        assert learned(5).overlap(dataset, "test").startswith("1 sessions")  # y only spans it.
 
 
 def test_older_rows_stay_on_request_and_in_a_log_without_times(cli, tmp_path):

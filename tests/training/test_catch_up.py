@@ -15,6 +15,7 @@ from recsys.training.loop import Loop
 from tests.support import (
     NO_DROPOUT,
     NO_SPLITS,
+    SMALL,
     assert_same_run,
     begin,
     history,
@@ -179,3 +180,23 @@ def test_held_out_sessions_lose_only_the_items_that_stay_rare(tmp_path_factory, 
 
     assert sorted(found) == sorted(session for session in kept if len(session) > 1)
     assert sum(shard.examples for shard in shards) == sum(len(each) - 1 for each in found)
+
+
+def test_an_items_training_clicks_count_towards_its_joining(tmp_path):
+    log = log_of(*[["a", "b"]] * 4, *[["a", "b", "slow"]] * 2, *[["a", "slow"]] * 2)
+    dataset = prepared(tmp_path, log, valid_fraction=0, test_fraction=0.25, min_item_count=4)
+
+    assert "slow" not in dataset.vocabulary
+    assert "slow" in HeldOut.of(dataset, counts_all=True).vocabulary
+
+
+def test_a_new_purchase_on_the_parents_last_day_is_learned(tmp_path):
+    rows = [(f"u{n % 9}", f"i{n % 7}", 1_700_006_400 + 86_400 * (n // 10)) for n in range(40)]
+    run = None
+    for name, more in (("parent", []), ("child", [("u0", "late", rows[-1][2])])):
+        log = pa.table(list(zip(*rows, *more, strict=True)), names=["user", "item", "time"])
+        options = {"out": tmp_path / name, "init_from": run, "log_options": NO_SPLITS}
+        run = recsys.train("gode-cf", log, settings=SMALL, progress=False, **options)["run"]
+
+    assert "late" in recsys.load(run).recommend(user="u1")["items"]
+    assert "late" not in recsys.load(run).recommend(user="u0")["items"]

@@ -7,6 +7,7 @@ from recsys import InputError
 from recsys.distributed.cluster import Resources, fit
 from recsys.training import hardware
 from recsys.training.hardware import choose_device, choose_precision
+from recsys.warning_list import collecting
 
 
 @pytest.mark.parametrize(
@@ -40,9 +41,7 @@ def computer(monkeypatch, tmp_path):
 
     monkeypatch.setattr(hardware, "_SYSTEM", tmp_path)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    hardware.warn_of_idle_gpu.cache_clear()
     yield describe
-    hardware.warn_of_idle_gpu.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -57,11 +56,19 @@ def computer(monkeypatch, tmp_path):
 def test_a_gpu_that_torch_cannot_use_is_named_with_the_cause(computer, caplog, facts, cause):
     computer(**facts)
 
-    assert choose_device("auto") == choose_device("auto") == torch.device("cpu")
+    with collecting():
+        assert choose_device("auto") == choose_device("auto") == torch.device("cpu")
     [warning] = caplog.messages
     assert "runs on the CPU although the machine has a GPU" in warning and cause in warning
     with pytest.raises(InputError, match=re.escape(cause)):
         choose_device("cuda")
+
+
+def test_a_full_gpu_is_an_error_and_no_reason_to_use_the_cpu(computer):
+    computer(error="CUDA error: out of memory")
+
+    with pytest.raises(InputError, match="what else is using it"):
+        choose_device("auto")
 
 
 @pytest.mark.parametrize("facts", [{"vendor": "0x8086"}, {"kind": "0x040300"}], ids=str)

@@ -38,8 +38,10 @@ def test_only_real_overlap_draws_a_warning_or_the_scored_model(tmp_path):
         return recsys.evaluate(run, sessions_at(*spans), progress=False)["warnings"]
 
     assert warnings((1000, 1010), (940, 1300)) == []  # later by its start, and by its end
-    assert warnings((880, 885)) == []  # held out, so the scored model never saw it
-    assert "1 sessions from the time of the training data" in warnings((10, 15), (2000, 2010))[0]
+    for held_out in ((880, 885), (950, 1200)):
+        [warning] = warnings(held_out)
+        assert "the model from before that is scored" in warning
+    assert "1 sessions from the time of the training data" in warnings((10, 15), (2000, 2010))[-1]
 
 
 def test_an_unfinished_runs_answers_carry_its_warning(dataset, tmp_path):

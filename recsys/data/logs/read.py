@@ -50,8 +50,12 @@ class Clicks:
 
     @property
     def is_new(self) -> str:
-        """SQL that is true for a row later than the last click of a warm start's parent."""
-        return "true" if self.learned_until is None else f"time > {self.learned_until}"
+        """SQL that is true for a row later than the last click of a warm start's parent.
+
+        An interaction of that very time may be new too, as where times are whole days.
+        """
+        later = ">" if self.options.task == "session" else ">="
+        return "true" if self.learned_until is None else f"time {later} {self.learned_until}"
 
     @property
     def kept(self) -> int:
