@@ -25,7 +25,7 @@ def tiny(tmp_path):
 
 
 def test_a_user_is_offered_all_but_the_items_of_every_split(users_dataset, model):
-    catalogue = set(users_dataset.vocabulary.ids.to_pylist())
+    catalogue = set(users_dataset.all_items.ids.to_pylist())
     for user, seen in list(users_in(users_dataset, *SPLITS).items())[:10]:
         assert set(model.recommend(user=user, k=10**6)["items"]) == catalogue - set(seen)
 
@@ -67,10 +67,10 @@ def test_the_file_has_every_users_list(users_dataset, model, tmp_path):
     result = model.recommend_all(tmp_path / "top.parquet", k=3)
 
     rows = pq.read_table(tmp_path / "top.parquet").to_pylist()
-    assert len(rows) == result["rows"] == 3 * result["users"] == 3 * users_dataset.manifest.users
+    assert len(rows) == result["rows"] == 3 * result["users"] == 3 * len(users_dataset.all_users)
     assert [(row["user"], row["rank"], row["item"]) for row in rows] == [
         (user, rank, item)
-        for user in users_in(users_dataset, "train")
+        for user in users_in(users_dataset, *SPLITS)
         for rank, item in enumerate(model.recommend(user=user, k=3)["items"], 1)
     ]
 

@@ -40,21 +40,23 @@ def resume(dataset, run, capsys):
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("name", ["model.safetensors", "optimizer.safetensors", "progress.json"])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(
-    dataset, trained, run, capsys, name, harm
+    dataset, trained, run, capsys, caplog, name, harm
 ):
     HARMS[harm](Run.open(run).checkpoints.path(15) / name)
     errors = resume(dataset, run, capsys)
 
     assert "Resuming after step 10" in errors
-    assert f"{name} is damaged" in errors or (name, harm) == ("progress.json", "missing")
+    assert f"{name} is damaged" in caplog.text or (name, harm) == ("progress.json", "missing")
     assert_same_run(run, trained["run"])
 
 
-def test_with_no_sound_checkpoint_the_run_starts_again(dataset, trained, run, capsys):
+def test_with_no_sound_checkpoint_the_run_starts_again(dataset, trained, run, capsys, caplog):
     for file in run.glob("checkpoints/*/optimizer.safetensors"):
         HARMS["truncated"](file)
 
-    assert resume(dataset, run, capsys).count("is damaged") == 3
+    resume(dataset, run, capsys)
+
+    assert caplog.text.count("is damaged") == 3
     assert_same_run(run, trained["run"])
 
 

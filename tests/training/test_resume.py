@@ -15,6 +15,7 @@ import recsys
 from recsys.data.dataset import Dataset
 from recsys.training.recorders import History
 from recsys.training.run import Run
+from recsys.training.tasks import SessionTask
 from tests.support import (
     FULL_SOFTMAX,
     PROGRAMS,
@@ -166,6 +167,7 @@ def test_a_resumed_run_does_not_count_its_neighbours_again(dataset, tmp_path, mo
         return recsys.train(model, dataset.path, out=tmp_path / name, settings=settings)["run"]
 
     whole, _ = run("whole", 4), run("parts", 2)
+    monkeypatch.setattr(SessionTask, "baselines", ())  # `trending` reads the sessions too.
     monkeypatch.setattr(Dataset, "train_sessions", lambda _: pytest.fail("It read them again."))
 
     assert_same_run(run("parts", 4), whole)

@@ -131,10 +131,9 @@ def test_users_keep_their_earlier_items_but_not_todays_targets(tmp_path, caplog)
     assert sorted(recsys.load(tmp_path / "new").recommend(user="bob")["items"]) == [*"axy"]
 
 
-def test_held_out_data_that_the_parent_had_draws_a_warning(
-    users_trained, users_dataset, tmp_path, caplog
-):
-    options = {"init_from": users_trained["run"], "log_options": {"keep": "already_learned"}}
+def test_held_out_data_that_the_parent_had_draws_a_warning(users_dataset, tmp_path, caplog):
+    parent = train(users_dataset, tmp_path / "parent", ONE_STEP | {"train.catch_up": False})
+    options = {"init_from": parent["run"], "log_options": {"keep": "already_learned"}}
     halves = {"task": "collaborative", "test_fraction": 0.5}
     train(prepared(tmp_path / "a", shop(400), **halves), tmp_path / "b", ONE_STEP, **options)
     assert "interactions from the training data of the parent" in caplog.text
