@@ -71,7 +71,7 @@ def training(value: Result) -> Lines:
     if learned := value["caught_up"]:
         yield (
             f"The model that recommends has then caught up on {learned['examples']:,} held-out "
-            f"examples, with {learned['new_items']:,} new items."
+            f"examples. New items: {learned['new_items']:,}."
         )
     yield f"Model: {value['run']}"
 

@@ -112,8 +112,8 @@ def _model_for(run: Run, dataset: Dataset, split: SplitName, observer: LoopObser
         return served
     if scored.part != served.part:
         observer.on_note(
-            f"Warning: this data has {overlap} that the run caught up on. So the model from before "
-            "that is scored, not the one that recommends."
+            "Warning: the run has learned from some of this data. So the model from before it "
+            "caught up is scored. To score the one that recommends, give only later data."
         )
         overlap = learned_by(scored).overlap(dataset, split)
     if overlap:

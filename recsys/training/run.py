@@ -217,7 +217,7 @@ class Run:
         if not (path := files.place(self.data.path)).exists():
             advice = "Name one with --data."
             if (self.path / EXPORT).exists():
-                advice += f" The exported run may have a copy, in its folder {IN_RUN}."
+                advice += f" The run that {EXPORT} names may have a copy, in RUN/{IN_RUN}."
             raise InputError(f"The run's dataset, {self.data.path}, is gone. {advice}")
         dataset = Dataset.open(path)
         if dataset.manifest.content_hash != self.data.content_hash:

@@ -40,7 +40,7 @@ def test_only_real_overlap_draws_a_warning_or_the_scored_model(tmp_path):
     assert warnings((1000, 1010), (940, 1300)) == []  # later by its start, and by its end
     for held_out in ((880, 885), (950, 1200)):
         [warning] = warnings(held_out)
-        assert "the model from before that is scored" in warning
+        assert "the model from before it caught up is scored" in warning
     assert "1 sessions from the time of the training data" in warnings((10, 15), (2000, 2010))[-1]
 
 

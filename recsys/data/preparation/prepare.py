@@ -83,7 +83,8 @@ def prepare_test(
             new = "clicks ANTI JOIN history ON owner = history.user AND clicks.item = history.item"
             if not db.count(new):
                 raise InputError(
-                    "A run's own data has every interaction of the log: none can test."
+                    "A run's own data has every interaction of the log: none can test. "
+                    "Give a later log, or leave --data out for the run's own test split."
                 )
             rating = ", 'Infinity'::DOUBLE" * (clicks.options.min_rating is not None)
             db.run(
