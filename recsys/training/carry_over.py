@@ -1,7 +1,7 @@
 """Carry one run's weights over to another, matched by id. They become its checkpoint of step 0."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model
 from recsys.training.checkpoints import DamagedError, Progress
 from recsys.training.group import Group
+from recsys.training.hardware import release_freed_memory
 from recsys.training.moments import Moments, by_weight, flattened
 from recsys.training.run import Run
 from recsys.training.tasks import task_for
@@ -29,33 +30,51 @@ class Source(NamedTuple):
     """A trained model to start from."""
 
     run: Run
-    model: Model
+    load: Callable[[], Model]  # so that it is in memory only while it is needed
     step: int  # of the checkpoint that has its optimiser's state
     inherits: bool  # whether what its `fit` counted is added to the new model's counts
 
 
 def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
     """Begin a run with a finished one's model and vocabulary."""
-    with torch.random.fork_rng([]):
-        old, _ = parent.load_model()
+    source = Source(parent, lambda: parent.load_model()[0], parent.selected_step(), inherits=True)
+    model, moments = carried_over(source, run, dataset)
     with Writer.of(run.path, token) as writer:
         run.begin(dataset)
         parent.known.copy_to(run.inherited.folder)
-        carry_over(Source(parent, old, parent.selected_step(), inherits=True), run, dataset, writer)
+        save_start(run, writer, model, moments)
 
 
-def carry_over(source: Source, run: Run, dataset: Dataset, writer: Writer) -> None:
-    """After this, workers need nothing of the source: they resume."""
+def carried_over(source: Source, run: Run, dataset: Dataset) -> tuple[Model, dict[str, Moments]]:
+    """The run's model with the source's weights, and the source's moments renumbered alike."""
+    known = source.run.known.vocabularies
     with torch.random.fork_rng([]):
+        release_freed_memory()
         model = task_for(dataset, run.settings, Group(torch.device("cpu"))).new_model()
-    earlier = source.run.known.vocabularies
+        release_freed_memory()
+        old = source.load()
     if source.inherits:
-        model.inherit(source.model, source_rows(earlier, dataset.vocabularies, ("items",)))
-    moments = _copy_weights(source.model, earlier, _moments(source), model, dataset)
+        model.inherit(old, source_rows(known, dataset.vocabularies, ("items",)))
+    _copy_weights(old, known, model, dataset)
+    shapes = {name: weight.shape for name, weight in old.named_parameters()}
+    del old
+    release_freed_memory()
+    moments = _moments(source, shapes)
+    for name in moments.keys() & model.id_tables.keys():
+        rows = source_rows(known, dataset.vocabularies, model.id_tables[name])
+        for field in ("mean", "square"):
+            table = torch.zeros_like(model.get_parameter(name))
+            _fill(table, getattr(moments[name], field), rows)
+            moments[name] = moments[name]._replace(**{field: table})
+    return model, moments
+
+
+def save_start(run: Run, writer: Writer, model: Model, moments: dict[str, Moments]) -> None:
+    """Save the checkpoint of step 0. Workers then need nothing of the source: they resume."""
     run.checkpoints.save(writer, Progress(), model.state_dict, lambda: flattened(moments), 1)
 
 
-def _moments(source: Source) -> dict[str, Moments]:
+def _moments(source: Source, shapes: dict[str, torch.Size]) -> dict[str, Moments]:
     try:
         state = source.run.checkpoints.optimizer(source.step)
     except DamagedError:
@@ -64,19 +83,14 @@ def _moments(source: Source) -> dict[str, Moments]:
     with files.reading(source.run.path):
         moments = by_weight(state)
         for name, own in moments.items():
-            shape = source.model.get_parameter(name).shape
-            if own.mean.shape != shape or own.square.shape != shape:
+            if not own.mean.shape == own.square.shape == shapes[name]:
                 raise ValueError(f"its optimiser's state doesn't fit {name}.")
         return moments
 
 
 @torch.no_grad()
-def _copy_weights(
-    old: Model, known: Vocabularies, moments: dict[str, Moments], model: Model, dataset: Dataset
-) -> dict[str, Moments]:
-    """Copy the weights of `old`, which has the `known` ids, into `model`.
-
-    Returns the moments, renumbered alike."""
+def _copy_weights(old: Model, known: Vocabularies, model: Model, dataset: Dataset) -> None:
+    """Copy the weights of `old`, which has the `known` ids, into `model`."""
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.load_state_dict(old.get_submodule(name).state_dict())
@@ -89,10 +103,6 @@ def _copy_weights(
         _fill(weight, earlier, source)
         if set(kinds) == dataset.vocabularies.sizes.keys():
             _place_new_rows(weight, source != UNKNOWN, _links(dataset, kinds))
-        if name in moments:
-            mean, square = (_fill(torch.zeros_like(weight), m, source) for m in moments[name][:2])
-            moments[name] = Moments(mean, square, moments[name].step)
-    return moments
 
 
 def source_rows(old: Vocabularies, new: Vocabularies, kinds: tuple[str, ...]) -> Ints:
@@ -105,11 +115,10 @@ def source_rows(old: Vocabularies, new: Vocabularies, kinds: tuple[str, ...]) ->
     return np.concatenate(parts)
 
 
-def _fill(table: Tensor, old: Tensor, source: Ints) -> Tensor:
+def _fill(table: Tensor, old: Tensor, source: Ints) -> None:
     """Copy the `source` rows of `old`, a part at a time, so that no third table is made."""
     for rows in torch.from_numpy(np.flatnonzero(source != UNKNOWN)).split(_ROWS):
         table[rows] = old[source[rows.numpy()]].to(table.dtype)
-    return table
 
 
 def _links(dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:

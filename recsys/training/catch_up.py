@@ -7,10 +7,12 @@ from typing import Any
 
 from recsys.data.dataset import Dataset
 from recsys.data.held_out import HeldOut
-from recsys.training.carry_over import Source, carry_over
+from recsys.models.base import Model
+from recsys.training.carry_over import Source, carried_over, save_start
 from recsys.training.checkpoints import WEIGHTS, read_weights
 from recsys.training.fitting import fit, save_model
 from recsys.training.group import Group
+from recsys.training.hardware import release_freed_memory
 from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import SERVED, Run
 from recsys.training.settings import Settings, resolve
@@ -35,14 +37,17 @@ def catch_up(
     facts = Run.of(run.path, run.settings, held_out, run.parent).data
     served = replace(run, part=SERVED, data=facts, parent=None)
     training = replace(served, settings=_settings(run, dataset, held_out, scores["best_step"]))
+
+    def load() -> Model:
+        return run.model_with(read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
+
     with Writer.of(served.folder, claim(served.folder)) if group.leads else nullcontext() as writer:
         if writer:
             served.begin(held_out)
             if run.settings.model_type.has_loss() and not served.checkpoints.steps():
-                scored, _ = run.model_with(read_weights(run.path / WEIGHTS, scores["weights_hash"]))
-                source = Source(run, scored, scores["best_step"], inherits=not held_out.counts_all)
-                carry_over(source, training, held_out, writer)
-                del source, scored
+                source = Source(run, load, scores["best_step"], inherits=not held_out.counts_all)
+                save_start(training, writer, *carried_over(source, training, held_out))
+                release_freed_memory()
                 writer.wait()
         fitted = fit(task_for(held_out, training.settings, group), observer, training, writer)
         weights_hash = save_model(fitted.model, served, writer)
