@@ -75,6 +75,9 @@ class Manifest(BaseModel):
     median_gap: float | None
     splits: dict[SplitName, Split] = Field(min_length=len(SPLITS))
     warnings: list[str] = []  # that reading the log gave
+    guesses: list[str] = []  # that reading the log made
+    events: dict[str, int] = {}  # the rows of the commonest kinds
+    day_first: bool | None = None  # if the log has dates like 10/03/2024
 
     @property
     def has_times(self) -> bool:

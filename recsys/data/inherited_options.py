@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recsys.data.dataset import Manifest
-from recsys.data.options import LogOptions, PrepareOptions
+from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
 
-_OF_FILES = ("format", "encoding", "time_format")
-_OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats")
+_OF_FILES = ("format", "encoding", "time_format", "list_separator")
+_OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats", "keep")
 
 
 @dataclass(frozen=True)
@@ -19,17 +19,21 @@ class Earlier:
     """These go before the usual names."""
     options: frozenset[str] = frozenset()
     """Those that weren't given. Each lapses if the log lacks the column that it needs."""
+    day_first: bool | None = None
+    """For dates like 03/04/2024, where the log itself doesn't settle it."""
 
 
 def options_to_inherit(manifest: Manifest) -> dict[str, Any]:
     used, defaults = manifest.options | {"gap": manifest.gap}, LogOptions.parse({}).model_dump()
     used = defaults | used
+    used["keep"] = [reason for reason in used["keep"] if reason != ALREADY_LEARNED]
     return {key: used[key] for key in (*_OF_FILES, *_OF_CLICKS) if used[key] != defaults[key]}
 
 
 def inherit(
     task: str,
     columns: Mapping[str, str | None],
+    day_first: bool | None,
     options: Mapping[str, Any],
     given: Mapping[str, Any] | None,
 ) -> tuple[PrepareOptions, Earlier]:
@@ -37,4 +41,5 @@ def inherit(
     given = LogOptions.given(given)
     forgotten = {*given, *(_OF_FILES if "format" in given else ())}
     kept = {key: value for key, value in options.items() if key not in forgotten}
-    return PrepareOptions.of(kept | given | {"task": task}), Earlier(columns, frozenset(kept))
+    earlier = Earlier(columns, frozenset(kept), day_first)
+    return PrepareOptions.of(kept | given | {"task": task}), earlier

@@ -12,13 +12,15 @@ class Layout:
     columns: Mapping[str, str] = field(default_factory=dict)
     """A role's column, where the usual names would not find it."""
     marks: tuple[str, ...] = ()
-    """A log that has all of these columns, in lower case, needs no `--format`."""
+    """A log with all of these columns needs no `--format`. They are spelled as in `names`."""
     lines: Literal["rows", "users", "sessions"] = "rows"
     """What a line is: a row of a table, a user and then items, or a session's items."""
     day_unit: str | None = None
     """Of the numbers that are added to a date."""
     no_user: str | None = None
     """The user id that stands for none."""
+    ties_in_order: bool = False
+    """Whether rows of one time stand in their order even where the file is newest first."""
     task: Literal["session", "collaborative"] = "session"
     gap: str = "30m"
     """The pause that ends a session, in a log that has only users."""
@@ -55,6 +57,12 @@ LAYOUTS = {
         task="collaborative",
     ),
     "session-rec": Layout(columns={"time": "Time"}, marks=("sessionid", "itemid", "time")),
+    "segment": Layout(columns={"item": "product_id", "event": "event"}, marks=("anonymousid",)),
+    "shopify": Layout(
+        columns={"session": "Name", "time": "Created at"},
+        marks=("name", "createdat", "lineitemsku"),
+        ties_in_order=True,
+    ),
     "gng-ode": Layout(lines="sessions"),
     "sequences": Layout(lines="users", task="collaborative"),
 }

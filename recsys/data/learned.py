@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.pairs import pair_numbers
-from recsys.data.vocabulary import Vocabulary
+from recsys.data.vocabulary import Vocabularies, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Learned:
         own = dataset.histories(*splits)
         theirs = pair_numbers(self.pairs, dataset.all_users, dataset.all_items)
         return int(np.isin((own.rows << 32) + own.items, theirs).sum())
+
+    @property
+    def vocabularies(self) -> Vocabularies:
+        users = None if self.pairs is None else Vocabulary(self.pairs["user"].unique())
+        return Vocabularies(self.items, users)
 
     def overlap(self, dataset: Dataset, split: SplitName) -> str | None:
         """What a split has that was learned, or for sessions that may have been, in words."""

@@ -16,7 +16,10 @@ from recsys.errors import InputError, unknown
 ALREADY_LEARNED = "already_learned"
 """The reason for leaving out a row that the parent of a warm start has learned from."""
 
-_KEPT_ON_REQUEST = (ALREADY_LEARNED,)
+NOT_CLICKS = ("duplicate", "placeholder", "return", "no_interest", "stray_time")
+"""The reasons for which reading a log leaves out a row, unless `--keep` names them."""
+
+_KEPT_ON_REQUEST = (*NOT_CLICKS, ALREADY_LEARNED)
 _OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
 
@@ -77,7 +80,7 @@ class LogOptions(Config):
         "auto", title="NAME", description=f"A known layout: {', '.join(list(LAYOUTS)[1:])}."
     )
     encoding: Annotated[str, BeforeValidator(_encoding)] | None = Field(None, title="NAME")
-    """Of text that is not UTF-8, UTF-16 or Windows-1252."""
+    """Of the files that are not in UTF-8 or UTF-16, if that isn't Windows-1252."""
     session_col: Column = None
     """The sessions' column, by name or position from 1, or two as user+visit."""
     user_col: Column = None
@@ -85,13 +88,15 @@ class LogOptions(Config):
     item_col: Column = None
     """The items' column."""
     time_col: Column = None
-    """The times' column, or two as date+time."""
+    """The times' column, or two as date+time, or none."""
     rating_col: Column = None
     """The ratings' column."""
     event_col: Column = None
     """The event types' column."""
     time_format: str | None = Field(None, title="PATTERN")
-    """Like '%d/%m/%Y %H:%M', or the unit of numbers: s, ms, us or ns."""
+    """Like '%d/%m/%Y %H:%M', or what numbers are: s, ms, us, ns or excel."""
+    list_separator: str | None = Field(None, title="TEXT", min_length=1)
+    """What stands between the items where a cell lists several, or none."""
     events: Annotated[list[str], BeforeValidator(_names)] | None = Field(None, title="A,B")
     """Keep only these event types."""
     min_rating: float | None = Field(None, title="R")
@@ -104,6 +109,12 @@ class LogOptions(Config):
     """A longer pause starts a user's next session. 30m in a log without sessions."""
     drop_repeats: bool = False
     """Leave out a click on the same item as the click before it."""
+    keep: Annotated[list[str], BeforeValidator(_reasons)] = Field(
+        [],
+        title="REASON",
+        description=f"Keep the rows that would be left out for this reason: "
+        f"{', '.join(_KEPT_ON_REQUEST)}. Repeatable.",
+    )
 
     @classmethod
     def given(cls, values: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -135,8 +146,6 @@ class PrepareOptions(LogOptions):
     """Keep only users and items with this many interactions."""
     drop_unknown: bool = False
     """Remove held-out clicks on unknown items, instead of counting them as misses."""
-    keep: Annotated[list[str], BeforeValidator(_reasons)] = Field([], title="REASON")
-    """Keep the rows that would be left out for this reason: already_learned. Repeatable."""
     split: Literal["auto", "leave-one-out", "time"] = Field("auto", title="NAME")
     """For users: time, leave-one-out, or by default auto: time if the log has times."""
     valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")
@@ -168,16 +177,12 @@ class PrepareOptions(LogOptions):
 
     def without_effect(self) -> dict[str, str]:
         needs = {}
-        if self.events is None:
-            needs["event_col"] = "--events"
         if self.min_rating is None:
             needs["rating_col"] = "--min-rating"
         if self.layout.lines != "rows":
             keys = ("session_col", "user_col", "item_col", "time_col", "min_rating", "events")
             needs |= dict.fromkeys(keys, f"a log with columns, not --format {self.format}")
         if self.task == "session":
-            if self.session_col:
-                needs["user_col"] = "--task collaborative, or no --session-col"
             return needs | dict.fromkeys(_OF_USERS, "--task collaborative")
         if self.split == "leave-one-out":
             needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")

@@ -17,7 +17,8 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         return {"users": split.sequences, **shared, "unknown_users": split.unknown_users}
 
     times = [time for split in splits for time in split.times or ()]
-    facts = manifest.model_dump(include={"task", "columns", "gap", "rows", "dropped", "items"})
+    read = {"task", "columns", "guesses", "gap", "rows", "events", "dropped", "items"}
+    facts = manifest.model_dump(include=read)
     facts["kept"] = manifest.rows - sum(manifest.dropped.values())
     facts["time_range"] = [format_time(min(times)), format_time(max(times))] if times else None
     if manifest.users is None:
@@ -43,6 +44,9 @@ def describe(facts: Mapping[str, Any]) -> Iterator[str]:
 def describe_rows(facts: Mapping[str, Any]) -> Iterator[str]:
     columns = (f"{role} = {name or '(row order)'}" for role, name in facts["columns"].items())
     yield f"Columns: {', '.join(columns)}"
+    yield from (f"Guess: {guess}" for guess in facts["guesses"])
+    if facts["events"]:
+        yield f"Events: {', '.join(f'{n:,} {kind!r}' for kind, n in facts['events'].items())}."
     if facts["gap"]:
         yield f"Sessions: a pause of more than {facts['gap']} starts a new one (--gap)."
     dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in facts["dropped"].items() if n)

@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.ids.values import plain
 
+WHOLE_FLOAT = r"^(0|-?[1-9]\d*)\.0$"
+"""Matches an integer id that was saved as a float."""
+
 
 class Vocabulary:
     """Ids are text. An id's number is its position."""
@@ -41,8 +44,22 @@ class Vocabulary:
         return self.ids.take(numbers).to_pylist()
 
     def translate(self, other: "Vocabulary") -> Ints:
-        """For each number of `other`, the number that its id has here, or `UNKNOWN`."""
-        return pc.index_in(other.ids, self.ids).fill_null(UNKNOWN).to_numpy().astype(np.int64)
+        """For each number of `other`, the number that its id has here, or `UNKNOWN`.
+
+        `17.0` and `17` are one id, unless either side has both.
+        """
+        numbers = pc.index_in(other.ids, self.ids)
+        if numbers.null_count and (self._has_floats or other._has_floats):
+            ours, theirs = (
+                pc.replace_substring_regex(each.ids, WHOLE_FLOAT, r"\1") for each in (self, other)
+            )
+            twins = pc.index_in(theirs, ours)
+            numbers = pc.coalesce(numbers, pc.if_else(pc.is_in(twins, numbers), None, twins))
+        return numbers.fill_null(UNKNOWN).to_numpy().astype(np.int64)
+
+    @cached_property
+    def _has_floats(self) -> bool:
+        return bool(pc.any(pc.ends_with(self.ids, ".0")).as_py())
 
     @cached_property
     def characters(self) -> frozenset[str]:

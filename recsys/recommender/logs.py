@@ -50,7 +50,8 @@ def log_parts(
 
     (options, earlier), users = run.log_options(given), vocabularies.users
     with database() as db:
-        clicks = read_clicks(db, find_log(log, options.layout), None, options, earlier)
+        found = find_log(log, options.layout)
+        clicks = read_clicks(db, found, None, options, earlier, known=vocabularies)
         if users is None:
             form_sessions(db, clicks)
         else:

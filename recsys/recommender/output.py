@@ -5,11 +5,11 @@ from pathlib import PurePath
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 from recsys import files
+from recsys.data import list_files
 from recsys.errors import InputError
 from recsys.files import Place
 
@@ -45,8 +45,6 @@ def write_lists(path: Place, schema: pa.Schema, tables: Iterable[pa.Table]) -> i
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
-    """A spreadsheet would run an id such as `=1+1`, even in quotes, unless an apostrophe leads."""
     columns = {name: table[name] for name in table.column_names}
-    for name in (table.column_names[0], "item"):
-        columns[name] = pc.replace_substring_regex(table[name], r"^([=+\-@\t\r])", r"'\1")
-    return pa.table(columns)
+    ids = (table.column_names[0], "item")
+    return pa.table(columns | {name: list_files.escaped(table[name]) for name in ids})

@@ -76,6 +76,7 @@ class Run:
             last_start=manifest.splits["train"].last_start,
             columns=manifest.columns,
             log_options=options_to_inherit(manifest),
+            day_first=manifest.day_first,
         )
         return cls(path, settings, data, parent)
 
@@ -186,7 +187,8 @@ class Run:
 
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
         """How to read a later log: as the run's own was read, unless `given` says otherwise."""
-        return inherit(self.settings.task, self.data.columns, self.data.log_options, given)
+        data = self.data
+        return inherit(self.settings.task, data.columns, data.day_first, data.log_options, given)
 
     def write_settings(self, folder: Place) -> None:
         with files.replacing(folder / SETTINGS) as partial:

@@ -18,6 +18,7 @@ class DataFacts(BaseModel):
     last_start: int | None = None  # when the training split's latest session began
     columns: dict[str, str | None]
     log_options: dict[str, Any]  # that a later log is read with
+    day_first: bool | None = None  # likewise
 
 
 class Overlap(BaseModel):

@@ -1,8 +1,6 @@
 """What the name of a column says about it, in a table that lists items."""
 
-import re
-
-from recsys.data.logs.names import USUAL, spellings
+from recsys.data.logs.names import USUAL, spellings, words
 
 
 def _words(text: str) -> frozenset[str]:
@@ -48,10 +46,10 @@ def means_for_sale(name: str) -> bool | None:
 
 def is_attribute(name: str) -> bool:
     """Whether a column is a row number, a price or the like: neither ids nor a reason to bar."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if any(means_for_sale(word) is not None for word in (name, *words)):
+    own = words(name)
+    if any(means_for_sale(word) is not None for word in (name, *own)):
         return False
-    return name.lower() in ("#", "n", "no", "nr") or not _DESCRIPTIVE.isdisjoint(words)
+    return name.lower() in ("#", "n", "no", "nr") or not _DESCRIPTIVE.isdisjoint(own)
 
 
 def describes_items(name: str) -> bool:

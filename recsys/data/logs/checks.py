@@ -1,96 +1,75 @@
 """Refuse a log that can't be what was meant, and point out what may have been misread."""
 
-import logging
-
 from recsys.data.database import Database
-from recsys.data.logs.columns import Columns
+from recsys.data.logs.clicks import Clicks
 from recsys.data.logs.source import Source
-from recsys.data.options import PrepareOptions
 from recsys.data.times import format_time, parse_duration, parse_time
 from recsys.errors import InputError
 from recsys.warning_list import warn
 
 _LIKELY = parse_time("1990-01-01"), parse_time("2100-01-01")
 
-_log = logging.getLogger(__name__)
+
+def check_events(db: Database, clicks: Clicks) -> None:
+    """Whether the table `log` has the kinds that --events names."""
+    if not (events := clicks.options.events):
+        return
+    wanted = db.bind([event.lower() for event in events])
+    found = f"SELECT DISTINCT event FROM log WHERE list_contains({wanted}, lower(event))"
+    present = {event.lower() for (event,) in db.rows(found)}
+    if not (lacking := [event for event in events if event.lower() not in present]):
+        return
+    kinds = db.rows("SELECT DISTINCT event FROM log WHERE event IS NOT NULL ORDER BY 1 LIMIT 30")
+    message = f"no row has the event type {' or '.join(map(repr, lacking))}. The types are: "
+    message += f"{', '.join(repr(kind[:60]) for (kind,) in kinds)}."
+    if lacking == events:
+        raise InputError(message[0].upper() + message[1:])
+    warn("%s", message)
 
 
-def remark_on(source: Source, columns: Columns) -> None:
-    if source.first_row:
-        _log.info("%s has no known header, so its first row is read as data.", source.name)
-    if "time" not in columns.fields:
-        problem = f"{source.name} has no usual time column, so its rows are taken to be in order"
-        _offer_times(source, columns, problem)
-
-
-def check_alike(first: Source, its: Columns, source: Source, columns: Columns) -> None:
-    if roles := sorted(its.fields.keys() ^ columns.fields.keys()):
-        raise InputError(f"Only one of {first.name} and {source.name} has a {roles[0]} column.")
-
-
-def check_values(db: Database, first: Source, columns: Columns, options: PrepareOptions) -> None:
-    """Of the table `log`."""
+def check_filled(db: Database, clicks: Clicks) -> None:
+    """Whether the table `log` has values in each column that a click needs."""
+    columns = clicks.columns
     roles = {role: "owner" if role == columns.owner else role for role in columns.fields}
-    counts = ", ".join(f"count({column})" for column in roles.values())
-    [(rows, *filled)] = db.rows(f"SELECT count(*), {counts} FROM log")
-    if not rows:
-        raise InputError("The log has no rows.")
-    for role, values in zip(roles, filled, strict=True):
-        if not values:
-            raise InputError(f"The log has no value in its {role} column, {columns.names[role]!r}.")
-        if values < rows / 2 and not options.events:
+    [counts] = db.rows(f"SELECT {', '.join(f'count({each})' for each in roles.values())} FROM log")
+    for role, values in zip(roles, counts, strict=True):
+        if clicks.kept and not values:
+            raise InputError(
+                f"The log has no value in its {role} column, {columns.names[role]!r}. Name "
+                f"another with --{role}-col."
+            )
+        if values < clicks.kept / 2 and not clicks.events:
             warn("most rows have no %s in %r.", role, columns.names[role])
-    _check_ids(db, columns.owner)
-    if "time" in roles:
-        _check_times(db, first, columns, options)
-    if options.events:
-        _check_events(db, options.events)
 
 
-def _check_ids(db: Database, owner: str) -> None:
-    for id_, rows in db.rows(
-        r"""SELECT owner, count(*) FROM log WHERE strlen(owner) < 5 AND owner >= 'N'
-        AND lower(owner) IN ('null', 'none', 'nan', 'na', 'n/a', '\n') GROUP BY 1"""
-    ):
-        warn(
-            "%d rows form one %s, %r. If that means none, leave the field empty.",
-            *(rows, owner, id_),
-        )
-    floats = "(SELECT DISTINCT item[:-3] AS item FROM log WHERE suffix(item, '.0'))"
-    if twin := db.value(f"SELECT min(item) FROM log SEMI JOIN {floats} USING (item)"):
-        warn(
-            "%r and %r are two items. If they are one, export ids as text or integers.",
-            *(twin, f"{twin}.0"),
-        )
-
-
-def _check_times(db: Database, first: Source, columns: Columns, options: PrepareOptions) -> None:
+def point_out_times(db: Database, first: Source, clicks: Clicks) -> None:
+    """Warn of unlikely years, and of a column that may be the time although it wasn't taken."""
+    columns, options = clicks.columns, clicks.options
+    if not clicks.has_times:
+        if not options.time_col and not first.is_exact:
+            problem = f"{first.name} has no usual time column, so its rows are taken to be in order"
+            _offer_times(first, clicks, problem)
+        return
     [(earliest, latest, only_days)] = db.rows(
         f"SELECT min(time), max(time), bool_and(time % {parse_duration('1d')} = 0) FROM log"
     )
-    if not _LIKELY[0] < earliest <= latest < _LIKELY[1]:
+    if clicks.kept and not _LIKELY[0] < earliest <= latest < _LIKELY[1]:
         warn(
-            "the times run from %s to %s. Give --time-format if they have another unit "
-            "or form (a number is Unix time), or cut with --since and --until.",
+            "the times run from %s to %s. Give --time-format if they have another unit or form.",
             *map(format_time, (earliest, latest)),
         )
     if only_days and options.task == "session" and not options.time_col:
         problem = f"{columns.names['time']!r} has only dates, so a day's rows keep their order"
-        _offer_times(first, columns, problem)
+        _offer_times(first, clicks, problem)
 
 
-def _offer_times(source: Source, columns: Columns, problem: str) -> None:
-    used = [field for found in columns.fields.values() for field in found]
-    if others := ", ".join(repr(field.name) for field in source.fields[:100] if field not in used):
-        warn("%s. If one of %s is the time, name it with --time-col.", problem, others)
-
-
-def _check_events(db: Database, events: list[str]) -> None:
-    present = [event for (event,) in db.rows("SELECT DISTINCT event FROM log ORDER BY 1")]
-    lacking = [e for e in events if e.lower() not in map(str.lower, map(str, present))]
-    message = f"no row has the event type {' or '.join(map(repr, lacking))}. The types are: "
-    message += f"{', '.join(repr(event) for event in present[:30] if event)}."
-    if lacking == events:
-        raise InputError(message[0].upper() + message[1:])
-    if lacking:
-        warn("%s", message)
+def _offer_times(source: Source, clicks: Clicks, problem: str) -> None:
+    columns = clicks.columns
+    used = {
+        field.name
+        for found in (*columns.fields.values(), columns.extras.values())
+        for field in found
+    }
+    names = [repr(field.name[:60]) for field in source.fields[:100] if field.name not in used]
+    if names:
+        warn("%s. If one of %s is the time, name it with --time-col.", problem, ", ".join(names))

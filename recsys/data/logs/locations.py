@@ -1,16 +1,12 @@
-"""Find the files of a log: by path, address, glob or folder."""
+"""Find the files of a log: by path, address, glob, folder or zip archive."""
 
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import takewhile
-from pathlib import PurePosixPath
-from typing import Any, Self, TypeAlias
-from urllib.parse import unquote
+from dataclasses import replace
+from typing import Any, TypeAlias
+from zipfile import ZipFile
 
 import pyarrow as pa
 from fsspec.implementations.arrow import ArrowFSWrapper
@@ -19,62 +15,18 @@ from pyarrow import fs
 from recsys import files
 from recsys.data.dataset import CONTENT
 from recsys.data.layouts import Layout
+from recsys.data.logs.log_file import LogFile, check_expansion
 from recsys.errors import InputError
-from recsys.remote import file_system, in_large_reads, retried
+from recsys.remote import file_system
 
-_TIMES = "_timestamp"
-_NOTES = re.compile(r"(^|/)[._]|manifest(\.json)?$")  # like _SUCCESS and .part-0.crc
+_HIDDEN = re.compile(r"(^|/)[._]|manifest(\.json)?$")  # like _SUCCESS and .part-0.crc
+_NOTES = re.compile(
+    r"""(^|/)(read[ _-]?me|licen[cs]e|changelog|~\$)[^/]*$ | (^|/)(notes\.txt|thumbs\.db|\w+sums)$
+    | \.(md|rst|pdf|html?|docx?|png|jpe?g|py|ipynb|sql|sh|ya?ml|ini|md5|sha\d+)$""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _EMPTY_ARCHIVE = 512  # bytes, at most
-
-
-@dataclass(frozen=True)
-class LogFile:
-    system: fs.FileSystem
-    path: str
-    scheme: str = ""
-
-    def __str__(self) -> str:
-        """Without the keys and settings that an address may hold."""
-        return self.scheme + self.path
-
-    @property
-    def is_local(self) -> bool:
-        return isinstance(self.system, fs.LocalFileSystem)
-
-    @property
-    def partitions(self) -> dict[str, str]:
-        """From the folders right above the file that are named like `date=2024-03-01`."""
-        folders = takewhile(lambda part: "=" in part, PurePosixPath(self.path).parts[-2::-1])
-        pairs = (folder.split("=", 1) for folder in reversed(list(folders)))
-        return {unquote(key): unquote(value) for key, value in pairs}
-
-    @cached_property
-    def is_parquet(self) -> bool:
-        """As it is stored: `a.parquet.gz` is often Parquet whose pages are compressed."""
-        start = retried(str(self), lambda: self.system.open_input_file(self.path).read(4))
-        return bool(start == b"PAR1")
-
-    def times_file(self) -> Self | None:
-        """The GNG-ODE release has the times of `train.txt` in `train_timestamp.txt`."""
-        other = replace(self, path=re.sub(r"(\.[^/]*)?$", rf"{_TIMES}\1", self.path, count=1))
-        info = retried(str(other), partial(self.system.get_file_info, other.path))
-        return other if info.is_file else None
-
-    def digest(self) -> str:
-        with files.reading(self), self.stored() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    def open(self) -> pa.NativeFile:
-        """The content, decompressed if its name says so."""
-        codec = None if self.is_parquet else _CODECS.get(PurePosixPath(self.path).suffix)
-        return pa.input_stream(self.stored(), codec)
-
-    def stored(self) -> pa.NativeFile:
-        file = retried(str(self), partial(self.system.open_input_file, self.path))
-        return file if self.is_local else pa.PythonFile(in_large_reads(str(self), file), "r")
-
 
 Log: TypeAlias = list[LogFile] | pa.Table
 
@@ -84,7 +36,8 @@ def find_log(log: Any, layout: Layout) -> Log:
     places = log if isinstance(log, list | tuple) and log else [log]
     if not all(isinstance(place, str | os.PathLike) for place in places):
         return _table(log)
-    found = {str(file): file for place in places for file in _files(os.fspath(place))}
+    named = (file for place in places for file in _files(os.fspath(place)))
+    found = {str(file): file for each in named for file in _members(each)}
     if layout.lines == "sessions":
         for file in list(found.values()):
             found.pop(str(file.times_file()), None)
@@ -129,11 +82,34 @@ def _files(place: str) -> list[LogFile]:
             info.path
             for match in matches
             for info in _within(replace(root, path=match.path), match)
-            if info.is_file and not _NOTES.search(info.path[len(base) :]) and _has_bytes(root, info)
+            if info.is_file
+            and not _HIDDEN.search(info.path[len(base) :])
+            and _has_bytes(root, info)
         }
-    if not paths:
+    if not (found := _in_order(root, paths)):
         raise InputError(f"{root} is no file, and no folder or pattern with a file that has rows.")
-    return [replace(root, path=path) for path in sorted(paths, key=_natural)]
+    return found
+
+
+def _members(file: LogFile) -> list[LogFile]:
+    """The files in a zip archive, which is read like a folder. Any other file stands for itself."""
+    if file.suffix != ".zip":
+        return [file]
+    with files.reading(file):
+        archive = ZipFile(file.stored())
+        check_expansion(file, file.size(), sum(each.file_size for each in archive.infolist()))
+    paths = {each.filename for each in archive.infolist() if each.file_size}
+    root = replace(file, scheme=f"{file}/", archive=archive)
+    if not (found := _in_order(root, {path for path in paths if not _HIDDEN.search(path)})):
+        raise InputError(f"{file} holds no file that has rows.")
+    return found
+
+
+def _in_order(root: LogFile, paths: set[str]) -> list[LogFile]:
+    """The files at these paths, by name. There are none if all of them are notes."""
+    notes = set(filter(_NOTES.search, paths))
+    ordered = sorted(paths, key=_natural) if notes < paths else []
+    return [replace(root, path=path, is_note=path in notes) for path in ordered]
 
 
 def _within(place: LogFile, info: fs.FileInfo) -> Iterator[fs.FileInfo]:

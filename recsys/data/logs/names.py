@@ -2,17 +2,34 @@
 
 import re
 
-# Compared in lower case, without spaces or punctuation.
-_USUAL_NAMES = {
-    "session": """session sessionid sessionkey sid visitid usersession invoice invoiceno""",
-    "user": """user userid uid customer customerid visitor visitorid reviewerid userpseudoid""",
-    "item": """item itemid iid product productid sku movieid asin stockcode articleid""",
-    "time": """time timestamp ts datetime date eventtime eventtimestamp eventdate eventts
-        clickedat createdat occurredat orderdate invoicedate""",
-    "rating": """rating stars overall""",
-    "event": """event eventtype eventname action behavior behaviortype""",
+# They are compared in lower case, without spaces or punctuation. A bar parts the ranks: a name
+# counts only where the log has none of an earlier rank.
+_NAMES = {
+    "session": """session sessionid sessionkey sid visitid usersession
+        | gasessionid domainsessionid sessionuuid sessionno sessionnumber""",
+    "order": """invoice invoiceno | orderid invoiceid | orderno ordernumber invoicenumber
+        | basketid receiptid | transactionid tiorderid | cartid | order basket""",
+    "user": """user userid uid customer customerid reviewerid
+        | customerno customernumber memberid buyerid | customeremail useremail email""",
+    "anonymous": """visitor visitorid userpseudoid | anonymousid anonid domainuserid
+        | fullvisitorid cookieid | clientid distinctid networkuserid""",
+    "item": """item itemid iid product productid sku movieid asin stockcode articleid
+        | contextscomsnowplowanalyticssnowplowecommerceproduct1id
+        | productsku itemsku lineitemsku tisku skuid | itemcode itemno productcode""",
+    "time": """time timestamp ts datetime eventtime eventtimestamp eventts
+        | derivedtstamp | collectortstamp
+        | date eventdate clickedat createdat occurredat orderdate invoicedate""",
+    "position": """addtocartorder basketposition cartposition positioninbasket
+        | linenumber lineno lineitemnumber orderline | position step sequence seq""",
+    "rating": "rating stars overall",
+    "event": "event eventtype eventname action behavior behaviortype",
+    "quantity": """quantity qty lineitemquantity itemquantity productquantity orderquantity
+        tiquantity units""",
 }
-USUAL = {role: frozenset(names.split()) for role, names in _USUAL_NAMES.items()}
+RANKED = {
+    role: [frozenset(rank.split()) for rank in names.split("|")] for role, names in _NAMES.items()
+}
+USUAL = {role: frozenset().union(*ranks) for role, ranks in RANKED.items()}
 
 
 def spellings(name: str) -> set[str]:
@@ -23,3 +40,8 @@ def spellings(name: str) -> set[str]:
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def words(name: str) -> list[str]:
+    """Those of `viewedAt`, `viewed_at` or `Viewed at`, in lower case."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

@@ -1,69 +1,23 @@
-"""Read logs into the view `clicks`, leaving out and counting the rows that aren't clicks."""
+"""Read logs into the view `clicks`: load them, settle who and when, and keep what is a click."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-
-import pyarrow as pa
 
 from recsys.data.database import Database
 from recsys.data.inherited_options import Earlier
-from recsys.data.logs.checks import check_alike, check_values, remark_on
-from recsys.data.logs.columns import FILTERS, ColumnFinder, Columns
-from recsys.data.logs.formats import file_source, frame_source
+from recsys.data.logs import checks, not_clicks, row_order
+from recsys.data.logs.clicks import Clicks
+from recsys.data.logs.columns import FILTERS
+from recsys.data.logs.float_ids import respell_floats
+from recsys.data.logs.load import Loaded, Loader, guesses_about
 from recsys.data.logs.locations import Log
-from recsys.data.logs.rows import append_rows
-from recsys.data.logs.source import Source
-from recsys.data.options import PrepareOptions
-from recsys.data.times import parse_time
+from recsys.data.logs.visitors import settle_owners
+from recsys.data.options import NOT_CLICKS, PrepareOptions
+from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
 
 _OF_TIMES = ("since", "until", "gap", "valid_last", "test_last", "time_format")
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass
-class Clicks:
-    """What is known of `clicks` (is_test, row, owner, item, time, maybe rating).
-
-    `row` is a click's place in the logs, and is also its `time` in a log without times.
-    """
-
-    columns: Columns
-    options: PrepareOptions  # without the inherited ones that lapsed
-    rows: int
-    dropped: dict[str, int]
-    gap: str | None = None  # that sessions were cut at
-    learned_until: int | None = None  # in a warm start, the time up to which rows aren't new
-
-    @property
-    def has_times(self) -> bool:
-        return "time" in self.columns.fields
-
-    @property
-    def liked(self) -> str:
-        """SQL that is true for a row whose rating is high enough."""
-        least = self.options.min_rating
-        return "true" if least is None else f"rating >= {least!r}::DOUBLE"
-
-    @property
-    def is_new(self) -> str:
-        """SQL that is true for a row later than the last click of a warm start's parent.
-
-        An interaction of that very time may be new too, as where times are whole days.
-        """
-        later = ">" if self.options.task == "session" else ">="
-        return "true" if self.learned_until is None else f"time {later} {self.learned_until}"
-
-    @property
-    def kept(self) -> int:
-        return self.rows - sum(self.dropped.values())
-
-    def keep(self, kept: int, reason: str) -> None:
-        """Note that all but `kept` of the remaining rows were dropped."""
-        self.dropped[reason] = self.dropped.get(reason, 0) + self.kept - kept
 
 
 def read_clicks(
@@ -72,82 +26,72 @@ def read_clicks(
     test: Log | None,
     options: PrepareOptions,
     earlier: Earlier | None = None,
+    *,
+    known: Vocabularies | None = None,
+    is_exact: bool = False,
 ) -> Clicks:
+    """`known` are the ids of the run that the log is read for.
+
+    A log that recsys wrote `is_exact`: its ids and rows are taken as they are.
+    """
     earlier = earlier or Earlier()
-    extra = ", rating DOUBLE" * (options.min_rating is not None)
+    logs = {label: each for label, each in (("file", log), ("test", test)) if each is not None}
+    loaded = Loader(db, logs, options, earlier).load()
+    first = loaded[0].source
+    clicks = Clicks(loaded[0].columns, options, db.count("log"))
+    if not clicks.rows:
+        raise InputError("The log has no rows.")
+    _lapse_options(clicks, earlier, first.name)
+    clicks.guesses = guesses_about(loaded, logs)
+    orders = (each.form.day_first for each in reversed(loaded) if each.form.day_first is not None)
+    clicks.day_first = next(orders, earlier.day_first)
+    clicks.drop(db, "repeated_header", "is_header")
+    clicks.dropped |= dict.fromkeys(("missing_value", *NOT_CLICKS), 0)
+    if not is_exact and not all(each.source.is_exact for each in loaded):
+        _clean(db, clicks, loaded, known)
+        _lapse_options(clicks, earlier, first.name)  # The times may have been positions.
+    not_clicks.drop_outside_window(db, clicks, spares_test=log is not None)
+    checks.point_out_times(db, first, clicks)
+    rating = "" if clicks.options.min_rating is None else ", rating"
     db.run(
-        f"""CREATE TABLE log (is_test BOOLEAN, is_header BOOLEAN, owner VARCHAR, item VARCHAR,
-            time BIGINT{extra}{", event VARCHAR" * bool(options.events)})"""
+        f"""CREATE VIEW clicks AS SELECT is_test, rowid AS row, owner, item,
+            {"time" if clicks.has_times else "rowid"} AS time{rating} FROM log"""
     )
-    finder, first = ColumnFinder(options, earlier), None
-    for is_test, each in enumerate((log, test)):
-        for opening in [] if each is None else _sources(db, each, finder, bool(is_test)):
-            with opening as source:
-                columns = finder.find(source)
-                if first is None:
-                    first = source, columns
-                    remark_on(source, columns)
-                check_alike(*first, source, columns)
-                append_rows(db, source, columns, options.time_format, is_test=bool(is_test))
-    assert first is not None
-    options = _applicable(options, earlier, *first)
-    check_values(db, *first, options)
-    clicks = Clicks(first[1], options, db.count("log"), {})
-    _select_clicks(db, clicks, whole_test=log is not None)
     return clicks
 
 
-def _sources(
-    db: Database, log: Log, finder: ColumnFinder, is_test: bool
-) -> Iterator[AbstractContextManager[Source]]:
-    if isinstance(log, pa.Table):
-        yield frame_source(db, log)
-        return
-    for number, file in enumerate(log, 1):
-        label = f"{'test' if is_test else 'file'}{number}"
-        yield file_source(db, file, label, finder)
+def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], known: Vocabularies | None) -> None:
+    columns = clicks.columns
+    checks.check_events(db, clicks)
+    not_clicks.drop_other_events(db, clicks)
+    respell_floats(db, clicks, known)
+    settle_owners(db, clicks)
+    checks.check_filled(db, clicks)
+    not_clicks.drop_incomplete(db, clicks)
+    not_clicks.drop_returns(db, clicks)
+    if clicks.has_times and columns.layout.lines == "rows":
+        not_clicks.drop_stray_times(db, clicks)
+        not_clicks.drop_duplicates(db, clicks)
+        row_order.take_times_as_positions(db, clicks)
+        if clicks.has_times and not columns.layout.ties_in_order:
+            flat = [
+                n for n, each in enumerate(loaded) if not each.columns.fields["item"][0].is_list
+            ]
+            row_order.turn_newest_first(db, clicks, flat)
+    if "position" in clicks.columns.extras:
+        row_order.follow_positions(db, clicks)
 
 
-def _applicable(
-    options: PrepareOptions, earlier: Earlier, source: Source, columns: Columns
-) -> PrepareOptions:
+def _lapse_options(clicks: Clicks, earlier: Earlier, name: str) -> None:
+    """Unset the inherited options whose column the log lacks. A given one is an error."""
     needs = dict.fromkeys(_OF_TIMES, "time") | {key: role for role, key in FILTERS.items()}
     lapsed: dict[str, None] = {}
     for key, role in needs.items():
-        if getattr(options, key) is None or role in columns.fields:
+        if getattr(clicks.options, key) is None or role in clicks.columns.fields:
             continue
         option = f"--{key.replace('_', '-')}"
         if key not in earlier.options:
-            raise InputError(f"{option} needs times, and {source.name} has none.")
-        _log.info("%s has no %s column, so the run's %s doesn't apply.", source.name, role, option)
+            raise InputError(f"{option} needs times, and {name} has none.")
+        _log.info("%s has no %s column, so the run's %s doesn't apply.", name, role, option)
         lapsed[key] = None
-    return options.model_copy(update=lapsed)
-
-
-def _select_clicks(db: Database, clicks: Clicks, *, whole_test: bool) -> None:
-    """With `whole_test`, the window of time leaves a given test split alone."""
-    options, reasons = clicks.options, {"repeated_header": "is_header"}
-    if options.events:
-        kept = db.bind([event.lower() for event in options.events])
-        reasons["other_event"] = f"NOT list_contains({kept}, lower(event))"
-    needed = ["owner" if role == clicks.columns.owner else role for role in clicks.columns.fields]
-    reasons["missing_value"] = " OR ".join(f"{column} IS NULL" for column in needed)
-    outside = [
-        f"time {sign} {parse_time(moment)}"
-        for sign, moment in (("<", options.since), (">=", options.until))
-        if moment
-    ]
-    if outside:
-        reasons["outside_time_window"] = (
-            f"NOT (is_test AND {whole_test}) AND ({' OR '.join(outside)})"
-        )
-    cases = " ".join(f"WHEN {test} THEN {n}" for n, test in enumerate(reasons.values(), 1))
-    reason = f"CASE {cases} ELSE 0 END"
-    counts = dict(db.rows(f"SELECT {reason}, count(*) FROM log GROUP BY 1"))
-    clicks.dropped |= {name: counts.get(n, 0) for n, name in enumerate(reasons, 1)}
-    db.run(
-        f"""CREATE VIEW clicks AS SELECT is_test, rowid AS row, owner, item,
-            {"time" if clicks.has_times else "rowid"} AS time
-            {", rating" * (options.min_rating is not None)}
-        FROM log {f"WHERE {reason} = 0" * (clicks.kept < clicks.rows)}"""
-    )
+    clicks.options = clicks.options.model_copy(update=lapsed)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of
 from recsys.data.database import Database
-from recsys.data.logs.read import Clicks
+from recsys.data.logs.clicks import Clicks
 from recsys.data.vocabulary import Vocabulary
 
 _OWNERS = 8192

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from recsys import files
 from recsys.data.database import Database
-from recsys.data.logs.locations import LogFile
 from recsys.data.logs.source import Source, fields_of
 from recsys.errors import InputError
 
@@ -38,10 +37,10 @@ def session_lines(db: Database, name: str, label: str, items: Path, times: Path 
     return _sessions(db, name, label, columns, places)
 
 
-def session_pickle(db: Database, file: LogFile, label: str) -> Source:
+def session_pickle(db: Database, name: str, label: str, path: Path) -> Source:
     """A pair of lists: each session's items, and each session's times."""
-    with files.reading(file), file.open() as stream:
-        data = stream.read()
+    with files.reading(name):
+        data = path.read_bytes()
         pair = _Plain(pa.BufferReader(data)).load()
     if not (
         isinstance(pair, list | tuple)
@@ -51,11 +50,11 @@ def session_pickle(db: Database, file: LogFile, label: str) -> Source:
         and sum(len(row) for part in pair for row in part) <= len(data)
         and all(type(value) in (int, float) for part in pair for row in part for value in row)
     ):
-        raise InputError(f"{file} is a pickle, but not of two lists of lists of numbers.")
-    with files.reading(file):
+        raise InputError(f"{name} is a pickle, but not of two lists of lists of numbers.")
+    with files.reading(name):
         columns = {"item": pa.array(pair[0]), "time": pa.array(pair[1], pa.list_(pa.float64()))}
     places = [f"session {number + 1}" for number in range(len(pair[0]))]
-    return _sessions(db, str(file), label, columns, places)
+    return _sessions(db, name, label, columns, places)
 
 
 class _Plain(pickle.Unpickler):

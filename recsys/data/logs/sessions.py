@@ -3,7 +3,7 @@
 import logging
 
 from recsys.data.database import Database
-from recsys.data.logs.read import Clicks
+from recsys.data.logs.clicks import Clicks
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.times import parse_duration
 

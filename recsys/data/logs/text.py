@@ -1,48 +1,72 @@
-"""Copy a text file, from anywhere and however it was saved, as plain UTF-8."""
+"""Copy a text file as plain UTF-8."""
 
-import io
 import re
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import chardet
 
 from recsys import files
-from recsys.data.logs.locations import LogFile
 from recsys.errors import InputError
-from recsys.warning_list import warn
 
 MAX_LINE = 2**24
+WESTERN = "cp1252"
+
 _BLOCK = 2**20
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", WESTERN]
 _SPACES = re.compile(r"\n +(?=\n|\Z)")
+_JSON = re.compile(r"""\s*(\{\s*["}] | \[\s*([]\["{] | -?[\d.]+\s*[],] | null))""", re.VERBOSE)
 
 
-def copy_text(file: LogFile, encoding: str | None, copy: Path) -> Path:
-    """Lines keep their numbers and all end in \\n. Bytes that aren't text stay, to be refused."""
-    with files.reading(file):
-        encoding = encoding or encoding_of(file)
-        text = io.TextIOWrapper(file.open(), encoding, errors="surrogateescape")
-    with text, copy.open("w", encoding="utf-8", errors="surrogateescape", newline="") as out:
-        lines = 0
-        while True:
-            with files.reading(file):
-                block, rest = text.read(_BLOCK), text.readline(MAX_LINE)
-            if not block:
-                return copy
-            lines += block.count("\n") + 1
-            if len(block.rpartition("\n")[2]) + len(rest) >= MAX_LINE:
-                raise InputError(f"{file}, line {lines}: a line may have {MAX_LINE >> 20} MB.")
-            out.write(_SPACES.sub("\n", f"\n{block}{rest}".replace("\ufeff", ""))[1:])
+class Text(NamedTuple):
+    path: Path  # of the copy
+    encoding: str  # of the original
+    is_json: bool
 
 
-def encoding_of(file: LogFile, usual: str | None = None) -> str:
-    """Text that isn't Unicode is in the `usual` encoding, which is that of an earlier log."""
-    with file.open() as stream:
-        guess = chardet.detect(stream.read(_BLOCK), max_bytes=_BLOCK, include_encodings=_ENCODINGS)
-    found = (guess["encoding"] or "ascii").lower()
-    if usual and not found.startswith("utf") and not usual.startswith("utf"):
-        return usual
-    if found == "windows-1252":
-        advice = "If it isn't, save it as UTF-8 or, for a log, give --encoding."
-        warn("%s is read as Windows-1252. %s", file, advice)
-    return found.replace("ascii", "utf-8")  # It saw only the start.
+def copy_text(name: str, path: Path, code_page: str | None, copy: Path) -> Text:
+    """Copy a file that is in Unicode or else in the `code_page`, by default Windows-1252.
+
+    Lines keep their numbers, and all end in \\n.
+    """
+    with files.reading(name):
+        encoding = _encoding(path, code_page)
+        with path.open(encoding=encoding, errors="surrogateescape") as text, copy.open("wb") as out:
+            lines, is_json = 1, False
+            while start := text.read(_BLOCK):
+                block = start + text.readline(MAX_LINE)
+                block = _SPACES.sub("\n", "\n" + block.replace("\ufeff", ""))[1:]
+                is_json = is_json or bool(not out.tell() and _JSON.match(block))
+                if not is_json and len(block) - block.rfind("\n", 0, -1) > MAX_LINE:
+                    line = lines + start.count("\n")
+                    raise InputError(f"{name}, line {line}: a line may have {MAX_LINE >> 20} MB.")
+                try:
+                    out.write(block.encode())
+                except UnicodeEncodeError as error:
+                    line = lines + block.count("\n", 0, error.start)
+                    near = block[max(error.start - 200, 0) : error.start + 2000]
+                    advice = encoding_advice(near.encode(encoding, "surrogateescape"))
+                    raise InputError(
+                        f"{name}, line {line}: this is not {encoding}. {advice}"
+                    ) from None
+                lines += block.count("\n")
+    return Text(copy, encoding, is_json)
+
+
+def encoding_advice(sample: bytes) -> str:
+    """What to tell a user whose file, of which this is a part, was read in a wrong encoding."""
+    guess = chardet.detect(sample)["encoding"]
+    return f"Save it as UTF-8, or name its encoding with --encoding. It may be {guess}."
+
+
+def _encoding(path: Path, code_page: str | None) -> str:
+    with path.open("rb") as file:
+        start = file.read(_BLOCK)
+        blocks = iter(partial(file.read, _BLOCK), b"") if start.isascii() else ()
+        sample = next((block for block in blocks if not block.isascii()), start)
+    guess = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS)
+    found = str(guess["encoding"]).lower()
+    if found.startswith("utf") and not (code_page or "").startswith("utf"):
+        return found
+    return code_page or ("utf-8" if found == "ascii" else WESTERN)

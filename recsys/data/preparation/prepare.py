@@ -9,8 +9,9 @@ from recsys.data.database import Database, database
 from recsys.data.dataset import CONTENT, FORMAT_VERSION, MANIFEST, SPLITS, Dataset, Manifest
 from recsys.data.inherited_options import Earlier
 from recsys.data.learned import Learned
+from recsys.data.logs.clicks import Clicks
 from recsys.data.logs.locations import Log, find_log
-from recsys.data.logs.read import Clicks, read_clicks
+from recsys.data.logs.read import read_clicks
 from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
 from recsys.data.pairs import PAIRS
 from recsys.data.preparation.as_log import write_log
@@ -36,7 +37,9 @@ def prepare(
     """
     _check_is_ours(out)
     with database() as db, collecting() as warnings:
-        clicks = read_clicks(db, log, test, options)
+        clicks = read_clicks(
+            db, log, test, options, known=learned.vocabularies if learned else None
+        )
         _leave_out(db, clicks, learned)
         if test is None:
             return _write(db, clicks, {"train"}, out, warnings=warnings)
@@ -62,9 +65,9 @@ def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:
         if has_test_log:
             write_log(dataset, SPLITS[2:], test)
         test_log = find_log(test, options.layout) if has_test_log else None
-        clicks = read_clicks(db, find_log(log, options.layout), test_log, options)
+        clicks = read_clicks(db, find_log(log, options.layout), test_log, options, is_exact=True)
         _leave_out(db, clicks, learned)
-        reading = manifest.model_dump(include={"options", "columns", "gap"})  # for later logs
+        reading = manifest.model_dump(include={"options", "columns", "gap", "day_first"})
         return _write(db, clicks, {"train", "test"} if has_test_log else {"train"}, out, **reading)
 
 
@@ -129,7 +132,8 @@ def _write(db: Database, clicks: Clicks, given: set[str], out: Place, **reading:
     split(db, clicks, given)
     options = clicks.options
     stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
-    reading = {"options": stored, "columns": clicks.columns.names, "gap": clicks.gap} | reading
+    noted = {key: getattr(clicks, key) for key in ("gap", "guesses", "events", "day_first")}
+    reading = {"options": stored, "columns": clicks.columns.names} | noted | reading
     with files.writing_to(out), files.staging(out) as content:
         manifest = Manifest(
             task=options.task,

@@ -1,7 +1,7 @@
 """Filter sessions, split them by time, number the items and deal the sessions to shards."""
 
 from recsys.data.database import Database
-from recsys.data.logs.read import Clicks
+from recsys.data.logs.clicks import Clicks
 from recsys.data.logs.sessions import IN_ORDER, form_sessions, replace_clicks
 from recsys.data.preparation.splits import check_splits, time_split
 

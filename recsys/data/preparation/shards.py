@@ -16,7 +16,7 @@ from recsys.data.arrays import Ints, ranges
 from recsys.data.database import Database
 from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
 from recsys.data.examples import Sessions
-from recsys.data.logs.read import Clicks
+from recsys.data.logs.clicks import Clicks
 from recsys.data.shard_file import write_shard
 from recsys.data.times import SECOND
 

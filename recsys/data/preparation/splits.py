@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from recsys.data.database import Database
 from recsys.data.dataset import SPLITS
-from recsys.data.logs.read import Clicks
+from recsys.data.logs.clicks import Clicks
 from recsys.data.options import PrepareOptions
 from recsys.data.times import parse_duration
 from recsys.errors import InputError

@@ -1,7 +1,7 @@
 """Filter users' interactions, split them, and number the users and the items."""
 
 from recsys.data.database import Database
-from recsys.data.logs.read import Clicks
+from recsys.data.logs.clicks import Clicks
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.preparation.splits import check_splits, time_split
 from recsys.errors import InputError

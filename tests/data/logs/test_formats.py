@@ -80,7 +80,7 @@ def test_stray_quotes_between_tabs_swallow_no_row(read, before):
 def test_json_values_may_change_their_type(read):
     rows = [{"session": 1, "item": 17.0}] * 20_000
     rows += [{"session": 2, "item": item} for item in ("abc", 17, None, "17.0", 2**60 + 1)]
-    assert read("\n".join(map(json.dumps, rows)))["2"][0] == ["abc", "17", "17.0", str(2**60 + 1)]
+    assert read("\n".join(map(json.dumps, rows)))["2"][0] == ["abc", "17", "17", str(2**60 + 1)]
 
 
 def test_a_pandas_index_and_odd_columns(read):
@@ -148,7 +148,7 @@ BAD = {
     "no-rows": ("session,item\n", "no rows"),
     "empty": ("", r"log\.csv is empty"),
     "cut-parquet": (b"PAR1 cut short", r"Can't read .*log\.csv"),
-    "workbook": (b"PK\x03\x04", "save the sheet as CSV"),
+    "workbook": (b"PK\x03\x04", "no whole .xlsx workbook"),
     "unnamed-gzip": (gzip.compress(CLEAN.encode()), r"must end in \.gz"),
     "pickled-text": (pickle.dumps(([["a"]], [[1]])), "not of two lists of lists of numbers"),
     "uneven-pickle": (pickle.dumps(([[1, 2]], [[1]])), "session 1: its lists differ in length"),

@@ -1,0 +1,22 @@
+"""How ids stand in a CSV file of recommendations, so that it is harmless and reads back exactly.
+
+A spreadsheet would run an id such as `=1+1`, even in quotes, unless an apostrophe leads.
+"""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+COLUMNS = ["rank", "item", "score"]
+"""Those after the user or the session. A file with this header is one that recsys wrote."""
+
+_FORMULA = r"('* *[-=+@\t\r\n])"
+_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+ESCAPED = f"^'{_FORMULA}"
+"""Matches the start of an escaped id. Its first group is the start of the id itself."""
+
+
+def escaped(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before each id that is a formula, or that looks like an escaped one."""
+    guarded = pc.replace_substring_regex(ids, f"^{_FORMULA}", r"'\1", max_replacements=1)
+    return pc.if_else(pc.match_substring_regex(ids, _NUMBER), ids, guarded)
