@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from recsys.errors import InputError
+from recsys.errors import InputError, quoted
 
 
 class Config(BaseModel):
@@ -26,7 +26,7 @@ class Config(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             problems = (
-                f"Invalid {prefix}{problem['loc'][0]}={problem['input']!r}: {problem['msg']}."
+                f"Invalid {prefix}{problem['loc'][0]}={quoted(problem['input'])}: {problem['msg']}."
                 for problem in error.errors()
             )
             raise InputError("\n".join(problems)) from None

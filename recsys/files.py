@@ -7,13 +7,14 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from recsys.errors import InputError, StoreError, is_full_disk
+from recsys.limits import DOCUMENT_BYTES, NESTING
 from recsys.remote import Remote
 
 if TYPE_CHECKING:
@@ -197,6 +198,14 @@ def read_bytes(path: Place) -> bytes:
     return read(path, lambda file: file.read())
 
 
+def read_at_most(path: Place, limit: int) -> bytes:
+    """Read a whole file. One of more than `limit` bytes is refused, and the rest is never read."""
+    data = read(path, lambda file: file.read(limit + 1))
+    if len(data) > limit:
+        raise InputError(f"{path} is too large: the limit for such a file is {limit >> 20} MB.")
+    return data
+
+
 def download(path: Place, copy: Path) -> None:
     with reading(path), path.open("rb") as file, copy.open("wb") as out:
         shutil.copyfileobj(file, out, 2**20)
@@ -266,12 +275,24 @@ def as_json(document: "BaseModel", format_version: int) -> str:
     return json.dumps(values, indent=2) + "\n"
 
 
+def _parse_json(data: bytes) -> Any:
+    """Parse JSON, and refuse it if it has more than `NESTING` levels."""
+    with suppress(RecursionError):
+        level = [values := json.loads(data)]
+        for _ in range(NESTING + 1):
+            nested = [each for each in level if isinstance(each, dict | list)]
+            if not nested:
+                return values
+            level = [v for each in nested for v in (each.values() if type(each) is dict else each)]
+    raise TypeError(f"it has more than {NESTING} levels of nesting.")
+
+
 def read_document(path: Place, type_: type[Document], format_version: int) -> Document:
     """Read a JSON file that was written in `format_version` or an earlier one."""
     from pydantic import ValidationError  # `--help` needn't wait for it.
 
     with reading(path):
-        values = json.loads(read_bytes(path))
+        values = _parse_json(read_at_most(path, DOCUMENT_BYTES))
         if "format_version" not in values:
             raise InputError(f"{path} was not written by recsys: it has no format_version.")
         if values["format_version"] > format_version:

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec
 
+from recsys.errors import shortened
+
 P = ParamSpec("P")
 
 PREFIX = "Warning: "
@@ -17,7 +19,7 @@ _open_lists: ContextVar[tuple[list[str], ...]] = ContextVar("open_lists", defaul
 
 def warn(text: str, *values: object) -> None:
     """`text` takes the `values` as a log message does. One call lists and logs it once."""
-    text, lists = text % values if values else text, _open_lists.get()
+    text, lists = shortened(text % values if values else text), _open_lists.get()
     if not (lists and text in lists[0]):
         _log.warning("%s%s", PREFIX, text)
     for texts in lists:

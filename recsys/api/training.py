@@ -86,6 +86,8 @@ def train(
     from recsys.training.trackers import Trackers
 
     earlier = None if init_from is None else Run.open(files.place(init_from)).served()
+    if earlier:
+        earlier.check_size("to start from")
     learned = warm_start.learned_by_parent(earlier) if earlier else None
     with Hold() as hold:
         dataset, resolved = resolve_all(

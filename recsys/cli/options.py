@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from recsys.errors import InputError
+from recsys.errors import InputError, quoted
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from `recsys models`.")]
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A folder that `recsys train` wrote.")]
@@ -45,7 +45,9 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, such as train.lr=0.001, not {assignment!r}.")
+            raise InputError(
+                f"--set takes KEY=VALUE, such as train.lr=0.001, not {quoted(assignment)}."
+            )
         settings[key.strip()] = value.strip()
     return settings
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from recsys.api import trained_runs as api
 from recsys.cli import options, show
 from recsys.comparison import tables
-from recsys.errors import InputError
+from recsys.errors import InputError, quoted
 
 _log = logging.getLogger(__name__)
 
@@ -95,8 +95,9 @@ def recommend(
         k=k,
         **filters,
     )
-    if result["unknown_items"]:
-        _log.info("Unknown to the model: %s.", ", ".join(map(repr, result["unknown_items"])))
+    if unknown := result["unknown_items"]:
+        more = ", ..." if len(unknown) > 10 else ""
+        _log.info("Unknown to the model: %s%s.", ", ".join(map(quoted, unknown[:10])), more)
     if len(result["items"]) < k:
         _log.info("Items left to offer: %d.", len(result["items"]))
     show.result(result, show.recommendation, as_json=json)

@@ -14,6 +14,7 @@ from recsys.comparison.page import write_page
 from recsys.data.dataset import Dataset
 from recsys.errors import InputError, unknown
 from recsys.files import Place
+from recsys.limits import EXPERIMENT_RUNS
 from recsys.search.agenda import Finals
 from recsys.search.attempt import Attempt
 from recsys.search.tune import Runner
@@ -45,6 +46,11 @@ class Experiment:
         given: Mapping[str, Any],
     ) -> "Experiment":
         """Refuses what it can before anything trains. A seed's variants run together."""
+        if len(variants) * seeds > EXPERIMENT_RUNS:
+            raise InputError(
+                f"{len(variants):,} variants with {seeds:,} seeds are more than "
+                f"{EXPERIMENT_RUNS:,} runs. Lower the seeds, or split the experiment."
+            )
         if not dataset.has("test"):
             raise InputError(
                 f"An experiment compares on the test split, and {dataset.path} has none."

@@ -1,15 +1,17 @@
 """An experiment's file: models, settings and seeds."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from recsys.config import Config
-from recsys.errors import InputError, unknown
+from recsys.errors import InputError, quoted, unknown
 from recsys.files import Place
+from recsys.limits import EXPERIMENT_VARIANTS
 from recsys.training.settings_file import flatten, read_mapping
 
 
@@ -44,21 +46,29 @@ def read_study(path: Place) -> tuple[list[Variant], int]:
     try:
         study = _parse(_File, read_mapping(path, "runs: [gng-ode, recent]"))
         lines = [_parse(_Run, {"model": e} if isinstance(e, str) else e) for e in study.runs]
-        variants = [variant for line in lines for variant in _variants(study, line)]
-        names = [variant.name.casefold() for variant in variants]
+        every = (variant for line in lines for variant in _variants(study, line))
+        variants = list(islice(every, EXPERIMENT_VARIANTS + 1))
+        if len(variants) > EXPERIMENT_VARIANTS:
+            raise InputError(
+                f"`runs` and `vary` make more than {EXPERIMENT_VARIANTS:,} variants. Vary fewer "
+                "settings, or search them with `recsys tune`."
+            )
+        names = Counter(variant.name.casefold() for variant in variants)
         for name in (variant.name for variant in variants):
-            if names.count(name.casefold()) > 1:
+            if names[name.casefold()] > 1:
                 raise InputError(f"Two runs are called {name}. Give one a `name`.")
             if not re.fullmatch(r"[^./\\?\0][^/\\?\0]{0,199}", name):
                 raise InputError(f"{name!r} can't be a folder's name. Give the run another `name`.")
-    except (InputError, RecursionError) as error:  # YAML lets a mapping hold itself.
+    except InputError as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     return variants, study.seeds
 
 
 def _parse(type_: Any, values: Any) -> Any:
     if not isinstance(values, Mapping):
-        raise InputError(f"A run is a model's name or a mapping with `model`, not {values!r}.")
+        raise InputError(
+            f"A run is a model's name or a mapping with `model`, not {quoted(values)}."
+        )
     for key in values.keys() - type_.model_fields.keys():
         raise unknown("key", str(key), type_.model_fields)
     for key, field in type_.model_fields.items():
@@ -72,11 +82,12 @@ def _variants(study: _File, line: _Run) -> Iterator[Variant]:
     varied, fixed = flatten(study.vary) | flatten(line.vary), flatten(study.settings)
     for key, values in varied.items():
         if not isinstance(values, list) or not values:
-            raise InputError(f"`vary` needs a list of values for {key}, not {values!r}.")
+            raise InputError(f"`vary` needs a list of values for {key}, not {quoted(values)}.")
+    settings = flatten(line.settings)
     for values in product(*varied.values()):
         own = dict(zip(varied, values, strict=True))
         name = ",".join(
             [line.name or line.model, *(f"{k.partition('.')[2]}={v}" for k, v in own.items())]
         )
         preset = line.preset if "preset" in line.model_fields_set else study.preset
-        yield Variant(name, line.model, preset, fixed, flatten(line.settings) | own)
+        yield Variant(name, line.model, preset, fixed, settings | own)

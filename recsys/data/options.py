@@ -16,7 +16,10 @@ from recsys.errors import InputError, unknown
 ALREADY_LEARNED = "already_learned"
 """The reason for leaving out a row that the parent of a warm start has learned from."""
 
-_KEPT_ON_REQUEST = (ALREADY_LEARNED,)
+BOT = "bot"
+"""The reason for leaving out the rows of a session or a user that is too large for a person."""
+
+_KEPT_ON_REQUEST = (ALREADY_LEARNED, BOT)
 _OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
 
@@ -136,7 +139,7 @@ class PrepareOptions(LogOptions):
     drop_unknown: bool = False
     """Remove held-out clicks on unknown items, instead of counting them as misses."""
     keep: Annotated[list[str], BeforeValidator(_reasons)] = Field([], title="REASON")
-    """Keep the rows that would be left out for this reason: already_learned. Repeatable."""
+    """Keep the rows that would be left out for this reason: already_learned or bot. Repeatable."""
     split: Literal["auto", "leave-one-out", "time"] = Field("auto", title="NAME")
     """For users: time, leave-one-out, or by default auto: time if the log has times."""
     valid_fraction: float = Field(0.2, ge=0, lt=1, title="F")

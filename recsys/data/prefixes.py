@@ -5,7 +5,7 @@ told from other unknown items and recommended again. A model's `collate` never f
 in `Examples.items`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -26,8 +26,9 @@ class PartlyKnown(Examples):
     has_known: Bools  # [examples], false for a placeholder
 
     @classmethod
-    def of(cls, known: Examples, whole: Examples) -> Self:
-        """`known` is the result of `known_clicks` for `whole`."""
+    def of(cls, whole: Examples, items: int) -> Self:
+        """It reads the whole pool of clicks, so call it once and slice the result into batches."""
+        known = known_clicks(whole, items)
         is_empty, last = known.stop == known.start, len(known.items)
         filled = replace(
             known,
@@ -42,6 +43,13 @@ class PartlyKnown(Examples):
     def __getitem__(self, index: Ints | slice) -> Self:
         known = super().__getitem__(index)
         return replace(known, whole=self.whole[index], has_known=self.has_known[index])
+
+    def for_model(self) -> Examples:
+        """What a model collates: plain examples, unless a prefix has an unknown click."""
+        known = (self.stop - self.start) * self.has_known
+        if np.array_equal(known, self.whole.stop - self.whole.start):
+            return Examples(*(getattr(self, field.name) for field in fields(Examples)))
+        return self
 
 
 def known_clicks(whole: Examples, items: int) -> Examples:

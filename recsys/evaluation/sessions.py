@@ -12,7 +12,7 @@ from torch import Tensor
 from recsys.data.arrays import UNKNOWN, Ints, changes, stable_order
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Examples, Sessions
-from recsys.data.prefixes import known_clicks, numbered_on, score_columns
+from recsys.data.prefixes import PartlyKnown, numbered_on, score_columns
 from recsys.data.vocabulary import Vocabularies
 from recsys.evaluation.prefixes import score_prefixes
 from recsys.evaluation.ranks import MISS, Ranker, Ranking, Record, rows_at_a_time, tally
@@ -45,15 +45,15 @@ def rank_sessions(
     def rank_group(sessions: Sessions) -> Ints:
         whole = replace(sessions, items=numbers[sessions.items]).examples()
         columns, ranks = _target_columns(sessions, whole.target, size), np.full(len(whole), MISS)
+        prefixes = PartlyKnown.of(whole, size)
         for start in range(0, len(whole), batch_size):
             batch = slice(start, start + batch_size)
-            scores = score_prefixes(score, whole[batch], size)
+            scores = score_prefixes(score, prefixes[batch], size)
             target = np.where(columns[batch] < scores.shape[1], columns[batch], UNKNOWN)
             ranks[batch] = ranker(scores, target)
         ranking.tally.update(tally(sessions.repeats().astype(np.int64), ranks))
-        known = known_clicks(whole, size)
-        ranking.unknown["unknown_targets"] += int((known.target == UNKNOWN).sum())
-        ranking.unknown["unknown_prefixes"] += int((known.stop == known.start).sum())
+        ranking.unknown["unknown_targets"] += int((prefixes.target == UNKNOWN).sum())
+        ranking.unknown["unknown_prefixes"] += int((~prefixes.has_known).sum())
         return ranks
 
     dataset.fetch(shards[rank::workers])

@@ -11,16 +11,24 @@ from torch import Tensor
 from recsys.data.arrays import Floats, Ints, offsets_of, ranges
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
+from recsys.limits import USER_ITEMS
 
 _BLOCK = 2**24  # the most entries that a block can have
 _PAIRS = 2**23  # of items, that are counted exactly
 _SORTED_ROWS = 512  # at a time
+_ITEMS_OF_A_BOT = 1000
 
 
 def cooccurrences(histories: Histories, items: int) -> Iterator[tuple[int, sparse.coo_array]]:
-    """G = R^T R, a block at a time: its first item, and its rows."""
-    ones = np.ones(len(histories.items), np.float32)
-    by_user = sparse.csr_array((ones, (histories.rows, histories.items)), (len(histories), items))
+    """G = R^T R, a block at a time: its first item, and its rows.
+
+    A user costs the square of their items, so of a bot that was kept only the latest items count.
+    """
+    counts = (histories.lengths <= USER_ITEMS)[histories.rows]
+    counts |= histories.later() < _ITEMS_OF_A_BOT
+    user, item = histories.rows[counts], histories.items[counts]
+    ones = np.ones(len(item), np.float32)
+    by_user = sparse.csr_array((ones, (user, item)), (len(histories), items))
     by_item, height = by_user.T.tocsr(), max(1, _BLOCK // items)
     for first in range(0, items, height):
         yield first, (by_item[first : first + height] @ by_user).tocoo()

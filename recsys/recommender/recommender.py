@@ -17,11 +17,11 @@ from recsys.data.ids.values import id_of
 from recsys.data.options import LogOptions
 from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError
+from recsys.errors import InputError, quoted
 from recsys.recommender.filters import Filter, Ids
 from recsys.recommender.logs import Part, log_parts
 from recsys.recommender.output import schema_for, write_lists
-from recsys.recommender.requests import numbers_of, request_of
+from recsys.recommender.requests import listed, numbers_of, request_of
 from recsys.recommender.scorer import Scorer, lists_on_ray
 from recsys.training.run import Run
 from recsys.warning_list import collecting, lists_warnings
@@ -73,7 +73,8 @@ class Recommender:
 
         Args:
             items: A session's clicks or a new user's items, oldest first. Those that the model
-                doesn't know are listed. `recent` and the repeat head may still offer them again.
+                doesn't know are listed, up to 100. `recent` and the repeat head may still offer
+                them again.
             user: In place of `items`, a user whom a collaborative model trained on.
             times: Each click's time in a session: a `datetime`, ISO 8601 text or Unix time. By
                 default the clicks are the training data's median gap apart.
@@ -102,6 +103,7 @@ class Recommender:
             offers = self._scorer.best(
                 request, pa.array(unknown, pa.string()), disliked, filter_, k
             )
+            unknown = listed(unknown)
         return {
             "items": offers.ids.to_pylist(),
             "scores": offers.scores.tolist(),
@@ -191,6 +193,7 @@ class Recommender:
             requests.append(request)
             unknown.append(own_unknown)
         queries, p_new, repeats, votes = self._scorer.encode(requests, unknown)
+        unknown = list(map(listed, unknown))
         return Encoding(
             queries=queries, p_new=p_new, repeats=repeats, votes=votes, unknown_items=unknown
         )
@@ -239,4 +242,4 @@ class Recommender:
 
 def _check(k: int) -> None:
     if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
+        raise InputError(f"k must be a whole number of at least 1, not {quoted(k)}.")

@@ -1,6 +1,6 @@
 """A caller's ids and times as a request to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -10,8 +10,12 @@ from recsys.data.histories import Histories
 from recsys.data.ids.objects import clicks_of
 from recsys.data.times import SECOND, Time, parse_time
 from recsys.data.vocabulary import Vocabularies, Vocabulary
-from recsys.errors import InputError
+from recsys.errors import InputError, quoted
+from recsys.limits import ID_CHARACTERS, LISTED_UNKNOWN_ITEMS, REQUEST_ITEMS
 from recsys.training.run_documents import DataFacts
+from recsys.warning_list import warn
+
+_NAMED = 5  # ids in a message
 
 
 def request_of(
@@ -29,11 +33,16 @@ def request_of(
     With `needs_known`, a request without any known item is refused.
     """
     if isinstance(items, str):
-        raise InputError(f"Give the items as a list, such as [{items!r}].")
+        raise InputError(f"Give the items as a list, such as [{quoted(items)}].")
+    if isinstance(items, Sized) and getattr(items, "ndim", 1):
+        _check_count(len(items))
     vocabulary = vocabularies.items
     ids, times = clicks_of(items, times, vocabulary, data.columns.get("item"))
     if not ids:
         raise InputError("There are no items to recommend from.")
+    _check_count(len(ids))
+    if len(longest := max(ids, key=len)) > ID_CHARACTERS:
+        raise InputError(f"{quoted(longest)} is no id: it has over {ID_CHARACTERS:,} characters.")
     numbers = numbers_of(vocabulary, ids, "item") if needs_known else vocabulary.encode(ids)
     known = numbers != UNKNOWN
     unknown = list(dict.fromkeys(ids[i] for i in np.flatnonzero(~known)))
@@ -51,7 +60,7 @@ def numbers_of(vocabulary: Vocabulary, ids: list[str], kind: str) -> Ints:
     """Refuses `ids` of which none is known."""
     numbers = vocabulary.encode(ids)
     if (numbers == UNKNOWN).all():
-        example, named = vocabulary.decode(np.array([0]))[0], ", ".join(map(repr, ids))
+        example, named = vocabulary.decode(np.array([0]))[0], some_of(ids)
         if kind == "user":
             raise InputError(
                 f"The model didn't train on the user {named}. Its users are like {example!r}. For "
@@ -63,9 +72,34 @@ def numbers_of(vocabulary: Vocabulary, ids: list[str], kind: str) -> Ints:
     return numbers
 
 
+def some_of(ids: list[str]) -> str:
+    """Name the first few ids for a message, and count the others."""
+    named = ", ".join(map(quoted, ids[:_NAMED]))
+    return f"{named} and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else named
+
+
+def listed(unknown: list[str]) -> list[str]:
+    """The unknown items that a result lists. A warning gives their number if that is not all."""
+    if len(unknown) > LISTED_UNKNOWN_ITEMS:
+        warn(
+            "the model doesn't know %s of a request's items. Only the first %d are listed.",
+            f"{len(unknown):,}",
+            LISTED_UNKNOWN_ITEMS,
+        )
+    return unknown[:LISTED_UNKNOWN_ITEMS]
+
+
 def even_times(data: DataFacts, clicks: int) -> Ints:
     """For clicks without times: the training data's median gap apart."""
     return np.arange(clicks) * round((data.median_gap or 1) * SECOND)
+
+
+def _check_count(items: int) -> None:
+    if items > REQUEST_ITEMS:
+        raise InputError(
+            f"A request has at most {REQUEST_ITEMS:,} items, and this one has {items:,}. Give the "
+            "latest ones."
+        )
 
 
 def _times(

@@ -12,8 +12,8 @@ from torch import Tensor
 from recsys.data.arrays import Floats, Ints
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
-from recsys.data.prefixes import items_in_columns, known_clicks
-from recsys.evaluation.prefixes import examples_for_model, score_prefixes
+from recsys.data.prefixes import PartlyKnown, items_in_columns, known_clicks
+from recsys.evaluation.prefixes import score_prefixes
 from recsys.evaluation.ranks import best_first, rows_at_a_time
 from recsys.evaluation.users import hide
 from recsys.models.base import Repeats, Votes, to_device
@@ -65,7 +65,7 @@ class Scorer:
         if isinstance(request, Histories):
             filter_.apply(scores := self._score(request), request)
         else:
-            scores = score_prefixes(self._score, request, items)
+            scores = score_prefixes(self._score, PartlyKnown.of(request, items), items)
             filter_.apply(scores[:, :items], known_clicks(request, items))
             self._filter_unknown(scores, request, unknown, filter_)
         if disliked is not None:
@@ -93,7 +93,7 @@ class Scorer:
         """Of each request: the query, the softmax's share, its own items' scores, and the votes."""
         joined = given = type(requests[0]).join(requests)
         if isinstance(joined, Examples):
-            given = examples_for_model(joined, self._items)
+            given = PartlyKnown.of(joined, self._items).for_model()
         found = self._model.queries(self._model.collate(given))
         p_new = found.repeats.new.exp() if found.repeats else torch.ones(len(requests))
         repeats, votes = (self._by_id(e, joined, unknown) for e in (found.repeats, found.votes))

@@ -99,6 +99,12 @@ def read_weights(path: Place, digest: str) -> Weights:
         return safetensors.torch.load_file(file)
 
 
+def read_shapes(path: Place) -> dict[str, list[int]]:
+    """The shape of each tensor in a file of weights. Only the file's header is decoded."""
+    with _damage(path), files.on_disk(path) as file, safetensors.safe_open(file, "pt") as opened:
+        return {name: opened.get_slice(name).get_shape() for name in opened.offset_keys()}
+
+
 @dataclass(frozen=True)
 class Checkpoints:
     folder: Place

@@ -1,12 +1,13 @@
 """The run folder: the only record of a run. `docs/training.md` describes the format."""
 
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+import torch
 import yaml
 
 from recsys import files
@@ -21,10 +22,18 @@ from recsys.errors import InputError
 from recsys.files import Place
 from recsys.models.base import Model
 from recsys.remote import is_at_home
-from recsys.training.checkpoints import WEIGHTS, Checkpoints, DamagedError, Weights, read_weights
+from recsys.training.checkpoints import (
+    WEIGHTS,
+    Checkpoints,
+    DamagedError,
+    Weights,
+    read_shapes,
+    read_weights,
+)
 from recsys.training.hardware import as_memory_error
 from recsys.training.run_documents import DataFacts, Parent, RunConfig, RunResult
 from recsys.training.settings import Settings
+from recsys.training.weight_shapes import MismatchError, build_within, check_shapes
 from recsys.warning_list import warn
 
 FORMAT_VERSION = 2
@@ -237,10 +246,35 @@ class Run:
 
     def model_with(self, weights: Weights) -> tuple[Model, Vocabularies]:
         vocabularies = self.known.vocabularies
-        with files.reading(self.path), as_memory_error():
-            model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
+        shapes = {name: each.shape for name, each in weights.items()}
+        with self._fitting_weights():
+            model = build_within(self.settings, vocabularies.sizes, shapes)
+            check_shapes(model, shapes)
             model.load_state_dict(weights)
         return model.eval(), vocabularies
+
+    def check_size(self, purpose: str) -> None:
+        """Refuse a run that hasn't finished, or whose settings far outgrow its weights.
+
+        It loads no weights, and builds the model for only two items.
+        """
+        self._result(purpose)
+        sizes = {"items": 2, "users": 2} if self.settings.task == "collaborative" else {"items": 2}
+        shapes = read_shapes(self.folder / WEIGHTS)
+        with self._fitting_weights(), torch.random.fork_rng([]):
+            build_within(self.settings, sizes, shapes)
+
+    @contextmanager
+    def _fitting_weights(self) -> Iterator[None]:
+        """Name the run in any failure of a block that builds its model."""
+        with files.reading(self.path), as_memory_error():
+            try:
+                yield
+            except MismatchError as error:
+                raise InputError(
+                    f"The weights of {self.folder} don't fit its {CONFIG} and its ids: {error}. "
+                    "Restore the folder's own files, or train the run again."
+                ) from None
 
     def _result(self, purpose: str) -> RunResult:
         if not (self.folder / RESULT).exists():

@@ -77,7 +77,8 @@ def test_a_bad_setting_is_named(given, message):
         "model.dim: 8\ntrain.lr: 0.01".encode("utf-16"),
         b'{"model": {"dim": 8}, "train.lr": 0.01}',
         b'{\n\t"model.dim": 8,\n\t"train.lr": 0.01\n}',
-        "# café\nmodel.dim: 8\ntrain.lr: 0.01".encode("cp1252"),
+        "# café\nmodel.dim: 8\ntrain.lr: 0.01".encode(),
+        b"train: &own {lr: 0.01}\nmodel: {<<: {dim: 8}}\n",
     ],
 )
 def test_files_in_any_usual_form_mean_the_same(tmp_path, content):

@@ -3,6 +3,7 @@
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
 from recsys.data.logs.sessions import IN_ORDER, form_sessions, replace_clicks
+from recsys.data.preparation.bots import drop_long_sessions, drop_users_with_many_clicks
 from recsys.data.preparation.splits import check_splits, time_split
 
 LANES = 64
@@ -21,11 +22,14 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     A warm start needs the table `learned_items` (id). No filter takes one of those for rare.
     """
     options, is_warm = clicks.options, clicks.learned_until is not None
+    if clicks.columns.owner == "user" or options.gap:
+        drop_users_with_many_clicks(db, clicks)
     form_sessions(db, clicks)
     if options.max_session_length:
         early = f"row_number() OVER {IN_ORDER} <= {options.max_session_length}"
         replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
         clicks.keep(db.count("clicks"), "beyond_max_session_length")
+    drop_long_sessions(db, clicks)
     db.run(
         f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
         FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from recsys.data.database import Database
 from recsys.data.dataset import SPLITS
 from recsys.data.logs.read import Clicks
-from recsys.data.options import PrepareOptions
+from recsys.data.options import BOT, PrepareOptions
 from recsys.data.times import parse_duration
 from recsys.errors import InputError
 
@@ -55,6 +55,8 @@ def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) ->
                 advice = f" Change {' or '.join(f'--{split}-last' for split in durations)}."
             elif name != "train" and name not in given:
                 advice = f" Change --{name}-fraction: 0 means no such split."
+            if clicks.dropped.get(BOT):
+                advice += " If the largest sessions or users are no bots, give --keep bot."
             raise InputError(
                 f"The {name} split is empty. The log has {clicks.rows:,} rows and {content}. "
                 f"Rows dropped: {reasons or 'none'}.{advice}"

@@ -3,6 +3,7 @@
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
+from recsys.data.preparation.bots import drop_users_with_many_items
 from recsys.data.preparation.splits import check_splits, time_split
 from recsys.errors import InputError
 
@@ -17,6 +18,7 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     _choose_split(clicks)
     options, liked, given_test = clicks.options, clicks.liked, "test" in given
     is_warm = clicks.learned_until is not None
+    drop_users_with_many_items(db, clicks)
     _find_pairs(db, clicks)
     pairs = clicks.kept
     if options.split == "time":  # It comes first, so that held-out rows have no say in the core.

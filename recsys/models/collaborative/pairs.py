@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints
+from recsys.data.arrays import Floats, Ints, offsets_of, ranges
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.models.base import tensor
@@ -48,19 +48,25 @@ class PairSampler:
             count = self._config.negatives
             negatives, correction = self._negatives.draw(draws.shared, count, padded=padded)
             bias = tensor(correction)
-            masked = tensor(self._own(histories[user], negatives)) if masks else None
+            masked = tensor(self._own(user, negatives)) if masks else None
         nodes = np.concatenate([user, first_item + item, first_item + negatives])
         rows, places = (
             (nodes, np.arange(len(nodes))) if padded else np.unique(nodes, return_inverse=True)
         )
         return Pairs(tensor(rows), tensor(places), tensor(weight), bias, masked)
 
-    def _own(self, histories: Histories, negatives: Ints) -> Ints:
+    def _own(self, user: Ints, negatives: Ints) -> Ints:
+        """The `masked` places. A user's history is read once, however many pairs the user has."""
+        users, row = np.unique(user, return_inverse=True)
+        histories = self._graph.histories[users]
         distinct, first = np.unique(negatives, return_index=True)
         columns = np.full(self._items, -1)
         columns[distinct] = first
         column = columns[histories.items]
-        return (histories.rows * len(negatives) + column)[column >= 0]
+        is_drawn = column >= 0
+        offsets = offsets_of(np.bincount(histories.rows[is_drawn], minlength=len(users)))
+        pair, place = ranges(offsets[row], offsets[row + 1])
+        return pair * len(negatives) + column[is_drawn][place]
 
 
 class UnseenItems:

@@ -7,7 +7,7 @@ from pydantic import Field
 from scipy import sparse
 from torch import Tensor
 
-from recsys.data.arrays import inverse, ranges
+from recsys.data.arrays import check_numbers, inverse, ranges
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
@@ -48,7 +48,7 @@ class VSknn(Model):
 
     def set_extra_state(self, state: Tensor) -> None:
         session, item = state.cpu().numpy()
-        shape = (session.max() + 1, self.items)
+        shape = (check_numbers(session, len(session)).max() + 1, self.items)
         self._items_of = sparse.csr_array((np.ones(len(item), np.float32), (session, item)), shape)
         self._items_of.data[:] = 1
         self._sessions_of = self._items_of.T.tocsr()

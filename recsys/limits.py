@@ -1,0 +1,26 @@
+"""The largest inputs that recsys takes. `docs/limits.md` states them for users."""
+
+SESSION_CLICKS = 3_000
+"""A session with more clicks is a bot's."""
+USER_ITEMS = 5_000
+"""In a collaborative log, a user with more distinct items is a bot."""
+USER_CLICKS = 10_000
+"""In a log that is cut into sessions, a user with more clicks is a bot, unless that is usual."""
+TIMES_THE_MEDIAN = 20
+"""A user's clicks are usual up to this many times those of the log's median user."""
+
+NESTING = 16
+"""The levels of lists and mappings in settings, and in a folder's JSON files."""
+SETTINGS_BYTES = 2**20
+SETTINGS_VALUES = 20_000
+"""The keys, values, lists and mappings of settings, with each alias written out."""
+SETTING_CHARACTERS = 1_000
+EXPERIMENT_VARIANTS = 1_000
+EXPERIMENT_RUNS = 10_000
+DOCUMENT_BYTES = 32 * 2**20
+"""The size of one JSON file of a run, an export, a dataset or a search."""
+
+REQUEST_ITEMS = 100_000
+ID_CHARACTERS = 2_048
+LISTED_UNKNOWN_ITEMS = 100
+MESSAGE_CHARACTERS = 4_000
