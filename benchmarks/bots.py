@@ -26,7 +26,10 @@ CASES = {  # the model, the owner, the bot's rows and its first time
 def train(model: str, owner: str, added: list[str], start: int, *options: str) -> Measured:
     """`added` has the owner of each row beyond the ordinary ones."""
     draw = random.Random(0).paretovariate
-    rows = [f"u{n // 5},{int(draw(0.3)) % 5000},{1710000000 + 3 * n}" for n in range(20_000)]
+    rows = []
+    for n in range(20_000):  # Users take turns, so that those of the test split are known.
+        person = n // 5 if owner == "session" else n % 4000
+        rows.append(f"u{person},{int(draw(0.3)) % 5000},{1710000000 + 3 * n}")
     rows += [f"{name},{n % 50_000},{start + n}" for n, name in enumerate(added)]
     with TemporaryDirectory() as scratch:
         log, data, run = (Path(scratch, name) for name in ("log.csv", "data", "run"))
@@ -52,6 +55,7 @@ def compare(case: str, keeps: bool) -> dict[str, object]:
     if not keeps:
         clean = train(model, owner, [], start).result
         changes = (abs(bot.result[name] / value - 1) for name, value in clean.items() if value)
+        figures["ndcg@20"] = [bot.result["ndcg@20"], clean["ndcg@20"]]
         figures["largest_metric_change"] = max(changes)
     return figures
 

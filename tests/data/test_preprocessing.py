@@ -93,7 +93,7 @@ def test_users_are_split_by_duration_too(tmp_path):
 def test_a_bot_costs_no_more_than_its_clicks(tmp_path):
     """Its prefixes, written out, would be 2e10 clicks."""
     log = pa.table({"session": np.zeros(200_000, int), "item": np.arange(200_000) % 500})
-    dataset = prepared(tmp_path / "data", log, **NO_SPLITS)
+    dataset = prepared(tmp_path / "data", log, keep="bot", **NO_SPLITS)
     assert sum(path.stat().st_size for path in dataset.path.rglob("*")) < 8 * len(log)
 
     settings = {"model.dim": 8, "train.max_steps": 2, "train.batch_size": 16}

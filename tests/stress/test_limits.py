@@ -44,7 +44,7 @@ def test_a_file_past_a_limit_is_refused(tmp_path, read, name):
     text, message = HARMFUL[name]
     (path := tmp_path / "bad.yaml").write_text(text, encoding="cp1252")
 
-    with pytest.raises(InputError, match=rf"bad\.yaml.*{message}") as refusal:
+    with pytest.raises(InputError, match=rf"(?s)bad\.yaml.*{message}") as refusal:
         read(path)
     assert len(str(refusal.value)) < 400
 
