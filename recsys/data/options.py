@@ -16,10 +16,13 @@ from recsys.errors import InputError, unknown
 ALREADY_LEARNED = "already_learned"
 """The reason for leaving out a row that the parent of a warm start has learned from."""
 
+BOT = "bot"
+"""The reason for leaving out the rows of a session or a user that is too large for a person."""
+
 NOT_CLICKS = ("duplicate", "placeholder", "return", "no_interest", "stray_time")
 """The reasons for which reading a log leaves out a row, unless `--keep` names them."""
 
-_KEPT_ON_REQUEST = (*NOT_CLICKS, ALREADY_LEARNED)
+_KEPT_ON_REQUEST = (*NOT_CLICKS, BOT, ALREADY_LEARNED)
 _OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
 _OF_USERS = ("rating_col", "min_rating", "k_core", "split")
 

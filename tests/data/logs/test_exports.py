@@ -148,7 +148,7 @@ def test_windows_1252_is_read_however_late_its_first_accent_comes(read):
 def test_another_code_page_is_refused_until_it_is_named(read, encoding):
     content = f"session,item\ns,x\ns,{OTHERS[encoding]}\n".encode(encoding)
 
-    with pytest.raises(InputError, match="--encoding. It may be"):
+    with pytest.raises(InputError, match=r"--encoding\. It may be"):
         read(content)
     assert read(content, encoding=encoding)["s"][0] == ["x", OTHERS[encoding]]
 
