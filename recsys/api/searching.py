@@ -57,6 +57,7 @@ def tune(
         per_gpu: How many trials of one process share a GPU.
         concurrency: How many trials run at a time. By default, as many as the cluster holds.
     """
+    from recsys.data.cache import Hold
     from recsys.data.sources import find_dataset
     from recsys.monitoring.exporter import Exporter
     from recsys.search.folder import Search
@@ -70,29 +71,31 @@ def tune(
     options = SearchOptions.of(choices | {"concurrency": concurrency})
     varied, fixed = split_space(given_values(space))
     given = given_values(config, fixed, settings)
-    dataset = find_dataset(data, log_options, registry.tasks_of(model))
+    with Hold() as hold:
+        dataset = find_dataset(data, log_options, registry.tasks_of(model), hold=hold)
 
-    def resolve(values: Mapping[str, Any]) -> "Settings":
-        return settings_for(model, dataset, preset, {**given, **values})
+        def resolve(values: Mapping[str, Any]) -> "Settings":
+            return settings_for(model, dataset, preset, {**given, **values})
 
-    varied = usual_space(resolve({}), preset, given) if space is None else varied
-    plan = make_plan(dataset, resolve, varied, options)
-    if both := [key for key in varied if key in given]:
-        _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))
-    path = plan.default_path() if out is None else files.place(out)
-    Search.at(path, plan)  # Refuses before the folder is touched.
+        varied = usual_space(resolve({}), preset, given) if space is None else varied
+        plan = make_plan(dataset, resolve, varied, options)
+        if both := [key for key in varied if key in given]:
+            _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))
+        path = plan.default_path() if out is None else files.place(out)
+        Search.at(path, plan)  # Refuses before the folder is touched.
 
-    from recsys.distributed.cluster import check_lasting
-    from recsys.distributed.tune import Tuning
+        from recsys.distributed.cluster import check_lasting
+        from recsys.distributed.tune import Tuning
 
-    check_lasting(path)
-    with (
-        (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
-        files.writing_to(path),
-        Tuning(found := Search.at(path, plan), dataset, options) as tuning,
-    ):
-        runner = monitored(tuning, exporter)
-        return run_search(found, dataset, resolve, runner, options, progress=progress)
+        check_lasting(path)
+        with (
+            (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
+            files.writing_to(path),
+            hold.for_run(path),
+            Tuning(found := Search.at(path, plan), dataset, options) as tuning,
+        ):
+            runner = monitored(tuning, exporter)
+            return run_search(found, dataset, resolve, runner, options, progress=progress)
 
 
 @lists_warnings
@@ -123,6 +126,7 @@ def experiment(
     """
     from recsys.comparison.experiment import Experiment
     from recsys.comparison.experiment_file import read_study
+    from recsys.data.cache import Hold
     from recsys.data.sources import find_dataset
     from recsys.search.local import run_here
     from recsys.search.options import SearchOptions
@@ -137,19 +141,25 @@ def experiment(
         | {"per_gpu": per_gpu, "concurrency": concurrency}
     )
     tasks = min((registry.tasks_of(each.model) for each in variants), key=len)
-    dataset, given = find_dataset(data, log_options, tasks), given_values(settings)
-    name = source.name.partition(".")[0]
-    identity = [dataset.manifest.content_hash, given]
-    path = files.default_folder(name, identity) if out is None else files.place(out)
-    planned = Experiment.at(path, dataset, variants, options.seeds, given)
-    if not (ray or workers or concurrency):
-        launch = partial(launch_here, device=choose_device(device).type)
-        with files.writing_to(path):
-            return planned.run(partial(run_here, within=path, dataset=dataset, launch=launch))
+    with Hold() as hold:
+        dataset = find_dataset(data, log_options, tasks, hold=hold)
+        given = given_values(settings)
+        name = source.name.partition(".")[0]
+        identity = [dataset.manifest.content_hash, given]
+        path = files.default_folder(name, identity) if out is None else files.place(out)
+        planned = Experiment.at(path, dataset, variants, options.seeds, given)
+        if not (ray or workers or concurrency):
+            launch = partial(launch_here, device=choose_device(device).type)
+            with files.writing_to(path), hold.for_run(path):
+                return planned.run(partial(run_here, within=path, dataset=dataset, launch=launch))
 
-    from recsys.distributed.cluster import check_lasting
-    from recsys.distributed.tune import Tuning
+        from recsys.distributed.cluster import check_lasting
+        from recsys.distributed.tune import Tuning
 
-    check_lasting(path)
-    with files.writing_to(path), Tuning(planned, dataset, options) as tuning:
-        return planned.run(tuning)
+        check_lasting(path)
+        with (
+            files.writing_to(path),
+            hold.for_run(path),
+            Tuning(planned, dataset, options) as tuning,
+        ):
+            return planned.run(tuning)

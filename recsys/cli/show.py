@@ -108,6 +108,8 @@ def search(value: Result) -> Lines:
 def evaluation(value: Result) -> Lines:
     yield _metrics({f"{value['model']}\n{value['split']}": value["metrics"]})
     yield _counts(value["split"], value)
+    if learned := value["already_learned"]:
+        yield f"Another {learned:,} are not scored, because the model has learned them."
 
 
 def comparison(value: Result) -> Lines:

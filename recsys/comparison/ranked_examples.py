@@ -21,7 +21,7 @@ from recsys.training.hardware import choose_device
 from recsys.training.job import evaluate_run
 from recsys.training.loop_observer import LoopObserver
 from recsys.training.run import RANKS, Run
-from recsys.training.scoring_data import dataset_to_score, joint_history
+from recsys.training.scoring_data import dataset_to_score
 
 _log = logging.getLogger(__name__)
 
@@ -129,8 +129,10 @@ class RankedExamples:
     def _by_popularity(self) -> dict[str, Bools]:
         """Each of the first three has a third of the training clicks."""
         known, targets = self.reference.known, Vocabulary(self.table["item"].combine_chunks())
-        counts = known.item_counts()  # Items are numbered by them.
-        third = np.where(counts > 0, 3 * (counts.cumsum() - counts) // counts.sum(), 3)
+        counts = known.item_counts()
+        order = np.argsort(-counts, kind="stable")
+        before = (counts[order].cumsum() - counts[order])[np.argsort(order)]
+        third = np.where(counts > 0, 3 * before // counts.sum(), 3)
         number = known.vocabularies.items.translate(targets)
         part = np.where(number == UNKNOWN, 3, third[number])
         return {name: part == n for n, name in enumerate(("head", "middle", "tail", "untrained"))}
@@ -151,17 +153,13 @@ def _scored(
     log_options: Mapping[str, Any] | None,
     device: str,
 ) -> pa.Table:
-    """An interaction that one run's own data had is no example for that run, and so for none."""
+    """What one run has learned is no example for that run, and so for none."""
     _log.info("Scoring %s.", (run := notes.run).path)
     tables: list[pa.Table] = []
     with dataset_to_score(run, data, log_options, "test", runs) as dataset:
-        evaluate_run(Group(choose_device(device)), notes, run, dataset, "test", tables.append)
-    table, own = pa.concat_tables(tables), dataset.manifest.content_hash
-    if history := joint_history([each for each in runs if each.scored().data.content_hash != own]):
-        table = table.join(history, ["user", "item"], join_type="left anti")
-    if not len(table):
-        raise InputError("Every interaction of this test split is in the data of one of the runs.")
-    return table
+        group, peers = Group(choose_device(device)), [each for each in runs if each is not run]
+        evaluate_run(group, notes, run, dataset, "test", tables.append, peers)
+    return pa.concat_tables(tables)
 
 
 class _Warnings(LoopObserver):

@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 
 class _Mark(BaseModel):
-    time: float | None  # None in a hold for good
+    time: float
     run: str | None = None
 
 
@@ -63,7 +63,7 @@ class Hold:
 
     @contextmanager
     def for_run(self, run: Place) -> Iterator[None]:
-        """Hold the dataset for the run that the block finishes, and then give that its copy."""
+        """Hold the dataset for the run or search that the block finishes, and then give it a copy."""
         if self._held is None:
             yield
             return
@@ -75,7 +75,7 @@ class Hold:
 
 
 def open_or_prepare(name: str, prepare: Callable[[Place], Dataset], hold: Hold | None) -> Dataset:
-    """The dataset of that name. It stays while the `hold` lasts, or without one for good."""
+    """The dataset of that name. It stays at least while the `hold` lasts."""
     out = _folder() / name
     with _lock(name):  # Runs that start together prepare it once.
         if (out / MANIFEST).exists():
@@ -101,8 +101,6 @@ def keep_if_cached(dataset: Dataset, hold: Hold | None) -> None:
 def _mark_used(dataset: Dataset, hold: Hold | None) -> None:
     if hold:
         hold.take(dataset)
-    else:
-        _write(_folder() / f".{dataset.path.name}.always.held", _Mark(time=None))
     _write(_folder() / f".{dataset.path.name}.used", _Mark(time=time.time()))
 
 
@@ -113,7 +111,7 @@ def _delete_unused() -> None:
         name = mark.name[1:].removesuffix(".used")
         with suppress(InputError, OSError):  # It may be half deleted, or its run out of reach.
             if name.startswith(_PASSING) and not any(map(_lasts, _holds(name, paths))):
-                last_used[name] = _read(mark).time or 0
+                last_used[name] = _read(mark).time
     for name in sorted(last_used, key=last_used.__getitem__)[:-_SPARE]:
         # It may be locked by another command, or be another user's.
         with suppress(InputError, OSError), _lock(name).acquire(timeout=0) as lock:
@@ -132,8 +130,6 @@ def _holds(name: str, paths: list[Place]) -> list[Place]:
 def _lasts(hold: Place) -> bool:
     """Whether the command may be running, or its run is there and has no copy of the dataset."""
     mark = _read(hold)
-    if mark.time is None:
-        return True
     if mark.run is not None:
         if not is_at_home(mark.run, str(hold)):
             return True

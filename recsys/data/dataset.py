@@ -16,6 +16,7 @@ from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.copies import Copies
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
+from recsys.data.latest_clicks import CLICKS, latest
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
@@ -38,7 +39,6 @@ class Shard(BaseModel):
     file: str = Field(pattern=r"^\w[\w.-]*$")
     sequences: PositiveInt  # sessions or users
     row_groups: list[PositiveInt] = Field(min_length=1)  # the examples in each
-    learned_until: int | None = None  # Clicks up to this time are only prefixes, and no targets.
 
     @property
     def examples(self) -> int:
@@ -74,11 +74,17 @@ class Manifest(BaseModel):
     users: int | None
     median_gap: float | None
     splits: dict[SplitName, Split] = Field(min_length=len(SPLITS))
+    last_time: int | None = None  # of the log, but for a few rows that are far ahead of the rest
     warnings: list[str] = []  # that reading the log gave
 
     @property
     def has_times(self) -> bool:
         return self.columns.get("time") is not None
+
+    @property
+    def has_test_log(self) -> bool:
+        """Whether the test split is a log of its own, which is never learned from."""
+        return self.options["test_fraction"] is None
 
     @property
     def content_folder(self) -> str:
@@ -134,7 +140,7 @@ class Dataset:
         return self._items["count"].to_numpy()[: self.manifest.items].copy()
 
     def all_item_counts(self) -> Ints:
-        """Of each of `all_items`, in the training split before rare items were dropped from it."""
+        """Of each of `all_items`, in all that a model learns from. Rare items have theirs too."""
         return self._items["count"].to_numpy()
 
     def train_positions(self) -> Ints:
@@ -149,9 +155,18 @@ class Dataset:
         return replace(data, median_gap=gap, has_times=has_times, sessions=self.train_sessions)
 
     def train_sessions(self) -> Iterator[Sessions]:
-        self.fetch(shards := self.manifest.splits["train"].shards)
+        return self.sessions_of("train")
+
+    def sessions_of(self, split: SplitName) -> Iterator[Sessions]:
+        """The sessions of a split's own shards, a row group at a time."""
+        self.fetch(shards := self.manifest.splits[split].shards)
         for shard in shards:
             yield from (self.sessions(shard, group) for group in range(len(shard.row_groups)))
+
+    def latest_clicks(self) -> pa.Table:
+        """Of all that a model learns from a dataset of sessions with times."""
+        ids, parts = self.all_items.ids, self.sessions_of("train")
+        return latest(pa.table([ids.take(p.items), p.times], schema=CLICKS) for p in parts)
 
     def histories(self, *splits: SplitName) -> Histories:
         """Of each of `all_users`, over these splits of a collaborative dataset."""
@@ -185,15 +200,15 @@ class Dataset:
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         with self._file(shard.file) as file:
-            table = file.read_row_group(row_group, ["items", "times"], use_threads=False)
-            items, times = (column.combine_chunks() for column in table.columns)
+            names = [n for n in ("items", "times", "is_new") if n in file.schema_arrow.names]
+            table = file.read_row_group(row_group, names, use_threads=False)
+            items, times, *marks = (column.combine_chunks() for column in table.columns)
             offsets, numbers = (
                 p.to_numpy().astype(np.int64) for p in (items.offsets, items.values)
             )
-            sessions = Sessions(offsets, numbers, times.values.to_numpy(), shard.learned_until)
-            examples = len(numbers) - len(items)
-            if shard.learned_until is not None:
-                examples = len(sessions.targets()[1])
+            is_new = marks[0].values.to_numpy(zero_copy_only=False) if marks else None
+            sessions = Sessions(offsets, numbers, times.values.to_numpy(), is_new)
+            examples = len(sessions.targets()[1]) if marks else len(numbers) - len(items)
             if examples != shard.row_groups[row_group]:
                 raise ValueError("it has other examples than the manifest says.")
             check_numbers(numbers, len(self._items))

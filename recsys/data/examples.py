@@ -70,29 +70,33 @@ class Examples:
 class Sessions:
     """Session i has the clicks `offsets[i]:offsets[i + 1]`, in time order.
 
-    Every click but a session's first is a target, unless it is no later than `learned_until`. All
+    Every click but a session's first is a target, unless a model has learned it already. All
     methods list targets in that order.
     """
 
     offsets: Ints  # [sessions + 1]
     items: Ints  # [clicks], may be UNKNOWN
     times: Ints  # [clicks], microseconds
-    learned_until: int | None = None  # the last click that the parent of a warm start learned from
+    is_new: Bools | None = None  # [clicks], false for those of a session's start that are learned
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def first(self, sessions: int) -> Self:
         offsets = self.offsets[: sessions + 1]
-        clicks = slice(offsets[-1])
-        return replace(self, offsets=offsets, items=self.items[clicks], times=self.times[clicks])
+        return self.with_clicks(slice(offsets[-1]), offsets)
+
+    def with_clicks(self, clicks: Bools | slice, offsets: Ints) -> Self:
+        """Keep only these clicks, which `offsets` divides into sessions."""
+        is_new = None if self.is_new is None else self.is_new[clicks]
+        return type(self)(offsets, self.items[clicks], self.times[clicks], is_new)
 
     def targets(self) -> tuple[Ints, Ints]:
         """Each target's session and click."""
         session, click = ranges(self.offsets[:-1] + 1, self.offsets[1:])
-        if self.learned_until is None:
+        if self.is_new is None:
             return session, click
-        is_new = self.times[click] > self.learned_until
+        is_new = self.is_new[click]
         return session[is_new], click[is_new]
 
     def repeats(self) -> Bools:

@@ -13,6 +13,7 @@ from recsys.data.arrays import Bools, Ints, offsets_of, ranges
 from recsys.data.dataset import SPLITS, Dataset, Shard, Split, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
+from recsys.data.latest_clicks import latest
 from recsys.data.vocabulary import Vocabulary
 
 
@@ -29,19 +30,19 @@ class HeldOut(Dataset):
     items: Ints  # the new number of each of `own.all_items`
     users: Ints | None
     counts: Ints  # by the new numbers
+    totals: Ints  # of all that is learned, by the old numbers
 
     @classmethod
     def of(cls, own: Dataset, *, counts_all: bool) -> Self | None:
         """None if there is nothing to learn. A separate test log is never learned from."""
-        is_separate = own.manifest.options["test_fraction"] is None
-        learned = tuple(filter(own.has, SPLITS[1 : 2 if is_separate else None]))
+        learned = tuple(filter(own.has, SPLITS[1 : 2 if own.manifest.has_test_log else None]))
         if not learned:
             return None
         counts = _item_counts(own, learned)
-        trained = own.all_item_counts()
-        is_known = _admitted(own, counts + trained)
+        totals = counts + own.all_item_counts()
+        is_known = _admitted(own, totals)
         items, users = _known_first(is_known), None
-        counts = (counts + trained if counts_all else counts)[is_known]
+        counts = (totals if counts_all else counts)[is_known]
         sizes = {"items": len(counts)}
         if own.manifest.users is not None:
             histories = own.histories(*learned)
@@ -53,7 +54,7 @@ class HeldOut(Dataset):
         manifest = own.manifest.model_copy(
             update={**sizes, "content_hash": digest, "splits": splits}
         )
-        view = cls(own.path, manifest, own, learned, counts_all, items, users, counts)
+        view = cls(own.path, manifest, own, learned, counts_all, items, users, counts, totals)
         splits["train"] = view._training_split()
         return view if splits["train"].shards else None
 
@@ -69,6 +70,9 @@ class HeldOut(Dataset):
     def item_counts(self) -> Ints:
         return self.counts
 
+    def all_item_counts(self) -> Ints:
+        return self.totals[np.argsort(self.items)]
+
     def fetch(self, shards: Iterable[Shard]) -> None:
         self.own.fetch(shards)
 
@@ -80,15 +84,15 @@ class HeldOut(Dataset):
         is_kept = items < self.manifest.items
         lengths = np.bincount(session[is_kept], minlength=len(sessions))
         is_kept &= lengths[session] > 1
-        offsets = offsets_of(lengths[lengths > 1])
-        return replace(
-            sessions, offsets=offsets, items=items[is_kept], times=sessions.times[is_kept]
-        )
+        return replace(sessions, items=items).with_clicks(is_kept, offsets_of(lengths[lengths > 1]))
 
     def train_sessions(self) -> Iterator[Sessions]:
         if self.counts_all:
             yield from self.own.train_sessions()
         yield from filter(len, super().train_sessions())
+
+    def latest_clicks(self) -> pa.Table:
+        return latest([self.own.latest_clicks(), super().latest_clicks()])
 
     def histories(self, *splits: SplitName) -> Histories:
         """The training split has all that has been learned, as a graph needs it."""
@@ -145,10 +149,9 @@ def _item_counts(dataset: Dataset, splits: tuple[SplitName, ...]) -> Ints:
     if dataset.manifest.users is not None:
         np.add.at(counts, dataset.histories(*splits).items, 1)
         return counts
-    dataset.fetch(shards := [s for name in splits for s in dataset.manifest.splits[name].shards])
-    for shard in shards:
-        for group in range(len(shard.row_groups)):
-            np.add.at(counts, dataset.sessions(shard, group).items, 1)
+    for split in splits:
+        for sessions in dataset.sessions_of(split):
+            np.add.at(counts, sessions.items, 1)
     return counts
 
 

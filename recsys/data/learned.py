@@ -6,8 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from recsys.data.arrays import Bools, ranges
 from recsys.data.dataset import Dataset, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.latest_clicks import CLICKS
 from recsys.data.pairs import pair_numbers
 from recsys.data.vocabulary import Vocabulary
 
@@ -18,12 +22,43 @@ class Learned:
     items: Vocabulary
     pairs: pa.Table | None = None  # `user` and `item`: what a collaborative parent trained on
     last_start: int | None = None  # when the latest of its sessions began, if that is known
+    first: int | None = None  # its first click. Without it, no row is taken to have arrived late.
+    clicks: pa.Table | None = None  # `item` and `time`: a session parent's `latest_clicks`
+    unrecorded_until: int | None = None  # It may have learned clicks up to then that those lack.
+    rare: pa.Table | None = None  # `id` and `count`: items that a session parent found too rare
 
     def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.until, self.items.ids.to_pylist()]).encode())
-        for batch in [] if self.pairs is None else self.pairs.to_batches(2**16):
-            digest.update(json.dumps(batch.to_pydict()).encode())
+        facts = [self.until, self.first, self.unrecorded_until, self.items.ids.to_pylist()]
+        digest = hashlib.sha256(json.dumps(facts).encode())
+        for table in (self.pairs, self.clicks, self.rare):
+            for batch in [] if table is None else table.to_batches(2**16):
+                digest.update(json.dumps(batch.to_pydict()).encode())
         return digest.hexdigest()
+
+    def reaches(self, time: int) -> bool:
+        """Whether anything of that time or later was learned, even a click with a wrong clock."""
+        if self.clicks and time <= self.clicks["time"][-1].as_py():
+            return True
+        return self.until is not None and time <= self.until
+
+    def is_new(self, sessions: Sessions, items: Vocabulary) -> Bools:
+        """For each click, whether it is later than all of its session that was learned.
+
+        It takes two remembered clicks to know a session, since another visitor may have clicked
+        the same item at the same time. `items` are those of the `sessions`.
+        """
+        session, _ = ranges(sessions.offsets[:-1], sessions.offsets[1:])
+        never = np.iinfo(np.int64).min
+        until = np.full(len(sessions), self.unrecorded_until or never)
+        if self.clicks:
+            own = {"item": items.ids.take(sessions.items), "time": sessions.times}
+            table = pa.table(own, schema=CLICKS).append_column("session", pa.array(session))
+            near = self.clicks.filter(pc.is_in(self.clicks["time"], pa.array(sessions.times)))
+            found = table.join(near, ["item", "time"], join_type="left semi", use_threads=False)
+            number, time = found["session"].to_numpy(), found["time"].to_numpy()
+            is_known = np.bincount(number)[number] > 1
+            np.maximum.at(until, number[is_known], time[is_known])
+        return sessions.times > until[session]
 
     def interactions_in(self, dataset: Dataset, *splits: SplitName) -> int:
         """How many of a collaborative dataset's interactions the parent trained on."""
@@ -41,16 +76,18 @@ class Learned:
         count = self._sessions_in(dataset, split)
         return f"{count:,} sessions from the time of the training data" if count else None
 
+    def is_earlier(self, sessions: Sessions) -> Bools:
+        """For each session, whether it neither begins nor ends after all that were learned."""
+        if self.until is None:
+            return np.zeros(len(sessions), bool)
+        began = sessions.times[sessions.offsets[:-1]] <= (self.last_start or self.until)
+        return began & (sessions.times[sessions.offsets[1:] - 1] <= self.until)
+
     def _sessions_in(self, dataset: Dataset, split: SplitName) -> int:
-        """Count the sessions that neither begin nor end after all those that were learned."""
+        """Count the earlier sessions that have an example."""
         span, count = dataset.manifest.splits[split].times, 0
         if self.until is None or span is None or span[0] > self.until:
             return 0
-        for shard in dataset.manifest.splits[split].shards:
-            for group in range(len(shard.row_groups)):
-                sessions = dataset.sessions(shard, group)
-                began = sessions.times[sessions.offsets[:-1]] <= (self.last_start or self.until)
-                count += int(
-                    (began & (sessions.times[sessions.offsets[1:] - 1] <= self.until)).sum()
-                )
+        for sessions in dataset.sessions_of(split):
+            count += int(self.is_earlier(sessions)[np.unique(sessions.targets()[0])].sum())
         return count

@@ -6,14 +6,23 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys import files
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
+from recsys.data.latest_clicks import CLICKS
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.files import Place
+
+_CLICKS = "clicks.parquet"
+_RARE = "rare-items.parquet"
+
+COUNTS = pa.schema({"id": pa.string(), "count": pa.int64()})
+
+Kind = Literal["seen", "tested", "disliked"]
 
 
 @dataclass(frozen=True)
@@ -24,54 +33,65 @@ class RunVocabulary:
     @property
     def names(self) -> list[str]:
         """Of the files that hold it."""
-        if self.task != "collaborative":
-            return [ITEMS]
-        return [ITEMS, USERS, DISLIKED] if (self.folder / DISLIKED).exists() else [ITEMS, USERS]
+        optional = [DISLIKED] if self.task == "collaborative" else [_CLICKS, _RARE]
+        return self._of_ids + [name for name in optional if (self.folder / name).exists()]
+
+    @property
+    def _of_ids(self) -> list[str]:
+        return [ITEMS, USERS] if self.task == "collaborative" else [ITEMS]
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
         return Vocabularies(
-            *(Vocabulary(self._column(name, "id", pa.string())) for name in self.names[:2])
+            *(Vocabulary(self._column(name, "id", pa.string())) for name in self._of_ids)
         )
 
     def item_counts(self) -> Ints:
-        """In the training split."""
+        """In all that the model has learned from, with what its parent had."""
         return self._column(ITEMS, "count", pa.int64()).to_numpy()
 
-    def histories(self, kind: Literal["seen", "disliked"]) -> Histories:
-        """Each user's items in any split of the run's dataset, or those with too low a rating."""
+    def rare_items(self) -> pa.Table:
+        """The `COUNTS` of items with too few clicks so far. They add up over warm starts."""
+        return self._table(_RARE, COUNTS)
+
+    def latest_clicks(self) -> pa.Table:
+        """Those that a session model has learned. A run of format 1 or without times has none."""
+        return self._table(_CLICKS, CLICKS)
+
+    def histories(self, kind: Kind) -> Histories:
+        """Each user's items: in any split, in a separate test log, or with too low a rating."""
+        names = files.read_parquet(self.folder / USERS, lambda file: file.schema_arrow.names)
+        if kind == "tested" and kind not in names:
+            return Histories.of(*np.zeros((2, 0), np.int64), len(self.vocabularies.users or ()))
         lists = self._column(USERS, kind, pa.large_list(pa.int64()))
         with files.reading(self.folder / USERS):
             items = check_numbers(lists.values.to_numpy().copy(), len(self.vocabularies.items))
         return Histories(np.arange(len(lists)), lists.offsets.to_numpy().copy(), items)
 
+    def pairs(self, kind: Kind) -> pa.Table:
+        """A collaborative run's `histories` as ids, each user's oldest first."""
+        users, own = self.vocabularies.users, self.histories(kind)
+        assert users is not None
+        return pair_ids(own.rows, own.items, users, self.vocabularies.items)
+
     def history(self) -> pa.Table | None:
-        """The items that a collaborative run's users have seen, as ids, oldest first."""
-        if (users := self.vocabularies.users) is None:
-            return None
-        seen = self.histories("seen")
-        return pair_ids(seen.rows, seen.items, users, self.vocabularies.items)
+        """The pairs that the run has seen, if it is a collaborative one."""
+        return None if self.vocabularies.users is None else self.pairs("seen")
 
     def low_ratings(self) -> pa.Table:
         """As ids. A later run may come to know a user or an item that this one doesn't."""
-        users, disliked = self.vocabularies.users, self.histories("disliked")
-        assert users is not None
-        tables = [pair_ids(disliked.rows, disliked.items, users, self.vocabularies.items)]
-        if DISLIKED in self.names:
-            columns = [self._column(DISLIKED, name, pa.string()) for name in PAIRS.names]
-            tables.append(pa.table(columns, schema=PAIRS))
-        return pa.concat_tables(tables)
+        return pa.concat_tables([self.pairs("disliked"), self._table(DISLIKED, PAIRS)])
 
     def write(self, dataset: Dataset) -> None:
-        counted = {"id": dataset.vocabulary.ids, "count": dataset.item_counts()}
-        files.write_table(self.folder / ITEMS, pa.table(counted))
+        counted = pa.table([dataset.all_items.ids, dataset.all_item_counts()], schema=COUNTS)
+        files.write_table(self.folder / ITEMS, counted.slice(0, dataset.manifest.items))
         if users := dataset.vocabularies.users:
             known = dataset.vocabulary.translate(dataset.all_items)
             columns = {"id": users.ids}
-            for name, every in (
-                ("seen", dataset.histories(*SPLITS)),
-                ("disliked", dataset.disliked()),
-            ):
+            lists = {"seen": dataset.histories(*SPLITS), "disliked": dataset.disliked()}
+            if dataset.manifest.has_test_log:
+                lists["tested"] = dataset.histories("test")
+            for name, every in lists.items():
                 own = every[: len(users)].renumbered(known)
                 items = pa.array(own.items, pa.int32())
                 columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
@@ -82,13 +102,26 @@ class RunVocabulary:
                 files.write_table(self.folder / DISLIKED, outside)
             else:
                 files.remove(self.folder / DISLIKED)
+            return
+        if len(rare := counted.slice(dataset.manifest.items).filter(pc.field("count") > 0)):
+            files.write_table(self.folder / _RARE, rare)
+        if dataset.manifest.has_times:
+            files.write_table(self.folder / _CLICKS, dataset.latest_clicks())
 
     def copy_to(self, folder: Place) -> None:
         """It is decoded first: a link could lead to any of the user's files."""
         if self.vocabularies.users is not None:
             self.low_ratings()
+        self.latest_clicks()
+        self.rare_items()
         for name in self.names:
             files.copy(self.folder / name, folder / name)
+
+    def _table(self, file: str, schema: pa.Schema) -> pa.Table:
+        """Read a file that the run has only if there is something to put in it."""
+        if file not in self.names:
+            return schema.empty_table()
+        return pa.table([self._column(file, f.name, f.type) for f in schema], schema=schema)
 
     def _column(self, file: str, name: str, type_: pa.DataType) -> pa.Array:
         def decode(opened: Any) -> pa.Array:

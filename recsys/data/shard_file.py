@@ -23,6 +23,8 @@ def write_shard(path: Path, ids: pa.Array, sessions: Sessions) -> Shard:
             "times": pa.ListArray.from_arrays(offsets, sessions.times),
         }
     )
+    if sessions.is_new is not None:
+        table = table.append_column("is_new", pa.ListArray.from_arrays(offsets, sessions.is_new))
     firsts = np.flatnonzero(np.diff(offsets[:-1] // ROW_GROUP_CLICKS, prepend=-1))
     bounds = np.append(firsts, len(table))
     with (
@@ -38,9 +40,4 @@ def write_shard(path: Path, ids: pa.Array, sessions: Sessions) -> Shard:
         for first, count in zip(firsts, np.diff(bounds), strict=True):
             writer.write_table(table.slice(first, count))
     examples = np.diff(sessions.targets()[0].searchsorted(bounds))
-    return Shard(
-        file=path.name,
-        sequences=len(table),
-        row_groups=examples.tolist(),
-        learned_until=sessions.learned_until,
-    )
+    return Shard(file=path.name, sequences=len(table), row_groups=examples.tolist())

@@ -94,7 +94,7 @@ def find_dataset(
 ) -> Dataset:
     """Open a dataset, or prepare one for one of `tasks`, once for each content and options.
 
-    It lacks what is `learned`. The cache keeps it while the `hold` lasts, or without one for good.
+    It lacks what is `learned`. The cache keeps it at least while the `hold` lasts.
     """
     dataset = open_dataset(data, options)
     keep = PrepareOptions.of({"keep": (options or {}).get("keep")}).keep
@@ -127,7 +127,7 @@ def _has_learned_rows(dataset: Dataset, learned: Learned) -> bool:
     if ALREADY_LEARNED in manifest.options.get("keep", ()) or not dataset.has("train"):
         return False
     starts = [split.times[0] for split in manifest.splits.values() if split.times]
-    is_older = learned.until is not None and any(start <= learned.until for start in starts)
+    is_older = any(map(learned.reaches, starts))
     if dataset.stores_times():
         return is_older or (
             manifest.task == "collaborative" and learned.interactions_in(dataset, *SPLITS) > 0

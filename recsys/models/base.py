@@ -40,6 +40,7 @@ class Footprint(NamedTuple):
     device: int = 0
     host: int = 0
     advice: str = "Use another model"
+    carrying: int = 0  # on the leader's host, while a run carries its weights over to catch up
 
 
 class Repeats(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints, offsets_of, ranges
+from recsys.data.arrays import UNKNOWN, Floats, Ints, offsets_of, ranges
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 
@@ -69,8 +69,8 @@ def _pairs(data: TrainData, weights: Floats, at_a_time: int) -> Iterator[list[An
         earlier, later = ranges(
             click + 1, np.minimum(click + 1 + len(weights), sessions.offsets[session + 1])
         )
-        if sessions.learned_until is not None:  # The parent has counted the other pairs.
-            is_new = sessions.times[later] > sessions.learned_until
+        if sessions.is_new is not None:  # The parent has counted the other pairs.
+            is_new = sessions.is_new[later]
             earlier, later = earlier[is_new], later[is_new]
         waiting.append(
             (weights[later - earlier - 1], sessions.items[earlier], sessions.items[later])
@@ -80,6 +80,25 @@ def _pairs(data: TrainData, weights: Floats, at_a_time: int) -> Iterator[list[An
             waiting, count = [], 0
     if waiting:
         yield [np.concatenate(each) for each in zip(*waiting, strict=True)]
+
+
+def added(
+    own: tuple[Ints, Floats], parent: tuple[Ints, Floats], source: Ints
+) -> tuple[Ints, Floats]:
+    """Add a parent's neighbours and counts to a model's own, and keep the `strongest`.
+
+    `source` is each item's number in the parent, or `UNKNOWN`.
+    """
+
+    def matrix(neighbours: Ints, counts: Floats, number: Ints) -> sparse.csr_array:
+        row, place = counts.nonzero()
+        places = number[row], number[neighbours[row, place]]
+        return sparse.csr_array((counts[row, place], places), (len(source), len(source)))
+
+    number, known = np.zeros(len(parent[0]), np.int64), np.flatnonzero(source != UNKNOWN)
+    number[source[known]] = known
+    both = matrix(*own, np.arange(len(source))) + matrix(*parent, number)
+    return strongest(both, own[0].shape[1])
 
 
 def strongest(matrix: sparse.sparray, k: int) -> tuple[Ints, Floats]:

@@ -8,6 +8,8 @@ import torch
 
 from recsys import files
 from recsys.data.dataset import Dataset, SplitName
+from recsys.data.options import ALREADY_LEARNED
+from recsys.data.unlearned import Unlearned
 from recsys.errors import InputError
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
@@ -23,6 +25,8 @@ from recsys.training.tasks import Task, check_backend, task_for
 from recsys.training.warm_start import learned_by
 from recsys.training.writer import Writer, claim
 from recsys.warning_list import PREFIX
+
+_FEW = 200  # sessions or users of a test split
 
 
 def claim_run(run: Run, dataset: Dataset) -> str:
@@ -55,7 +59,7 @@ def train_run(
     task = task_for(dataset := run.extend(dataset), run.settings, group)
     if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
         check_backend(task)
-        check_memory(task)
+        check_memory(task, catches_up=serves and run.settings.train.catch_up)
     with (
         Writer.of(run.path, token) if group.leads else nullcontext() as writer,
         torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
@@ -87,38 +91,61 @@ def evaluate_run(
     dataset: Dataset,
     split: SplitName,
     write: Callable[[Any], None] | None = None,
+    peers: Sequence[Run] = (),
 ) -> dict[str, Any]:
+    """On data other than its own, it leaves out what the run or one of its `peers` has learned."""
     if not dataset.has(split):
         advice = " Give a log with --data." * (split == "test")
         raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
-    if is_own := dataset.manifest.content_hash == run.scored().data.content_hash:
+    task_for(dataset, run.settings, group)  # It refuses the data of another task.
+    manifest, left_out = dataset.manifest, 0
+    if all(manifest.content_hash == each.scored().data.content_hash for each in (run, *peers)):
         run = run.scored()
+        dataset = run.extend(dataset)
     else:
-        run = _model_for(run, dataset, split, observer)
-    task = task_for(run.extend(dataset) if is_own else dataset, run.settings, group)
+        run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
+    task = task_for(dataset, run.settings, group)
     model, vocabularies = run.load_model()
     if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
     observer.on_note(f"Scoring the {split} split.")
     ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
-    metrics = task.metrics(ranking)
-    return {"model": run.settings.name, "split": split, **ranking.counts(), "metrics": metrics}
+    counts = ranking.counts() | {ALREADY_LEARNED: left_out}
+    return {"model": run.settings.name, "split": split, **counts, "metrics": task.metrics(ranking)}
 
 
-def _model_for(run: Run, dataset: Dataset, split: SplitName, observer: LoopObserver) -> Run:
-    """The served model, unless it has learned from this data and the scored one may not have."""
-    served, scored = run.served(), run.scored()
-    if not (overlap := learned_by(served).overlap(dataset, split)):
-        return served
-    if scored.part != served.part:
+def _unlearned(
+    run: Run, peers: Sequence[Run], dataset: Dataset, split: SplitName, observer: LoopObserver
+) -> tuple[Run, Dataset, int]:
+    """Choose a model, and the examples that neither it nor those of its `peers` have learned.
+
+    That is the served model, unless only the one from before it caught up has any such example.
+    The number is of the examples that are left out.
+    """
+    manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
+    for model_of in (Run.served, Run.scored):
+        learned = [learned_by(model_of(each)) for each in (run, *peers)]
+        if (rest := Unlearned.of(dataset, split, learned)).examples:
+            break
+    if not rest.examples:
+        if manifest.task == "collaborative":
+            raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
+        rest = Unlearned.of(dataset, split, [])  # A model's fit to its own training data.
+    left_out = manifest.splits[split].examples - rest.examples
+    if model_of(run).part != run.served().part:
         observer.on_note(
-            "Warning: the run has learned from some of this data. So the model from before it "
-            "caught up is scored. To score the one that recommends, give only later data."
+            f"Warning: {who} has learned from all of this data. So the model from before it "
+            "caught up is scored. To score the one that recommends, give later data."
         )
-        overlap = learned_by(scored).overlap(dataset, split)
-    if overlap:
+    elif left_out:
+        observer.on_note(
+            f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
+        )
+    if overlap := learned[0].overlap(rest, split):
         observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
-    return scored
+    if manifest.task == "collaborative":  # A log's are left out as it is read.
+        left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
+    return model_of(run), rest, left_out
 
 
 def _save_and_score(
@@ -134,14 +161,27 @@ def _save_and_score(
     scores |= {"seconds": fitted.seconds, **_score(run, task, fitted.model, fitted.valid, observer)}
     scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
     scores |= {"weights_hash": weights_hash, "warnings": (kept := list(warnings))}
-    if lost := _lost_to_a_baseline(scores, run.settings.eval.metric):
-        observer.on_note(PREFIX + lost)
-        kept.append(lost)
+    remarks = _too_few(run, task), _lost_to_a_baseline(scores, run.settings.eval.metric)
+    for text in filter(None, remarks):
+        observer.on_note(PREFIX + text)
+        kept.append(text)
     if writer:
         writer.wait()
         writer.check()
         run.keep_scores(scores)
     return scores
+
+
+def _too_few(run: Run, task: Task) -> str | None:
+    """A warm start tests on a share of what is new, which on a quiet day is next to nothing."""
+    count = task.dataset.manifest.splits["test"].sequences
+    if not run.parent or not 0 < count < _FEW:
+        return None
+    owners = "sessions" if run.settings.task == "session" else "users"
+    return (
+        f"the test split's figures are of too few {owners} to go by: {count}. To judge the model, "
+        "evaluate it on the next log."
+    )
 
 
 def _lost_to_a_baseline(scores: dict[str, Any], metric: str) -> str | None:

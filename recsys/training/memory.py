@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from recsys.data.dataset import HELD_OUT
 from recsys.errors import InputError
 from recsys.models.base import Load
 from recsys.training.tasks import Task
@@ -15,7 +16,7 @@ from recsys.training.tasks import Task
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_memory(task: Task) -> None:
+def check_memory(task: Task, *, catches_up: bool) -> None:
     group, manifest, settings = task.group, task.dataset.manifest, task.settings
     shares = group.size if task.splits_columns else 1
     passes = group.size // shares * settings.train.accumulate
@@ -26,6 +27,9 @@ def check_memory(task: Task) -> None:
 
     needs = {"cpu": footprint.host}
     needs[str(group.device)] = needs.get(str(group.device), 0) + footprint.device
+    learnable = HELD_OUT[:1] if manifest.has_test_log else HELD_OUT
+    if catches_up and group.leads and any(task.dataset.has(split) for split in learnable):
+        needs["cpu"] = max(needs["cpu"], footprint.host + footprint.carrying)
     own = [(_identify(name), need, free_bytes(name)) for name, need in needs.items()]
     claims = [claim for each in group.gather(own) for claim in each]
     for name, _, free in claims:

@@ -1,7 +1,7 @@
 """The run folder: the only record of a run. `docs/training.md` describes the format."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -23,7 +23,7 @@ from recsys.models.base import Model
 from recsys.remote import is_at_home
 from recsys.training.checkpoints import WEIGHTS, Checkpoints, DamagedError, Weights, read_weights
 from recsys.training.hardware import as_memory_error
-from recsys.training.run_documents import DataFacts, Parent, RunConfig, RunResult
+from recsys.training.run_documents import DataFacts, ExportOrigin, Parent, RunConfig, RunResult
 from recsys.training.settings import Settings
 from recsys.warning_list import warn
 
@@ -66,14 +66,19 @@ class Run:
     ) -> "Run":
         """Describe a run. Nothing is written until `begin`."""
         manifest = dataset.manifest
-        times = [*(manifest.splits["train"].times or ()), parent.last_time if parent else None]
+        times = [parent.first_time, parent.last_time] if parent else []
+        if span := manifest.splits["train"].times:
+            times += [span[0], min(span[1], manifest.last_time or span[1])]
+        began = manifest.splits["train"].last_start
         data = DataFacts(
             path=str(dataset.path),
             content_hash=manifest.content_hash,
             has_times=manifest.has_times,
             median_gap=manifest.median_gap,
             last_time=max((time for time in times if time is not None), default=None),
-            last_start=manifest.splits["train"].last_start,
+            first_time=min((time for time in times if time is not None), default=None),
+            unrecorded_until=parent.unrecorded_until if parent else None,
+            last_start=began if began and began <= (manifest.last_time or began) else None,
             columns=manifest.columns,
             log_options=options_to_inherit(manifest),
         )
@@ -207,8 +212,11 @@ class Run:
 
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
-        if (self.path / IN_RUN / MANIFEST).exists():  # The cache may have deleted the original.
-            return Dataset.open(self.path / IN_RUN)
+        for folder in self._keepers():
+            if (folder / IN_RUN / MANIFEST).exists():
+                dataset = Dataset.open(folder / IN_RUN)
+                if dataset.manifest.content_hash == self.data.content_hash:
+                    return dataset
         if not is_at_home(self.data.path, str(self.path)):
             raise InputError(
                 f"The run's dataset is at {self.data.path!r}, which is not the run's own store. "
@@ -216,8 +224,6 @@ class Run:
             )
         if not (path := files.place(self.data.path)).exists():
             advice = "Name one with --data."
-            if (self.path / EXPORT).exists():
-                advice += f" The run that {EXPORT} names may have a copy, in RUN/{IN_RUN}."
             raise InputError(f"The run's dataset, {self.data.path}, is gone. {advice}")
         dataset = Dataset.open(path)
         if dataset.manifest.content_hash != self.data.content_hash:
@@ -241,6 +247,21 @@ class Run:
             model = self.settings.model_type(self.settings.model, **vocabularies.sizes)
             model.load_state_dict(weights)
         return model.eval(), vocabularies
+
+    def _keepers(self) -> Iterator[Place]:
+        """The folders that may have a copy of its dataset, which the cache deletes in time.
+
+        They are its own, that of the run which an export came from, and a search or experiment.
+        """
+        folders = [self.path]
+        if (self.path / EXPORT).exists():
+            origin = files.read_document(self.path / EXPORT, ExportOrigin, FORMAT_VERSION).run
+            if is_at_home(origin, str(self.path)):
+                folders.append(files.place(origin))
+        yield from folders
+        for outer in (folder.parent.parent for folder in folders):
+            if (outer / SEARCH).exists() or (outer / EXPERIMENT).exists():
+                yield outer
 
     def _result(self, purpose: str) -> RunResult:
         if not (self.folder / RESULT).exists():

@@ -15,6 +15,8 @@ class DataFacts(BaseModel):
     has_times: bool
     median_gap: float | None = Field(gt=0, lt=1e13)  # of sessions
     last_time: int | None  # of the training split, or of a parent's if that is later
+    first_time: int | None = None  # likewise, if that is earlier. Format 1 has none.
+    unrecorded_until: int | None = None  # the last click of an ancestor of format 1
     last_start: int | None = None  # when the training split's latest session began
     columns: dict[str, str | None]
     log_options: dict[str, Any]  # that a later log is read with
@@ -34,6 +36,8 @@ class Parent(BaseModel):
     path: str
     weights_hash: str
     last_time: int | None
+    first_time: int | None = None
+    unrecorded_until: int | None = None
     items: Overlap
     users: Overlap | None = None
 
@@ -43,6 +47,12 @@ class Parent(BaseModel):
             for kind, n in (("Items", self.items), ("Users", self.users))
             if n
         ]
+
+
+class ExportOrigin(BaseModel):
+    """The part of an export's `export.json` that names the run which it came from."""
+
+    run: str
 
 
 class RunConfig(BaseModel):

@@ -7,13 +7,14 @@ import torch
 from recsys.data.arrays import UNKNOWN
 from recsys.data.dataset import HELD_OUT, Dataset
 from recsys.data.extended import Extended
+from recsys.data.latest_clicks import REMEMBERED
 from recsys.data.learned import Learned
 from recsys.data.options import ALREADY_LEARNED
-from recsys.data.pairs import pair_ids
+from recsys.data.pairs import PAIRS, pair_ids
 from recsys.errors import InputError
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.training.carry_over import source_rows, start_from
-from recsys.training.run import Run
+from recsys.training.run import SERVED, Run
 from recsys.training.run_documents import Overlap, Parent
 from recsys.training.settings import Settings
 from recsys.warning_list import warn
@@ -30,11 +31,29 @@ def learned_by_parent(parent: Run) -> Learned:
 def learned_by(run: Run) -> Learned:
     items, users = run.known.vocabularies.items, run.known.vocabularies.users
     pairs = run.known.history()
-    if users is not None and issubclass(run.settings.model_type, EmbeddingModel):
+    if pairs is not None:
+        tested = run.known.pairs("tested")
+        pairs = pairs.join(tested, PAIRS.names, join_type="left anti", use_threads=False)
+    if (
+        users is not None
+        and run.part != SERVED
+        and issubclass(run.settings.model_type, EmbeddingModel)
+    ):
         model, _ = run.load_model()  # Its graph lacks the interactions that it only held out.
         assert isinstance(model, EmbeddingModel)
         pairs = pair_ids(model.graph.histories.rows, model.graph.histories.items, users, items)
-    return Learned(run.data.last_time, items, pairs, run.data.last_start)
+    data, clicks, unrecorded = run.data, run.known.latest_clicks(), _unrecorded_until(run)
+    if len(clicks) >= REMEMBERED:
+        unrecorded = max(oldest := clicks["time"][0].as_py(), unrecorded or oldest)
+    rare = run.known.rare_items()
+    return Learned(
+        data.last_time, items, pairs, data.last_start, data.first_time, clicks, unrecorded, rare
+    )
+
+
+def _unrecorded_until(run: Run) -> int | None:
+    """A run of format 1 remembers no clicks, and so its descendants lack those."""
+    return run.data.last_time if run.data.first_time is None else run.data.unrecorded_until
 
 
 def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent:
@@ -46,7 +65,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
             f"{parent.path} is a run of {parent.settings.name}, and {settings.name} can only start "
             "from a run of the same model."
         )
-    weights, last = parent.weights_hash("to start from"), parent.data.last_time
+    weights = parent.weights_hash("to start from")
     if _shapes(parent.settings) != _shapes(settings):
         theirs, ours = parent.settings.model.model_dump(), settings.model.model_dump()
         differing = {k: v for k, v in theirs.items() if v != ours[k]}
@@ -72,7 +91,14 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
             f"{parent.path} knows none of this data's items. Its ids are like {theirs!r}, and "
             f"these like {ours!r}."
         )
-    return Parent(path=str(parent.path), weights_hash=weights, last_time=last, **overlaps)
+    return Parent(
+        path=str(parent.path),
+        weights_hash=weights,
+        last_time=parent.data.last_time,
+        first_time=parent.data.first_time,
+        unrecorded_until=_unrecorded_until(parent),
+        **overlaps,
+    )
 
 
 def seed(run: Run, parent: Run, learned: Learned, own: Dataset, token: str) -> None:

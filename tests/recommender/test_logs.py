@@ -119,5 +119,5 @@ def test_users_later_items_are_ranked_among_those_that_they_lack(
     )
 
     outcome = cli("evaluate", users_trained["run"], "--data", log, "--json")
-    assert "Rows: 3. Kept: 2. Dropped: 1 (repeated pair)." in outcome.err
+    assert "Rows: 3. Kept: 2. Dropped: 1 (already learned)." in outcome.err
     assert (outcome.json["unknown_users"], outcome.json["metrics"]["ndcg@10"]) == (1, 0.5)

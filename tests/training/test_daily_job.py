@@ -156,9 +156,14 @@ def count_items(day, out):
 
 
 def test_the_cache_stays_small_and_each_run_has_its_dataset(datasets, tmp_path):
+    (study := tmp_path / "study.yaml").write_text("seeds: 1\nruns: [popular]")
+    recsys.experiment(study, log_of(*["ab"] * 9), out=tmp_path / "study")
     results = [count_items(day, tmp_path / str(day)) for day in range(6)]
+    export = recsys.export(tmp_path / "0", tmp_path / "export")["export"]
 
     assert len(datasets()) == 4 and len(datasets("*")) <= 3 * 4
+    assert recsys.evaluate(export)["metrics"] == results[0]["test"]
+    assert recsys.evaluate(tmp_path / "study/popular/seed-0")["examples"] == 2
     assert recsys.evaluate(tmp_path / "0", tmp_path / "0/dataset")["metrics"] == results[0]["test"]
     assert count_items(0, tmp_path / "0") == results[0]
     assert recsys.evaluate(tmp_path / "0")["metrics"] == results[0]["test"]
@@ -173,7 +178,6 @@ def test_the_cache_keeps_what_is_needed_and_has_no_copy(datasets, tmp_path, monk
         at_step(patch, 2, fail)
         train("gng-ode", shop(30), tmp_path / "unfinished")
     [of_unfinished] = datasets()
-    of_search = find_dataset(log_of("xy"), NO_SPLITS, ["session"]).path
     with cache.Hold() as hold:
         of_running = find_dataset(log_of("yz"), NO_SPLITS, ["session"], hold=hold).path
         for day in range(3):
@@ -185,4 +189,4 @@ def test_the_cache_keeps_what_is_needed_and_has_no_copy(datasets, tmp_path, monk
     assert of_unfinished.exists() and not of_running.exists()
     shutil.rmtree(tmp_path / "unfinished")
     count_items(2, tmp_path / "2")
-    assert of_search.exists() and not of_unfinished.exists()
+    assert not of_unfinished.exists()

@@ -41,7 +41,10 @@ def test_only_real_overlap_draws_a_warning_or_the_scored_model(tmp_path):
     for held_out in ((880, 885), (950, 1200)):
         [warning] = warnings(held_out)
         assert "the model from before it caught up is scored" in warning
-    assert "1 sessions from the time of the training data" in warnings((10, 15), (2000, 2010))[-1]
+    assert "1 sessions from the time of the training data" in warnings((10, 15))[-1]
+    assert warnings((10, 15), (2000, 2010)) == [
+        "1 examples overlap the training data of the run, and are left out."
+    ]
 
 
 def test_an_unfinished_runs_answers_carry_its_warning(dataset, tmp_path):

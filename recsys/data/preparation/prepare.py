@@ -12,10 +12,11 @@ from recsys.data.learned import Learned
 from recsys.data.logs.locations import Log, find_log
 from recsys.data.logs.read import Clicks, read_clicks
 from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
-from recsys.data.pairs import PAIRS
 from recsys.data.preparation.as_log import write_log
+from recsys.data.preparation.new_rows import leave_out
 from recsys.data.preparation.sessions import split_sessions
 from recsys.data.preparation.shards import write_interactions, write_sessions
+from recsys.data.preparation.splits import last_time
 from recsys.data.preparation.users import split_users
 from recsys.errors import InputError
 from recsys.files import Place
@@ -37,7 +38,7 @@ def prepare(
     _check_is_ours(out)
     with database() as db, collecting() as warnings:
         clicks = read_clicks(db, log, test, options)
-        _leave_out(db, clicks, learned)
+        leave_out(db, clicks, learned)
         if test is None:
             return _write(db, clicks, {"train"}, out, warnings=warnings)
         if rows := _rows_in_both_logs(db, clicks):
@@ -48,7 +49,7 @@ def prepare(
 def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:
     """Write a dataset of the rows that aren't `learned`, filtered and split by the same options."""
     manifest = dataset.manifest
-    has_test_log = manifest.options["test_fraction"] is None
+    has_test_log = manifest.has_test_log
     values = {k: v for k, v in manifest.options.items() if k not in LogOptions.model_fields}
     if has_test_log:
         del values["test_fraction"]
@@ -63,7 +64,7 @@ def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:
             write_log(dataset, SPLITS[2:], test)
         test_log = find_log(test, options.layout) if has_test_log else None
         clicks = read_clicks(db, find_log(log, options.layout), test_log, options)
-        _leave_out(db, clicks, learned)
+        leave_out(db, clicks, learned, was_cut=manifest.gap is not None)
         reading = manifest.model_dump(include={"options", "columns", "gap"})  # for later logs
         return _write(db, clicks, {"train", "test"} if has_test_log else {"train"}, out, **reading)
 
@@ -78,6 +79,7 @@ def prepare_test(
     with database() as db:
         whole = options.model_copy(update={"valid_fraction": 0, "split": "leave-one-out"})
         clicks = read_clicks(db, None, log, whole, earlier)
+        learned = 0
         if history is not None:
             db.connection.register("history", history)
             new = "clicks ANTI JOIN history ON owner = history.user AND clicks.item = history.item"
@@ -86,6 +88,8 @@ def prepare_test(
                     "A run's own data has every interaction of the log: none can test. "
                     "Give a later log, or leave --data out for the run's own test split."
                 )
+            pairs = f"(SELECT DISTINCT owner AS user, item FROM clicks WHERE {clicks.liked})"
+            learned = db.count(f"{pairs} SEMI JOIN history USING (user, item)")
             rating = ", 'Infinity'::DOUBLE" * (clicks.options.min_rating is not None)
             db.run(
                 f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
@@ -94,16 +98,10 @@ def prepare_test(
             clicks.rows += len(history)
         dataset = _write(db, clicks, {"test"}, out)
     dataset.manifest.rows -= len(history or ())  # Only the log's rows are reported.
+    if learned:
+        dataset.manifest.dropped["repeated_pair"] -= learned
+        dataset.manifest.dropped[ALREADY_LEARNED] = learned
     return dataset
-
-
-def _leave_out(db: Database, clicks: Clicks, learned: Learned | None) -> None:
-    """Have the splitting drop what is `learned`. A log without times can only be taken as new."""
-    if learned and clicks.has_times and ALREADY_LEARNED not in clicks.options.keep:
-        clicks.learned_until = learned.until
-        pairs = PAIRS.empty_table() if learned.pairs is None else learned.pairs
-        db.connection.register("learned_pairs", pairs)
-        db.connection.register("learned_items", pa.table({"id": learned.items.ids}))
 
 
 def _rows_in_both_logs(db: Database, clicks: Clicks) -> int:
@@ -135,6 +133,7 @@ def _write(db: Database, clicks: Clicks, given: set[str], out: Place, **reading:
             task=options.task,
             rows=clicks.rows,
             dropped=clicks.dropped,
+            last_time=last_time(db, "dealt") if clicks.has_times else None,
             **reading,
             **write(db, content, clicks, given)._asdict(),
         )

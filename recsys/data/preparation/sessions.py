@@ -3,6 +3,7 @@
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
 from recsys.data.logs.sessions import IN_ORDER, form_sessions, replace_clicks
+from recsys.data.preparation.new_rows import mark_new_clicks
 from recsys.data.preparation.splits import check_splits, time_split
 
 LANES = 64
@@ -15,13 +16,15 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Turn the `clicks` into the tables for writing.
 
     They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
-    `dealt` (split, shard, slot, item, time, row). `split` is a position in `SPLITS`, and `item`
-    counts the ids in no order, because sorting numbers is much faster than sorting text.
+    `dealt` (split, shard, slot, item, time, row, is_new). `split` is a position in `SPLITS`, and
+    `item` counts the ids in no order, because sorting numbers is much faster than sorting text.
 
     A warm start needs the table `learned_items` (id). No filter takes one of those for rare.
+    The clicks of `learned_rare` (id, count) count towards `--min-item-count`.
     """
     options, is_warm = clicks.options, clicks.learned_until is not None
     form_sessions(db, clicks)
+    is_new = mark_new_clicks(db, clicks)
     if options.max_session_length:
         early = f"row_number() OVER {IN_ORDER} <= {options.max_session_length}"
         replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
@@ -29,10 +32,11 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     db.run(
         f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
         FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})
-            AND (is_test OR bool_or({clicks.is_new}))"""
+            AND (is_test OR bool_or({is_new}))"""
     )
     sessions = db.count("ends WHERE NOT is_test")
     inherited = "id IN (FROM learned_items)" if is_warm else "false"
+    earlier = "(SELECT max(count) FROM learned_rare WHERE id = codes.id)" if is_warm else "0"
     train, before_test = time_split(db, "ends", options, given_test="test" in given)
     db.run(
         f"""CREATE TABLE sessions AS
@@ -55,22 +59,22 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
         CREATE TABLE codes AS SELECT item AS id, (row_number() OVER () - 1)::INTEGER AS item
         FROM (SELECT DISTINCT item FROM clicks);
 
-        CREATE TABLE dealt AS SELECT split, shard, slot, codes.item, time, row
+        CREATE TABLE dealt AS SELECT split, shard, slot, codes.item, time, row, {is_new} AS is_new
         FROM clicks JOIN codes ON clicks.item = codes.id
             JOIN sessions ON clicks.is_test = sessions.is_test AND owner = sessions.id
         ORDER BY split, shard;
         DROP VIEW clicks; DROP TABLE log;
 
         CREATE TABLE items AS SELECT item, id, count,
-            trained >= {options.min_item_count} AND popularity <= {options.top_items or 2**62}
-                OR trained > 0 AND inherited AS known,
+            trained > 0 AND (inherited OR popularity <= {options.top_items or 2**62}
+                AND greatest(trained, count + earlier) >= {options.min_item_count}) AS known,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
         FROM (
             SELECT *, row_number() OVER (ORDER BY trained DESC, id) AS popularity,
-                {inherited} AS inherited
+                {inherited} AS inherited, {earlier} AS earlier
             FROM codes JOIN (
                 SELECT item, count(*) FILTER (split = 0) AS trained,
-                    count(*) FILTER (split = 0 AND {clicks.is_new}) AS count
+                    count(*) FILTER (split = 0 AND is_new) AS count
                 FROM dealt GROUP BY item
             ) USING (item)
         )"""
@@ -103,5 +107,5 @@ def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
         drop(f"row IN (SELECT row FROM dealt QUALIFY item = {before})", "immediate_repeat")
     least = f"if(split = 2 AND {given_test}, 2, {options.min_session_length})"
     short = f"""SELECT split, slot FROM dealt GROUP BY ALL
-        HAVING count(*) < {least} OR NOT (split = 2 AND {given_test} OR bool_or({clicks.is_new}))"""
+        HAVING count(*) < {least} OR NOT (split = 2 AND {given_test} OR bool_or(is_new))"""
     drop(f"(split, slot) IN ({short})", "short_session")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,11 +31,8 @@ class Written(NamedTuple):
 
 
 def write_sessions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
-    """A split that is `given` as a test log is whole: no click of it counts as learned."""
-    writer, splits = _SessionWriter(db, folder, clicks.has_times), {}
-    for name in SPLITS:
-        is_whole = name == "test" and name in given
-        splits[name] = writer.write_split(name, None if is_whole else clicks.learned_until)
+    writer = _SessionWriter(db, folder, clicks.has_times)
+    splits = {name: writer.write_split(name) for name in SPLITS}
     return Written(writer.content_hash, splits, writer.items, median_gap=writer.median_gap)
 
 
@@ -102,7 +98,7 @@ class _SessionWriter(_Writer):
         gaps = np.concatenate(self._gaps)
         return float(np.median(gaps)) / SECOND if len(gaps) else 1.0
 
-    def write_split(self, name: SplitName, learned_until: int | None) -> Split:
+    def write_split(self, name: SplitName) -> Split:
         number = SPLITS.index(name)
         split = self.new_split(number)
         shards = f"SELECT DISTINCT shard FROM dealt WHERE split = {number} ORDER BY 1"
@@ -110,9 +106,6 @@ class _SessionWriter(_Writer):
         with ThreadPoolExecutor(1) as pool:  # It writes one shard while the next is fetched.
             for (shard,) in self._db.rows(shards):
                 ids, sessions = self._sessions(number, shard)
-                if learned_until is not None and sessions.times.min() <= learned_until:
-                    sessions = replace(sessions, learned_until=learned_until)
-                    self._hash.update(f"learned until {learned_until}".encode())
                 self._count(name, split, sessions)
                 if writes:
                     writes[-1].result()
@@ -135,9 +128,9 @@ class _SessionWriter(_Writer):
     def _sessions(self, split: int, shard: int) -> tuple[pa.Array, Sessions]:
         own = f"WHERE split = {split} AND shard = {shard}"
         clicks = self._db.table(
-            f"SELECT slot, item, time FROM dealt {own} ORDER BY slot, time, row"
+            f"SELECT slot, item, time, is_new FROM dealt {own} ORDER BY slot, time, row"
         )
-        slot, codes, times = (column.to_numpy() for column in clicks.columns)
+        slot, codes, times, is_new = (column.to_numpy() for column in clicks.columns)
         items = self._numbers[codes]
         starts = np.flatnonzero(np.diff(slot, prepend=-1))
         offsets = np.append(starts, len(clicks))
@@ -148,4 +141,7 @@ class _SessionWriter(_Writer):
         self._hash.update(json.dumps([split, shard, ids.to_pylist()]).encode())
         for values in (offsets, items, times):
             self._hash.update(values.tobytes())
-        return ids, Sessions(offsets, items, times)
+        if is_new.all():
+            return ids, Sessions(offsets, items, times)
+        self._hash.update(is_new.tobytes())
+        return ids, Sessions(offsets, items, times, is_new)

@@ -1,6 +1,9 @@
 """What the splitting of sessions and of users' interactions share."""
 
+import math
 from collections.abc import Callable
+
+import numpy as np
 
 from recsys.data.database import Database
 from recsys.data.dataset import SPLITS
@@ -8,6 +11,27 @@ from recsys.data.logs.read import Clicks
 from recsys.data.options import PrepareOptions
 from recsys.data.times import parse_duration
 from recsys.errors import InputError
+
+
+def last_time(db: Database, table: str) -> int | None:
+    """The latest `time` of a table, but for a few strays, such as a client's wrong clock gives.
+
+    Strays follow a pause of over an hour that is longer than any before it, or one of over a day.
+    """
+    rows = db.count(table)
+    few = max(rows // 100, min(math.ceil(rows / 10), 20))
+    latest = db.table(f"SELECT time FROM {table} ORDER BY time DESC LIMIT {few + 1}")
+    if not len(times := latest["time"].to_numpy()[::-1]):
+        return None
+    hour, day = parse_duration("1h"), parse_duration("1d")
+    usual = db.value(
+        f"""SELECT coalesce(max(pause), 0) + 1 FROM (
+            SELECT hour - lag(hour) OVER (ORDER BY hour) AS pause
+            FROM (SELECT DISTINCT time // {hour} AS hour FROM {table} WHERE time <= {times[0]})
+        )"""
+    )
+    is_last = np.append(np.diff(times) > min(usual * hour, day), True)
+    return int(times[is_last.argmax()])
 
 
 def time_split(
@@ -25,15 +49,14 @@ def time_split(
     own = f"{table} WHERE NOT is_test"
     rows, end = db.count(own), None
     if options.test_last:
-        last = db.value(f"SELECT coalesce(max(time), 0) FROM {table}")
-        end = last - parse_duration(options.test_last)
+        end = (last_time(db, table) or 0) - parse_duration(options.test_last)
         rows = db.count(f"{own} AND time <= {end}")
     elif not given_test:
         rows = cut(rows - round(rows * options.test_fraction), rows)
     if options.valid_last:
         if end is None:
             oldest = f"(SELECT time FROM {own} ORDER BY time LIMIT {rows})"
-            end = db.value(f"SELECT coalesce(max(time), 0) FROM {oldest}")
+            end = last_time(db, oldest) or 0
         return db.count(f"{own} AND time <= {end - parse_duration(options.valid_last)}"), rows
     return cut(rows - round(rows * options.valid_fraction), rows), rows
 

@@ -3,6 +3,7 @@
 from recsys.data.database import Database
 from recsys.data.logs.read import Clicks
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
+from recsys.data.preparation.new_rows import new_interaction
 from recsys.data.preparation.splits import check_splits, time_split
 from recsys.errors import InputError
 
@@ -57,7 +58,8 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
 
         CREATE VIEW disliked AS SELECT user, item, max(time) AS time
-        FROM (FROM whole WHERE NOT ({liked}) AND {clicks.is_new}) GROUP BY user, item"""
+        FROM (FROM whole WHERE NOT ({liked}) AND {new_interaction(clicks)})
+        GROUP BY user, item"""
     )
     clicks.keep(db.count("dealt"), "unknown_user_or_item")
     if nothing_new:
@@ -90,7 +92,7 @@ def _find_pairs(db: Database, clicks: Clicks) -> None:
     clicks.keep(db.count(rows := f"whole WHERE {clicks.liked}"), "low_rating")
     if is_warm:
         rows = f"""whole ANTI JOIN learned_pairs USING (user, item)
-            WHERE {clicks.liked} AND (is_test OR {clicks.is_new})"""
+            WHERE {clicks.liked} AND (is_test OR {new_interaction(clicks)})"""
         clicks.keep(db.count(rows), ALREADY_LEARNED)
     elif rated and not clicks.kept:
         least = clicks.options.min_rating

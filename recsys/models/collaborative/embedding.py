@@ -44,7 +44,7 @@ class EmbeddingModel(Model):
         """A share of the table, Adam's moments and the gradient, and the final table whole."""
         table = 4 * (load.users + load.items) * config.dim
         tables = 4 * table // load.shares + table
-        return Footprint(tables, _BYTES_PER_EDGE * load.examples, "Lower model.dim")
+        return Footprint(tables, _BYTES_PER_EDGE * load.examples, "Lower model.dim", 4 * table)
 
     def vectors(self) -> Tensor:
         """`[nodes, any]`, as scoring multiplies them."""

@@ -66,12 +66,16 @@ class NeuralSessionModel(Model):
 
     @classmethod
     def footprint(cls, config: NeuralConfig, load: Load) -> Footprint:
-        """The table and Adam's moments. A full softmax adds a unit table and two gradients."""
+        """The table and Adam's moments. A full softmax adds a unit table and two gradients.
+
+        To catch up, one of the moments is held twice while its rows are renumbered.
+        """
         row = (3 if config.negatives else 6) * config.dim + 2 * config.votes * config.repeat_head
         each = min(config.negatives or load.items, load.items) + _STATES * config.dim
         advice = "Lower model.dim, raise train.accumulate"
         advice += "" if config.negatives else ", sample with model.negatives=2048"
-        return Footprint(4 * (load.items * row + load.batch * each), advice=advice)
+        carrying = 4 * load.items * (4 * config.dim + 2 * config.votes * config.repeat_head)
+        return Footprint(4 * (load.items * row + load.batch * each), 0, advice, carrying)
 
     def draw_uniform(self) -> None:
         """Draw every weight that the model has so far from within 1 / sqrt(dim) of 0."""

@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import UNKNOWN, Floats, Ints, changes, ranges, stable_order
+from recsys.data.arrays import Floats, Ints, changes, ranges, stable_order
 from recsys.data.batch import SessionBatch
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
 from recsys.models.base import Repeats, Votes, tensor
-from recsys.models.neighbours import followers, strongest
+from recsys.models.neighbours import added, followers
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import Choice
 
@@ -70,11 +69,8 @@ class Neighbours(nn.Module):
 
     def inherit(self, parent: "Neighbours", source: Ints) -> None:
         """Add the parent's counts. `source` is each item's number there, or `UNKNOWN`."""
-        number, known = np.zeros(len(parent.items), np.int64), np.flatnonzero(source != UNKNOWN)
-        number[source[known]] = known
-        ours = np.arange(len(source))
-        both = self._matrix(ours, len(ours)) + parent._matrix(number, len(ours))
-        self._keep(*strongest(both, self.items.shape[1]))
+        ours, theirs = ((each.items.numpy(), each.counts.numpy()) for each in (self, parent))
+        self._keep(*added(ours, theirs, source))
 
     @torch.no_grad()
     def smooth(self, table: Tensor, hops: int) -> None:
@@ -119,8 +115,3 @@ class Neighbours(nn.Module):
     def _keep(self, items: Ints, counts: Floats) -> None:
         self.items.copy_(tensor(items))
         self.counts.copy_(tensor(counts * (items != np.arange(len(items))[:, None])))
-
-    def _matrix(self, number: Ints, size: int) -> sparse.csr_array:
-        row, place = self.counts.numpy().nonzero()
-        places = number[row], number[self.items.numpy()[row, place]]
-        return sparse.csr_array((self.counts.numpy()[row, place], places), (size, size))

@@ -1,6 +1,6 @@
 """GCE-GNN (Wang et al., SIGIR 2020): the session's graph, and one hop over that of all sessions."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -8,10 +8,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from recsys.data.arrays import Floats, Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.train_data import TrainData
 from recsys.models.base import tensor
-from recsys.models.neighbours import followers
+from recsys.models.neighbours import added, followers
 from recsys.models.session.baselines.recipes import SR_GNN_TRAINING, published
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.config import NeuralConfig
@@ -62,16 +63,26 @@ class GceGnn(NeuralSessionModel):
         self.draw_uniform()
 
     def fit(self, data: TrainData) -> None:
-        """An item with too few neighbours repeats them, and one with none has itself."""
         super().fit(data)
-        if data.resumes:
-            return
-        k = self.config.neighbours
-        neighbours, counts = followers(data, np.ones(_WINDOW), k, both_ways=True)
+        if not data.resumes:
+            self._keep(*followers(data, np.ones(_WINDOW), self.config.neighbours, both_ways=True))
+
+    def inherit(self, parent: Self, source: Ints) -> None:
+        super().inherit(parent, source)
+        self._keep(*added(self._distinct(), parent._distinct(), source))
+
+    def _keep(self, neighbours: Ints, counts: Floats) -> None:
+        """An item with too few neighbours repeats them, and one with none has itself."""
         neighbours[counts[:, 0] == 0, 0] = np.flatnonzero(counts[:, 0] == 0)
-        turn = np.arange(k) % (counts > 0).sum(axis=1, keepdims=True).clip(1)
+        turn = np.arange(counts.shape[1]) % (counts > 0).sum(axis=1, keepdims=True).clip(1)
         self.neighbours.copy_(tensor(np.take_along_axis(neighbours, turn, 1)))
         self.counts.copy_(tensor(np.take_along_axis(counts, turn, 1)))
+
+    def _distinct(self) -> tuple[Ints, Floats]:
+        """The graph with a count of 0 for the repeats, which begin where the first comes again."""
+        neighbours = self.neighbours.numpy()
+        is_first_turn = (neighbours == neighbours[:, :1]).cumsum(axis=1) == 1
+        return neighbours, self.counts.numpy() * is_first_turn
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Graph]:
         return batch, Graph.of(batch)
