@@ -62,6 +62,10 @@ class Remote:
     def name(self) -> str:
         return PurePosixPath(self.key).name
 
+    @property
+    def parent(self) -> Self:
+        return replace(self, key=str(PurePosixPath(self.key).parent))
+
     def exists(self) -> bool:
         return self._type() != "NotFound"
 

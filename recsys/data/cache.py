@@ -63,7 +63,7 @@ class Hold:
 
     @contextmanager
     def for_run(self, run: Place) -> Iterator[None]:
-        """Hold the dataset for the run or search that the block finishes, and then give it a copy."""
+        """Hold the dataset until the block has finished a run or a search, which gets a copy."""
         if self._held is None:
             yield
             return

@@ -62,7 +62,8 @@ class RunVocabulary:
         """Each user's items: in any split, in a separate test log, or with too low a rating."""
         names = files.read_parquet(self.folder / USERS, lambda file: file.schema_arrow.names)
         if kind == "tested" and kind not in names:
-            return Histories.of(*np.zeros((2, 0), np.int64), len(self.vocabularies.users or ()))
+            none = np.zeros(0, np.int64)
+            return Histories.of(none, none, len(self.vocabularies.users or ()))
         lists = self._column(USERS, kind, pa.large_list(pa.int64()))
         with files.reading(self.folder / USERS):
             items = check_numbers(lists.values.to_numpy().copy(), len(self.vocabularies.items))

@@ -16,7 +16,7 @@ from recsys.training.tasks import Task
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_memory(task: Task, *, catches_up: bool) -> None:
+def check_memory(task: Task, *, catches_up: bool = False) -> None:
     group, manifest, settings = task.group, task.dataset.manifest, task.settings
     shares = group.size if task.splits_columns else 1
     passes = group.size // shares * settings.train.accumulate

@@ -12,7 +12,7 @@ from recsys import InputError, files
 from recsys.training import checkpoint_timer
 from recsys.training.loop import Loop
 from recsys.training.run import Run
-from tests.support import assert_same_run, at_step, begin, history, in_group, train
+from tests.support import assert_same_run, at_step, begin, history, in_group, log_of, train
 
 STOPPED = {"train.checkpoint_every": 5, "train.max_steps": 15}
 HARMS = {
@@ -128,6 +128,18 @@ def test_what_cannot_fit_is_refused_and_leaves_the_folder_free(
         patch.setattr("recsys.training.memory.free_bytes", lambda _: 10**5)
         recsys.train(model, data, out=tmp_path, settings=settings, device="cpu")
     assert recsys.train("popular", data, out=tmp_path)["test"]
+
+
+def test_the_estimate_has_the_memory_for_catching_up(tmp_path, monkeypatch):
+    log = log_of(*([f"a{n}", f"b{n}"] for n in range(1000)))
+    settings = {"train.batch_size": 1, "train.max_steps": 1, "model.votes": 0, "model.dim": 16}
+    row = 4 * 16
+    monkeypatch.setattr("recsys.training.memory.free_bytes", lambda _: 3.5 * row * 1280)
+    options = {"out": tmp_path, "device": "cpu", "progress": False}
+    with pytest.raises(InputError, match="needs at least"):
+        recsys.train("gng-ode", log, settings=settings, **options)
+
+    assert recsys.train("gng-ode", log, settings=settings | {"train.catch_up": False}, **options)
 
 
 @pytest.mark.parametrize(("cost", "period"), [(0.1, 30), (2, 200), (50, 600)])
