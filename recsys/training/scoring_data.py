@@ -42,9 +42,8 @@ def dataset_to_score(
         options, earlier = run.log_options(given)
         with TemporaryDirectory(prefix="recsys-") as folder:
             log = find_log(data, options.layout)
-            dataset = prepare_test(
-                log, Path(folder), options, earlier, joint_history(peers or [run])
-            )
+            known, history = run.served().known.vocabularies, joint_history(peers or [run])
+            dataset = prepare_test(log, Path(folder), options, earlier, known, history)
             lines = describe_rows(summary(dataset))
             _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
             yield dataset

@@ -13,11 +13,13 @@ from recsys.data.logs.clicks import Clicks
 from recsys.data.logs.locations import Log, find_log
 from recsys.data.logs.read import read_clicks
 from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
-from recsys.data.pairs import PAIRS
 from recsys.data.preparation.as_log import write_log
+from recsys.data.preparation.new_rows import leave_out
 from recsys.data.preparation.sessions import split_sessions
 from recsys.data.preparation.shards import write_interactions, write_sessions
+from recsys.data.preparation.splits import last_time
 from recsys.data.preparation.users import split_users
+from recsys.data.vocabulary import Vocabularies
 from recsys.errors import InputError
 from recsys.files import Place
 from recsys.warning_list import collecting, warn
@@ -37,10 +39,10 @@ def prepare(
     """
     _check_is_ours(out)
     with database() as db, collecting() as warnings:
-        clicks = read_clicks(
-            db, log, test, options, known=learned.vocabularies if learned else None
-        )
-        _leave_out(db, clicks, learned)
+        known = learned.vocabularies if learned else None
+        earlier = Earlier(day_first=learned.day_first if learned else None)
+        clicks = read_clicks(db, log, test, options, earlier, known=known)
+        leave_out(db, clicks, learned)
         if test is None:
             return _write(db, clicks, {"train"}, out, warnings=warnings)
         if rows := _rows_in_both_logs(db, clicks):
@@ -51,8 +53,9 @@ def prepare(
 def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:
     """Write a dataset of the rows that aren't `learned`, filtered and split by the same options."""
     manifest = dataset.manifest
-    has_test_log = manifest.options["test_fraction"] is None
+    has_test_log = manifest.has_test_log
     values = {k: v for k, v in manifest.options.items() if k not in LogOptions.model_fields}
+    values["keep"] = manifest.options.get("keep", [])
     if has_test_log:
         del values["test_fraction"]
     if manifest.task == "collaborative":
@@ -66,21 +69,28 @@ def prepare_rest(dataset: Dataset, out: Place, learned: Learned) -> Dataset:
             write_log(dataset, SPLITS[2:], test)
         test_log = find_log(test, options.layout) if has_test_log else None
         clicks = read_clicks(db, find_log(log, options.layout), test_log, options, is_exact=True)
-        _leave_out(db, clicks, learned)
+        leave_out(db, clicks, learned, was_cut=manifest.gap is not None)
         reading = manifest.model_dump(include={"options", "columns", "gap", "day_first"})
         return _write(db, clicks, {"train", "test"} if has_test_log else {"train"}, out, **reading)
 
 
 def prepare_test(
-    log: Log, out: Place, options: PrepareOptions, earlier: Earlier, history: pa.Table | None
+    log: Log,
+    out: Place,
+    options: PrepareOptions,
+    earlier: Earlier,
+    known: Vocabularies,
+    history: pa.Table | None,
 ) -> Dataset:
     """Write a dataset that tests on all of `log`.
 
-    `history` has the items of a model's users (place, user, item). They become the training split.
+    `known` are a model's ids. `history` has the items of its users (place, user, item), which
+    become the training split.
     """
     with database() as db:
         whole = options.model_copy(update={"valid_fraction": 0, "split": "leave-one-out"})
-        clicks = read_clicks(db, None, log, whole, earlier)
+        clicks = read_clicks(db, None, log, whole, earlier, known=known)
+        learned = 0
         if history is not None:
             db.connection.register("history", history)
             new = "clicks ANTI JOIN history ON owner = history.user AND clicks.item = history.item"
@@ -89,7 +99,9 @@ def prepare_test(
                     "A run's own data has every interaction of the log: none can test. "
                     "Give a later log, or leave --data out for the run's own test split."
                 )
-            rating = ", 'Infinity'::DOUBLE" * (clicks.options.min_rating is not None)
+            pairs = f"(SELECT DISTINCT owner AS user, item FROM clicks WHERE {clicks.liked})"
+            learned = db.count(f"{pairs} SEMI JOIN history USING (user, item)")
+            rating = "" if clicks.options.min_rating is None else ", 'Infinity'::DOUBLE"
             db.run(
                 f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
                 UNION ALL SELECT false, -1 - place, user, item, place{rating} FROM history"""
@@ -97,16 +109,10 @@ def prepare_test(
             clicks.rows += len(history)
         dataset = _write(db, clicks, {"test"}, out)
     dataset.manifest.rows -= len(history or ())  # Only the log's rows are reported.
+    if learned:
+        dataset.manifest.dropped["repeated_pair"] -= learned
+        dataset.manifest.dropped[ALREADY_LEARNED] = learned
     return dataset
-
-
-def _leave_out(db: Database, clicks: Clicks, learned: Learned | None) -> None:
-    """Have the splitting drop what is `learned`. A log without times can only be taken as new."""
-    if learned and clicks.has_times and ALREADY_LEARNED not in clicks.options.keep:
-        clicks.learned_until = learned.until
-        pairs = PAIRS.empty_table() if learned.pairs is None else learned.pairs
-        db.connection.register("learned_pairs", pairs)
-        db.connection.register("learned_items", pa.table({"id": learned.items.ids}))
 
 
 def _rows_in_both_logs(db: Database, clicks: Clicks) -> int:
@@ -139,6 +145,7 @@ def _write(db: Database, clicks: Clicks, given: set[str], out: Place, **reading:
             task=options.task,
             rows=clicks.rows,
             dropped=clicks.dropped,
+            last_time=last_time(db, "dealt") if clicks.has_times else None,
             **reading,
             **write(db, content, clicks, given)._asdict(),
         )
