@@ -25,8 +25,8 @@ class Earlier:
 
 def options_to_inherit(manifest: Manifest) -> dict[str, Any]:
     used, defaults = manifest.options | {"gap": manifest.gap}, LogOptions.parse({}).model_dump()
-    used = defaults | used
-    used["keep"] = [reason for reason in used["keep"] if reason != ALREADY_LEARNED]
+    kept = [reason for reason in manifest.options.get("keep", ()) if reason != ALREADY_LEARNED]
+    used = defaults | used | {"keep": kept}
     return {key: used[key] for key in (*_OF_FILES, *_OF_CLICKS) if used[key] != defaults[key]}
 
 

@@ -128,7 +128,8 @@ class ColumnFinder:
             roles["order"] = ["session", "order"]
         elif "session" in fields and "session" not in layout.columns:
             roles["user"] = ["user"]
-        used, extras = [field for found in fields.values() for field in found], {}
+        used = [field for found in fields.values() for field in found]
+        extras: dict[str, Field] = {}
         [item] = fields["item"]
         for role, kinds in roles.items():
             fitting = [field for kind in kinds for field in _usual(source, kind)]

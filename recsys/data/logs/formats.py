@@ -112,7 +112,7 @@ def _text(
     name = str(file)
     text = copy_text(name, path, expected.encoding, folder / "text")
     if text.is_json:
-        source = json_source(db, name, text.path)
+        source = json_source(db, name, text.path, expected)
     elif expected.layout.lines == "users":
         source = sequence_files.user_lines(db, name, text.path)
     elif expected.layout.lines == "sessions":

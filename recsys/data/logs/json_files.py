@@ -11,7 +11,7 @@ from typing import Any
 from recsys import files
 from recsys.data.database import Database
 from recsys.data.logs.names import plain
-from recsys.data.logs.source import MAX_COLUMNS, TEXT, Field, Source
+from recsys.data.logs.source import MAX_COLUMNS, TEXT, Expected, Field, Source
 from recsys.data.logs.text import MAX_LINE
 from recsys.errors import InputError
 
@@ -27,7 +27,7 @@ _SPACE = re.compile(r"\s*")
 _Path = tuple[str | None, ...]
 
 
-def json_source(db: Database, name: str, path: Path) -> Source:
+def json_source(db: Database, name: str, path: Path, expected: Expected) -> Source:
     with path.open("rb") as file:
         is_array = file.read(MAX_LINE).lstrip().startswith(b"[")
         file.seek(max(path.stat().st_size - 4096, 0))
@@ -35,7 +35,7 @@ def json_source(db: Database, name: str, path: Path) -> Source:
             raise InputError(f"Can't read {name}: its JSON array is not closed. Was it cut short?")
     guesses, outer, has_lines = [], [], not is_array and _has_lines(path)
     if not is_array and not has_lines:
-        key, wrapper = _rewrite_as_lines(name, path)
+        key, wrapper = _rewrite_as_lines(name, path, expected)
         guesses = [f"the rows are those under {key[:60]!r}"] if key else []
         outer = [Field(k, db.bind(str(v)), TEXT, is_outer=True) for k, v in wrapper.items()]
     form = "'array'" if is_array else "'newline_delimited', ignore_errors = true"
@@ -70,7 +70,7 @@ def _has_lines(path: Path) -> bool:
     return False
 
 
-def _rewrite_as_lines(name: str, path: Path) -> tuple[str, dict[str, Any]]:
+def _rewrite_as_lines(name: str, path: Path, expected: Expected) -> tuple[str, dict[str, Any]]:
     """Returns the key that the rows were under, if any, and the plain values beside it."""
     if path.stat().st_size > MAX_WHOLE:
         raise InputError(
@@ -81,7 +81,7 @@ def _rewrite_as_lines(name: str, path: Path) -> tuple[str, dict[str, Any]]:
         rows, key, wrapper = list(_values(path.read_text(encoding="utf-8"))), "", {}
         if len(rows) == 1:
             wrapper = rows[0]
-            key, rows = _rows_within(wrapper)
+            key, rows = _rows_within(wrapper, expected)
         with path.open("w", encoding="utf-8") as out:
             out.writelines(json.dumps(row) + "\n" for row in rows)
     plain_values = (pair for pair in wrapper.items() if key and isinstance(pair[1], str | int))
@@ -96,8 +96,8 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def _rows_within(document: dict[str, Any]) -> tuple[str, list[Any]]:
-    """The rows of a table as pandas writes it, or the longest list of objects and its key."""
+def _rows_within(document: dict[str, Any], expected: Expected) -> tuple[str, list[Any]]:
+    """The rows of a table as pandas writes it, or else the likeliest list, and its key."""
     columns = list(document.values())
     if document.keys() >= {"columns", "data"}:
         return "data", [
@@ -107,7 +107,12 @@ def _rows_within(document: dict[str, Any]) -> tuple[str, list[Any]]:
         cells = (cell for column in columns for cell in column.values())
         if not any(isinstance(cell, list | dict) for cell in cells):
             return "", [{key: each[row] for key, each in document.items()} for row in columns[0]]
-    return max(_lists(document, ""), key=lambda pair: len(pair[1]), default=("", [document]))
+
+    def fit(found: tuple[str, list[Any]]) -> tuple[int, int]:
+        _, rows = found
+        return expected.roles_named(list(rows[0])), len(rows)
+
+    return max(_lists(document, ""), key=fit, default=("", [document]))
 
 
 def _lists(document: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Any]]]:

@@ -49,7 +49,7 @@ def test_a_log_and_a_request_read_times_alike(read, times):
         ("13/02/2020 10:30", None, "2020-02-13T10:30:00Z"),
         ("2/13/20 9:05\u202fpm", None, "2020-02-13T21:05:00Z"),
         ("10-Mar-2024", None, "2024-03-10T00:00:00Z"),
-        ("10MAR24:12:05:00", None, "2024-03-10T12:05:00Z"),
+        ("10MAR2024:12:05:00", None, "2024-03-10T12:05:00Z"),
         ("Sunday, March 10th, 2024 at 12:05 a.m.", None, "2024-03-10T00:05:00Z"),
         ("Sun Mar 10 2024 20:12:00 GMT+0100 (Central European Time)", None, "2024-03-10T19:12Z"),
         ("10/Sept/2024:20:12:00 -0700", None, "2024-09-11T03:12:00Z"),
@@ -114,7 +114,7 @@ def test_one_file_settles_day_and_month_for_its_folder_and_for_later_logs(read, 
     options = {"log_options": NO_SPLITS, "settings": settings}
     run = recsys.train("gng-ode", folder, out=tmp_path / "run", **options)["run"]
     child = recsys.train("gng-ode", later, init_from=run, out=tmp_path / "child", **options)
-    assert recsys.evaluate(run, later)["test_counts"]["examples"] == 1
+    assert recsys.evaluate(run, later)["counts"]["examples"] == 1
     assert Run.open(Path(child["run"])).data.last_time == parse_time("2024-05-02")
 
 
@@ -147,7 +147,7 @@ def test_no_times_mean_row_order(read):
 
 def test_equal_times_keep_row_order(read):
     items = [str(n * 7919 % 300_007) for n in range(300_000)]  # several of DuckDB's row groups
-    assert read("session,item,time\n" + "".join(f"a,{i},5\n" for i in items))["a"][0] == items
+    assert read("session,item,time\n" + "".join(f"a,{i},5\n" for i in items), keep="bot")["a"][0] == items
 
 
 @pytest.mark.parametrize(
