@@ -60,8 +60,7 @@ class RunVocabulary:
 
     def histories(self, kind: Kind) -> Histories:
         """Each user's items: in any split, in a separate test log, or with too low a rating."""
-        names = files.read_parquet(self.folder / USERS, lambda file: file.schema_arrow.names)
-        if kind == "tested" and kind not in names:
+        if kind == "tested" and kind not in self._columns(USERS):
             none = np.zeros(0, np.int64)
             return Histories.of(none, none, len(self.vocabularies.users or ()))
         lists = self._column(USERS, kind, pa.large_list(pa.int64()))
@@ -123,6 +122,9 @@ class RunVocabulary:
         if file not in self.names:
             return schema.empty_table()
         return pa.table([self._column(file, f.name, f.type) for f in schema], schema=schema)
+
+    def _columns(self, file: str) -> list[str]:
+        return files.read_parquet(self.folder / file, lambda opened: opened.schema_arrow.names)
 
     def _column(self, file: str, name: str, type_: pa.DataType) -> pa.Array:
         def decode(opened: Any) -> pa.Array:
