@@ -80,8 +80,9 @@ def test_another_dataset_is_matched_by_ids(tmp_path):
     prepared(tmp_path / "b", log_of_users(a="0123", new="abcd", **users), task="collaborative")
 
     result = recsys.evaluate(tmp_path / "run", tmp_path / "b")
-    assert (result["examples"], result["unknown_targets"], result["unknown_users"]) == (5, 1, 1)
-    assert result["metrics"]["recall@20"] == 4 / 5
+    assert (result["examples"], result["unknown_targets"], result["unknown_users"]) == (2, 1, 1)
+    assert result["already_learned"] == 3  # The run has caught up on the test items of its users.
+    assert result["metrics"]["recall@20"] == 1 / 2
     assert pq.read_table(tmp_path / "run" / "ranks-test.parquet")["item"].to_pylist() == list("dec")
 
 
