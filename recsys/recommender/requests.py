@@ -34,7 +34,7 @@ def request_of(
     """
     if isinstance(items, str):
         raise InputError(f"Give the items as a list, such as [{quoted(items)}].")
-    if isinstance(items, Sized) and getattr(items, "ndim", 1):
+    if isinstance(items, Sized) and getattr(items, "ndim", 1) > 0:
         _check_count(len(items))
     vocabulary = vocabularies.items
     ids, times = clicks_of(items, times, vocabulary, data.columns.get("item"))

@@ -139,7 +139,7 @@ def test_a_kept_bots_negatives_are_masked_without_a_copy_of_its_history_for_each
 
     masked = PairSampler(graph, RankingConfig())._own(user, np.array([1, 7]))
 
-    assert masked.tolist() == [0, *range(2, 2 * len(user))]
+    assert np.flatnonzero(masked).tolist() == [0, *range(2, 2 * len(user))]
 
 
 def test_only_a_kept_bots_latest_items_are_neighbours():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Floats, Ints, offsets_of, ranges
+from recsys.data.arrays import Bools, Floats, Ints, offsets_of, ranges
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.models.base import tensor
@@ -13,13 +13,15 @@ from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.graph import Graph
 from recsys.models.sampling import NegativeSampler
 
+_DENSE = 0.1  # the share of masked places from which a boolean for each place is cheaper
+
 
 class Pairs(NamedTuple):
     rows: Tensor  # the nodes of the step, distinct unless it is padded
     places: Tensor  # into `rows`: each pair's user, each pair's item, then the negatives
     weight: Tensor  # [pairs], 1 on average over an epoch
     bias: Tensor | None  # [negatives], the softmax's correction for sampling
-    masked: Tensor | None  # on a CPU, into the flattened [pairs, negatives]: the user's own items
+    masked: Tensor | None  # on a CPU, the user's own items, as `log_partition` takes them
 
 
 class PairSampler:
@@ -55,7 +57,7 @@ class PairSampler:
         )
         return Pairs(tensor(rows), tensor(places), tensor(weight), bias, masked)
 
-    def _own(self, user: Ints, negatives: Ints) -> Ints:
+    def _own(self, user: Ints, negatives: Ints) -> Ints | Bools:
         """The `masked` places. A user's history is read once, however many pairs the user has."""
         users, row = np.unique(user, return_inverse=True)
         histories = self._graph.histories[users]
@@ -65,6 +67,10 @@ class PairSampler:
         column = columns[histories.items]
         is_drawn = column >= 0
         offsets = offsets_of(np.bincount(histories.rows[is_drawn], minlength=len(users)))
+        if np.diff(offsets)[row].sum() > _DENSE * len(user) * len(negatives):
+            is_own = np.zeros((len(users), len(negatives)), dtype=bool)
+            is_own[histories.rows[is_drawn], column[is_drawn]] = True
+            return is_own[row]
         pair, place = ranges(offsets[row], offsets[row + 1])
         return pair * len(negatives) + column[is_drawn][place]
 
