@@ -174,7 +174,7 @@ class Dataset:
     def histories(self, *splits: SplitName) -> Histories:
         """Of each of `all_users`, over these splits of a collaborative dataset."""
         shards = [shard for split in splits for shard in self.manifest.splits[split].shards]
-        return self._histories([shard.file for shard in shards])
+        return self._histories(shards)
 
     def disliked(self) -> Histories:
         """Of each of `all_users`, those of `all_items` that are among the `low_ratings`."""
@@ -261,11 +261,13 @@ class Dataset:
                 return pairs.append_column("time", table["time"])
             return pairs
 
-    def _histories(self, names: list[str]) -> Histories:
+    def _histories(self, shards: list[Shard]) -> Histories:
         pairs, users = [np.zeros((2, 0), np.int64)], len(self.all_users)
-        for name in names:
-            with self._file(name) as file:
+        for shard in shards:
+            with self._file(shard.file) as file:
                 table = file.read(PAIRS.names, use_threads=False)
+                if len(table) != shard.examples:
+                    raise ValueError("it has other examples than the manifest says.")
                 user, item = (column.to_numpy() for column in table.columns)
                 pairs.append(
                     np.array([check_numbers(user, users), check_numbers(item, len(self._items))])

@@ -16,6 +16,7 @@ from recsys.data import list_files
 from recsys.data.database import Database
 from recsys.data.logs.source import MAX_COLUMNS, TEXT, Expected, Field, Source
 from recsys.data.logs.text import MAX_LINE
+from recsys.data.logs.values import trimmed
 from recsys.errors import InputError
 
 _SEPARATORS = ("\t", "\x01", "::", ";", "|", ",", " ")  # The first wins a tie.
@@ -171,7 +172,7 @@ class DelimitedFile:
         return rf"regexp_replace({cell}, {db.bind(list_files.ESCAPED)}, '\1')"
 
     def _value(self, cell: str) -> str:
-        cell = f"trim({cell})"
+        cell = trimmed(cell)
         if not self.escape:
             inside = f"""trim(replace({cell}[2:-2], '""', '"'))"""
             cell = f"""if(regexp_full_match({cell}, '"([^"]|"")*"'), {inside}, {cell})"""

@@ -2,6 +2,9 @@
 
 import re
 
+import numpy as np
+import pyarrow as pa
+
 from recsys.data.database import Database
 from recsys.data.logs.clicks import Clicks
 from recsys.data.logs.names import words
@@ -17,6 +20,7 @@ _NO_INTEREST = re.compile(
     re.VERBOSE,
 )
 _KINDS_COUNTED, _KINDS_JUDGED = 30, 10_000
+_HASHES_AT_ONCE = 2**24
 _YEAR = 31_556_952 * SECOND
 
 
@@ -42,7 +46,7 @@ def drop_other_events(db: Database, clicks: Clicks) -> None:
 def drop_incomplete(db: Database, clicks: Clicks) -> None:
     needed = ["owner" if role == clicks.columns.owner else role for role in clicks.columns.fields]
     clicks.drop(db, "missing_value", " OR ".join(f"{column} IS NULL" for column in needed))
-    clicks.drop(db, "placeholder", f"{is_no_value('owner')} OR {is_no_value('item')}")
+    clicks.drop(db, "placeholder", is_no_value("item"))
 
 
 def drop_returns(db: Database, clicks: Clicks) -> None:
@@ -93,7 +97,12 @@ def drop_duplicates(db: Database, clicks: Clicks) -> None:
         return
     key = "is_test, owner, item, time, rest"
     # Hashes find the few candidates in far less time and memory than the ids would.
-    repeated = f"SELECT hash({key}) FROM log GROUP BY 1 HAVING count(*) > 1"
-    later = f"""SELECT rowid FROM log WHERE hash({key}) IN ({repeated})
-        QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid) > 1"""
-    clicks.drop(db, "duplicate", f"rowid IN ({later})")
+    parts = 1 + clicks.kept // _HASHES_AT_ONCE
+    for part in range(parts):
+        own = f"SELECT hash({key}) AS hash FROM log WHERE hash % {parts} = {part}"
+        hashes = np.sort(db.table(own)["hash"].to_numpy())
+        if len(repeated := hashes[1:][hashes[1:] == hashes[:-1]]):
+            db.connection.register("repeated", pa.table({"hash": repeated}))
+            later = f"""SELECT rowid FROM log WHERE hash({key}) IN (FROM repeated)
+                QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid) > 1"""
+            clicks.drop(db, "duplicate", f"rowid IN ({later})")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from recsys.data import times
 from recsys.data.database import Database
-from recsys.data.logs.values import NUMBER_TYPE, ROUNDED, Value, number_of
+from recsys.data.logs.values import NUMBER_TYPE, ROUNDED, Value, is_rounded, number_of, trimmed
 
 EXCEL = "excel"
 DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d"
@@ -17,6 +17,7 @@ _CLOCKS = [
     for hour, noon in (("%H", ""), ("%I", " %p"))
     for seconds in (":%S", "", ":%S.%f")
 ]
+_UTC_ENDS = ("", ".___", "%Z", ".__")  # of ISO times that are quick to parse, having no other zone
 _CLOCK = r"(?:^|\D)(\d\d?:\d\d.*)$"
 
 
@@ -33,13 +34,9 @@ def time_of(db: Database, raw: str, type_: str, form: TimeForm) -> Value:
         if type_.startswith("timestamptz_ns"):  # `isfinite` lacks that type.
             raw += "::TIMESTAMPTZ"
         return Value(f"if(isfinite({raw}), epoch_us({raw}), NULL)", {})
-    text, is_number = f"trim({raw}::VARCHAR)", NUMBER_TYPE.fullmatch(type_)
+    text, is_number = trimmed(f"{raw}::VARCHAR"), NUMBER_TYPE.fullmatch(type_)
     number = f"nullif({raw}::DOUBLE, 'NaN')" if is_number else number_of(raw)
-    flaws = (
-        {}
-        if is_number
-        else {rf"regexp_full_match({text}, '\d([.,]\d{{1,6}})?[eE]\+?\d\d')": ROUNDED}
-    )
+    flaws = {} if is_number else {is_rounded(f"{raw}::VARCHAR", "{1,6}"): ROUNDED}
     if form.given not in (None, EXCEL, *times.UNIX_UNITS):
         parsed = f"epoch_us(try_strptime({text}, {db.bind(form.given)}))"
         return Value(parsed, flaws, f"does not fit --time-format {form.given!r}")
@@ -52,7 +49,8 @@ def time_of(db: Database, raw: str, type_: str, form: TimeForm) -> Value:
         tidied = rf"regexp_replace(replace({text}, ',', '.'), ' (Z|[+-]\d\d:?\d\d)$', '\1')"
         iso = f"coalesce(try_cast({text} AS TIMESTAMPTZ), try_cast({tidied} AS TIMESTAMPTZ))"
         basic = f"try_strptime({text}, ['%Y%m%dT%H%M%SZ', '%Y%m%dT%H%M%S', '%Y%m%d %H%M%S'])"
-        parsed = rf"""coalesce(
+        forms = " OR ".join(f"{raw}::VARCHAR LIKE '____-__-_____:__:__{end}'" for end in _UTC_ENDS)
+        parsed = rf"""coalesce(if({forms}, epoch_us(try_cast({raw}::VARCHAR AS TIMESTAMP)), NULL),
             if(regexp_matches({text}, '^\d{{4}}[-/]'), epoch_us({iso}), {parsed}),
             {_written(text, form.day_first)}, if(strlen({text}) > 12, epoch_us({basic}), NULL))"""
     advice = f"Use {times.ACCEPTED}, or give its form, as in --time-format '%d/%m/%Y %H:%M'"

@@ -27,6 +27,18 @@ class Value(NamedTuple):
     unparsed: str | None = None  # what to say after a value that can't be parsed
 
 
+def trimmed(text: str) -> str:
+    """SQL for the text without spaces around it. Looking for them is far quicker than `trim`."""
+    may_have = f"prefix({text}, ' ') OR suffix({text}, ' ') OR strlen({text}) <> length({text})"
+    return f"if({may_have}, trim({text}), {text})"
+
+
+def is_rounded(text: str, digits: str) -> str:
+    """SQL that is true for a number like 4.00649E+12, with that many `digits` after its point."""
+    form = rf"\d([.,]\d{digits})?[eE]\+\d\d|\d[.,]\d{digits}[eE]\d\d"
+    return f"if({text} LIKE '%e%' OR {text} LIKE '%E%', regexp_full_match({text}, '{form}'), false)"
+
+
 def is_no_value(text: str) -> str:
     return f"""{text} IN ({", ".join(f"'{word}'" for word in NO_VALUE)})"""
 
@@ -53,7 +65,7 @@ def id_of(raw: str, type_: str) -> Value:
         return Value(f"{raw}::VARCHAR", {})
     flaws = {f"strlen({raw}::VARCHAR) > {MAX_ID}": f"is too long: an id may have {MAX_ID:,} bytes"}
     if type_ == TEXT:
-        flaws[rf"regexp_full_match({raw}, '\d[.,]\d+[eE]\+?\d\d')"] = ROUNDED
+        flaws[f"if(strlen({raw}) < 26, {is_rounded(raw, '+')}, false)"] = ROUNDED
     return Value(f"nullif({raw}::VARCHAR, '')", flaws)
 
 

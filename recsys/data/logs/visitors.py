@@ -6,6 +6,7 @@ from recsys.data.logs.values import is_no_value
 from recsys.data.times import parse_duration
 
 _MAY_MEAN_NONE = r"(?i)-1|[-0]+|\{[-0]+\}|guest|anonymous|anon|unknown"
+_FIRST_LETTERS = tuple(map(ord, "agu{"))
 _TIMES_THE_ROWS, _QUANTILE = 10, 0.999
 _LOGIN_PAUSE = parse_duration("30m")
 
@@ -36,7 +37,7 @@ def _is_placeholder(db: Database, clicks: Clicks, column: str) -> str:
         return "false"
     is_word = is_no_value(column)
     # The comparisons spare nearly all ids the slower test of their form.
-    may_be = f"""if({column} < '1' OR lower({column}[1]) IN ('a', 'g', 'u', '{{'),
+    may_be = f"""if({column} < '1' OR (ascii({column}) | 32) IN {_FIRST_LETTERS},
         regexp_full_match({column}, '{_MAY_MEAN_NONE}'), false)"""
     counts = db.rows(f"SELECT {column}, count(*) FROM log WHERE {may_be} GROUP BY 1 ORDER BY 1")
     if not any(rows > _TIMES_THE_ROWS for _, rows in counts):

@@ -147,7 +147,10 @@ def test_no_times_mean_row_order(read):
 
 def test_equal_times_keep_row_order(read):
     items = [str(n * 7919 % 300_007) for n in range(300_000)]  # several of DuckDB's row groups
-    assert read("session,item,time\n" + "".join(f"a,{i},5\n" for i in items), keep="bot")["a"][0] == items
+    assert (
+        read("session,item,time\n" + "".join(f"a,{i},5\n" for i in items), keep="bot")["a"][0]
+        == items
+    )
 
 
 @pytest.mark.parametrize(
