@@ -22,6 +22,8 @@ def respell_floats(db: Database, clicks: Clicks, known: Vocabularies | None) -> 
 
 def _respell(db: Database, column: str, known: Vocabulary | None) -> str | None:
     """Returns one of the ids that lost its `.0`."""
+    if known is None and not db.count(f"(FROM log WHERE suffix({column}, '.0') LIMIT 1)"):
+        return None
     ids = pa.array([], pa.string()) if known is None else known.ids
     floats = ids.filter(pc.match_substring_regex(ids, WHOLE_FLOAT))
     db.connection.register("known_ids", pa.table({"id": ids}))

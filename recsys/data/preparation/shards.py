@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,11 +103,9 @@ class _SessionWriter(_Writer):
     def write_split(self, name: SplitName) -> Split:
         number = SPLITS.index(name)
         split = self.new_split(number)
-        shards = f"SELECT DISTINCT shard FROM dealt WHERE split = {number} ORDER BY 1"
         writes: list[Future[Shard]] = []
         with ThreadPoolExecutor(1) as pool:  # It writes one shard while the next is fetched.
-            for (shard,) in self._db.rows(shards):
-                ids, sessions = self._sessions(number, shard)
+            for shard, ids, sessions in self._shards(number):
                 self._count(name, split, sessions)
                 if writes:
                     writes[-1].result()
@@ -125,16 +125,29 @@ class _SessionWriter(_Writer):
             gaps = sessions.times[targets] - sessions.times[targets - 1]
             self._gaps.append(gaps[gaps > 0][:_GAPS].copy())
 
-    def _sessions(self, split: int, shard: int) -> tuple[pa.Array, Sessions]:
-        own = f"WHERE split = {split} AND shard = {shard}"
-        clicks = self._db.table(
-            f"SELECT slot, item, time, is_new FROM dealt {own} ORDER BY slot, time, row"
+    def _shards(self, split: int) -> Iterator[tuple[int, pa.Array, Sessions]]:
+        """Each shard's number, its sessions' ids, and those sessions."""
+        numbers = self._db.rows(
+            f"SELECT DISTINCT shard FROM dealt WHERE split = {split} ORDER BY 1"
         )
+        places = [
+            f"WHERE split = {split} AND shard = {shard} ORDER BY slot" for (shard,) in numbers
+        ]
+        clicks = self._db.tables(
+            f"SELECT slot, item, time, is_new FROM dealt {p}, time, row" for p in places
+        )
+        named = self._db.tables(f"SELECT slot, id FROM sessions {place}" for place in places)
+        with closing(clicks), closing(named):
+            for (shard,), *tables in zip(numbers, clicks, named, strict=True):
+                yield shard, *self._sessions(split, shard, *tables)
+
+    def _sessions(
+        self, split: int, shard: int, clicks: pa.Table, named: pa.Table
+    ) -> tuple[pa.Array, Sessions]:
         slot, codes, times, is_new = (column.to_numpy() for column in clicks.columns)
         items = self._numbers[codes]
         starts = np.flatnonzero(np.diff(slot, prepend=-1))
         offsets = np.append(starts, len(clicks))
-        named = self._db.table(f"SELECT slot, id FROM sessions {own} ORDER BY slot")
         ids = named["id"].take(np.searchsorted(named["slot"].to_numpy(), slot[starts]))
         if not self._has_times:
             times = ranges(0 * starts, np.diff(offsets))[1] * SECOND
