@@ -15,10 +15,11 @@ from unittest.mock import patch
 from wsgiref.simple_server import WSGIRequestHandler
 
 import recsys
-from recsys.monitoring.vitals import Vitals
+from recsys.core.stopwatch import Stopwatch
+from recsys.core.usage import Usage
+from recsys.observers.prometheus.run_status import RunStatus
+from recsys.parallel.usage_meter import Meter
 from recsys.training.loop import Loop
-from recsys.training.stopwatch import Stopwatch
-from recsys.training.usage import Meter, Usage
 
 PORT = 9465
 SCRAPER = f"while sleep 1; do curl -s --noproxy '*' -o /dev/null 127.0.0.1:{PORT}/metrics; done"
@@ -26,8 +27,8 @@ IN_THE_LOOP = [
     (Stopwatch, "begin"),
     (Meter, "rows"),
     (Usage, "of"),
-    (Vitals, "on_step"),
-    (Vitals, "on_usage"),
+    (RunStatus, "on_step"),
+    (RunStatus, "on_usage"),
     (Loop, "_report_checkpoint"),
 ]
 

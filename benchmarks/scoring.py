@@ -15,9 +15,9 @@ import torch
 
 import recsys
 from recsys.data.dataset import Dataset
-from recsys.training.group import Group
-from recsys.training.run import Run
-from recsys.training.tasks import task_for
+from recsys.parallel.group import Group
+from recsys.runs.run import Run
+from recsys.tasks.base import task_for
 
 REQUESTS = 1000
 ROUNDS = 3

@@ -15,19 +15,19 @@ from tempfile import TemporaryDirectory
 from scale import Rows, dataset, write_log
 
 import recsys
+from recsys.core.devices import choose_device
+from recsys.core.loop_observer import LoopObserver
+from recsys.core.observer import Start
+from recsys.core.stopwatch import ACTIVITIES
+from recsys.core.usage import Usage
 from recsys.data.dataset import Dataset
-from recsys.observer import Start
+from recsys.parallel.group import Group
+from recsys.runs.run import Run
+from recsys.settings.resolve import resolve
+from recsys.tasks.base import task_for
 from recsys.training.feed import on_one_core
-from recsys.training.group import Group
-from recsys.training.hardware import choose_device
-from recsys.training.job import claim_run, train_run
-from recsys.training.loop_observer import LoopObserver
 from recsys.training.packed import Packed
-from recsys.training.run import Run
-from recsys.training.settings import resolve
-from recsys.training.stopwatch import ACTIVITIES
-from recsys.training.tasks import task_for
-from recsys.training.usage import Usage
+from recsys.workflows.job import claim_run, train_run
 
 
 def batches(folder: Path) -> Rows:

@@ -15,7 +15,7 @@ from pathlib import Path
 from resource import RUSAGE_SELF, getrusage
 from tempfile import TemporaryDirectory
 
-from recsys import files
+from recsys.storage import files
 
 Figures = dict[str, float]
 
@@ -42,7 +42,7 @@ def upload(address: str, megabytes: int) -> Figures:
 
 def digest(address: str) -> Figures:
     from recsys.data.layouts import LAYOUTS
-    from recsys.data.logs.locations import find_log
+    from recsys.ingest.logs.locations import find_log
 
     [log] = find_log(address, LAYOUTS["auto"])
     return measured(log.digest)
@@ -50,7 +50,7 @@ def digest(address: str) -> Figures:
 
 def epochs(address: str) -> list[Figures]:
     """The examples of two epochs, with no model."""
-    from recsys.data import lanes
+    from recsys.data import shard_stream
     from recsys.data.dataset import Dataset
 
     dataset = Dataset.open(files.place(address))
@@ -58,7 +58,7 @@ def epochs(address: str) -> list[Figures]:
 
     def epoch(number: int) -> Figures:
         options = {"seed": 0, "first_step": 0, "batch_size": 4096, "rank": 0, "workers": 1}
-        shares = lanes.stream(dataset, epoch=number, **options)
+        shares = shard_stream.stream(dataset, epoch=number, **options)
         first = measured(lambda: next(shares))["seconds"]
         rest = measured(lambda: sum(1 for _ in shares))["seconds"]
         return {"first_batch_seconds": first, "rest_seconds": rest, "peak_rss_mb": _peak_mb()}

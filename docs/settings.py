@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from recsys.models.registry import MODELS, Entry
-from recsys.training.settings import resolve
+from recsys.settings.resolve import resolve
 
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 

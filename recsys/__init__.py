@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from recsys.api.searching import experiment, tune
 from recsys.api.trained_runs import compare, evaluate, export, load
 from recsys.api.training import prepare, train
-from recsys.errors import DivergedError, InputError
-from recsys.observer import Observer
+from recsys.core.errors import DivergedError, InputError
+from recsys.core.observer import Observer
 
 if TYPE_CHECKING:
     from recsys.recommender.recommender import Recommender

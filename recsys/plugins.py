@@ -1,6 +1,7 @@
 """What a model or an observer in another package builds on. `docs/architecture.md` shows how."""
 
-from recsys.config import Config
+from recsys.core.config import Config
+from recsys.core.observer import Record, RunInfo, Start
 from recsys.data.batch import SessionBatch
 from recsys.data.examples import Examples, Sessions
 from recsys.data.histories import Histories
@@ -13,7 +14,6 @@ from recsys.models.neighbours import without_ties
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
-from recsys.observer import Record, RunInfo, Start
 
 __all__ = [
     "Config",

@@ -20,17 +20,17 @@ import torch
 import torch.distributed as dist
 
 import recsys
-from recsys import files
 from recsys.check import examine, trials
+from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
+from recsys.parallel.group import Group, launch_here
+from recsys.runs.run import Run
 from recsys.search.local import run_here
+from recsys.settings.resolve import resolve
+from recsys.storage import files
 from recsys.testing.samples import Recipe
-from recsys.training.group import Group, launch_here
-from recsys.training.job import claim_run, train_run
-from recsys.training.loop_observer import LoopObserver
-from recsys.training.run import Run
-from recsys.training.settings import resolve
 from recsys.training.step import Stepper
+from recsys.workflows.job import claim_run, train_run
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(sys.executable).parent

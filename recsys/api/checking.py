@@ -4,18 +4,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from recsys.errors import InputError
-from recsys.launcher import launcher
-from recsys.warning_list import lists_warnings
-from recsys.workers import Workers, parse_workers
+from recsys.api.launcher import launcher
+from recsys.core.errors import InputError
+from recsys.core.warning_list import lists_warnings
+from recsys.core.workers import Workers, parse_workers
 
 
 @lists_warnings
 def check(device: str, workers: Workers) -> dict[str, Any]:
     from recsys.check.examine import Scratch, examine
     from recsys.check.verdicts import verdict
-    from recsys.training.hardware import check_device
-    from recsys.training.settings import resolve
+    from recsys.core.devices import check_device
+    from recsys.settings.resolve import resolve
 
     check_device(device)
     if workers is not None:

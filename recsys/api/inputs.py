@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from recsys import files
-from recsys.files import PathLike
+from recsys.core.warning_list import warn
 from recsys.models import registry
-from recsys.warning_list import warn
+from recsys.storage import files
+from recsys.storage.files import PathLike
 
 if TYPE_CHECKING:
     from recsys.data.cache import Hold
     from recsys.data.dataset import Dataset
     from recsys.data.learned import Learned
-    from recsys.training.settings import Settings
+    from recsys.settings.resolve import Settings
 
 
 def resolve_all(
@@ -28,8 +28,8 @@ def resolve_all(
     """`learned` is given for a warm start."""
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
 
-    from recsys.data.sources import find_dataset
-    from recsys.training.settings import remark_on
+    from recsys.ingest.sources import find_dataset
+    from recsys.settings.resolve import remark_on
 
     dataset = find_dataset(data, log_options, tasks, test=test, learned=learned, hold=hold)
     for text in dataset.manifest.warnings:  # It may have been prepared by an earlier command.
@@ -46,7 +46,7 @@ def settings_for(
     given: Mapping[str, Any],
     is_warm: bool = False,
 ) -> "Settings":
-    from recsys.training.settings import resolve
+    from recsys.settings.resolve import resolve
 
     task, validates = dataset.manifest.task, dataset.has("valid")
     examples = dataset.manifest.splits["train"].examples
@@ -57,7 +57,7 @@ def settings_for(
 
 def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
     """The values of files and mappings by their dotted keys, each laid over those before."""
-    from recsys.training.settings_file import flatten, read_settings
+    from recsys.settings.file import flatten, read_settings
 
     given: dict[str, Any] = {}
     for each in sources:

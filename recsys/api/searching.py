@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recsys import files
 from recsys.api.inputs import given_values, settings_for
-from recsys.files import PathLike
+from recsys.core.warning_list import lists_warnings
 from recsys.models import registry
-from recsys.warning_list import lists_warnings
+from recsys.storage import files
+from recsys.storage.files import PathLike
 
 if TYPE_CHECKING:
-    from recsys.training.settings import Settings
+    from recsys.settings.resolve import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ def tune(
         concurrency: How many trials run at a time. By default, as many as the cluster holds.
     """
     from recsys.data.cache import Hold
-    from recsys.data.sources import find_dataset
-    from recsys.monitoring.exporter import Exporter
+    from recsys.ingest.sources import find_dataset
+    from recsys.observers.prometheus.exporter import Exporter
     from recsys.search.folder import Search
     from recsys.search.monitored import monitored
     from recsys.search.options import SearchOptions
@@ -126,12 +126,12 @@ def experiment(
     """
     from recsys.comparison.experiment import Experiment
     from recsys.comparison.experiment_file import read_study
+    from recsys.core.devices import choose_device
     from recsys.data.cache import Hold
-    from recsys.data.sources import find_dataset
+    from recsys.ingest.sources import find_dataset
+    from recsys.parallel.group import launch_here
     from recsys.search.local import run_here
     from recsys.search.options import SearchOptions
-    from recsys.training.group import launch_here
-    from recsys.training.hardware import choose_device
 
     variants, usual = read_study(source := files.place(file))
     choices = {"search": "grid", "scheduler": "none", "trials": None, "time": None}

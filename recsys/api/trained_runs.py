@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recsys import files
-from recsys.errors import unknown
-from recsys.files import PathLike
-from recsys.launcher import launcher
-from recsys.warning_list import lists_warnings
-from recsys.workers import Workers
+from recsys.api.launcher import launcher
+from recsys.core.errors import unknown
+from recsys.core.warning_list import lists_warnings
+from recsys.core.workers import Workers
+from recsys.storage import files
+from recsys.storage.files import PathLike
 
 if TYPE_CHECKING:
     from recsys.recommender.recommender import Recommender
@@ -40,9 +40,9 @@ def evaluate(
         progress: Show progress on stderr.
     """
     from recsys.data.dataset import HELD_OUT
-    from recsys.training.job import evaluate_run
-    from recsys.training.run import Run
-    from recsys.training.scoring_data import dataset_to_score
+    from recsys.runs.run import Run
+    from recsys.workflows.job import evaluate_run
+    from recsys.workflows.scoring_data import dataset_to_score
 
     if split not in HELD_OUT:
         raise unknown("split", split, HELD_OUT)
@@ -57,7 +57,7 @@ def evaluate(
 def load(run: PathLike) -> "Recommender":
     """Load the model that a run serves, or an export. It needs neither the dataset nor Ray."""
     from recsys.recommender.recommender import Recommender
-    from recsys.training.run import Run
+    from recsys.runs.run import Run
 
     return Recommender(Run.open(files.place(run)).served())
 
@@ -71,7 +71,7 @@ def export(run: PathLike, out: PathLike) -> dict[str, Any]:
         out: A new folder.
     """
     from recsys.recommender.export import write_export
-    from recsys.training.run import Run
+    from recsys.runs.run import Run
 
     return write_export(Run.open(files.place(run)), files.place(out))
 
@@ -99,7 +99,7 @@ def compare(
     from recsys.comparison.compare import compare_runs
     from recsys.comparison.experiment import runs_in
     from recsys.comparison.page import check_writable, write_page
-    from recsys.training.scoring_data import refuse_log_options
+    from recsys.workflows.scoring_data import refuse_log_options
 
     if data is None:
         refuse_log_options(log_options)

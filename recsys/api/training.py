@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from recsys import files
 from recsys.api.inputs import resolve_all
-from recsys.errors import InputError
-from recsys.files import PathLike
-from recsys.launcher import launcher
+from recsys.api.launcher import launcher
+from recsys.core.errors import InputError
+from recsys.core.observer import Observer
+from recsys.core.warning_list import lists_warnings, warnings_so_far
+from recsys.core.workers import Workers
 from recsys.models import registry
-from recsys.observer import Observer
-from recsys.warning_list import lists_warnings, warnings_so_far
-from recsys.workers import Workers
+from recsys.storage import files
+from recsys.storage.files import PathLike
 
 _log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dic
         test: A second log, to be the test split as it is.
         options: Those of `recsys prepare --help`, such as `item_col="sku"` or `gap="30m"`.
     """
-    from recsys.data.sources import Recipe
     from recsys.data.summary import summary
+    from recsys.ingest.sources import Recipe
 
     folder = files.place(out)
     return summary(Recipe.of(log, test, options).prepare(folder))
@@ -79,11 +79,11 @@ def train(
     registry.tasks_of(model)  # An unknown name is refused before the slow imports.
 
     from recsys.data.cache import Hold
-    from recsys.monitoring.exporter import Exporter
-    from recsys.training import nothing_new, warm_start
-    from recsys.training.job import claim_run, train_run
-    from recsys.training.run import Run, default_path
-    from recsys.training.trackers import Trackers
+    from recsys.observers.prometheus.exporter import Exporter
+    from recsys.observers.trackers import Trackers
+    from recsys.runs import nothing_new, warm_start
+    from recsys.runs.run import Run, default_path
+    from recsys.workflows.job import claim_run, train_run
 
     earlier = None if init_from is None else Run.open(files.place(init_from)).served()
     if earlier:
@@ -115,7 +115,7 @@ def train(
             (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
             Trackers(run, observers) as trackers,
             launcher(
-                workers, device, resolved, [trackers, exporter.whole.vitals], progress, path
+                workers, device, resolved, [trackers, exporter.whole.status], progress, path
             ) as launch,
             files.writing_to(path),
         ):
@@ -151,7 +151,7 @@ def bench(
 ) -> dict[str, Any]:
     """`recsys bench`. It is not part of the Python API."""
     from recsys.data.cache import Hold
-    from recsys.training.bench import measure, measure_reference
+    from recsys.workflows.bench import measure, measure_reference
 
     with Hold() as hold:
         dataset, resolved = resolve_all(

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys import files
 from recsys.data.arrays import Ints, changes, offsets_of, ranges, stable_order
 from recsys.data.dataset import (
     FORMAT_VERSION,
@@ -26,6 +25,7 @@ from recsys.data.options import PrepareOptions
 from recsys.data.shard_file import write_shard
 from recsys.data.synthetic import shop
 from recsys.data.times import SECOND
+from recsys.storage import files
 
 _FILLED = SPLITS[0], SPLITS[-1]
 _LANES = 16

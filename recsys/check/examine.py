@@ -14,12 +14,12 @@ import torch.distributed as dist
 from recsys.check.datasets import Clicks, write_interactions, write_sessions
 from recsys.check.trials import Trials
 from recsys.check.verdicts import CheckError, Verdicts
+from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
-from recsys.files import Place
-from recsys.training.bench import measure
-from recsys.training.group import Group
-from recsys.training.loop_observer import LoopObserver
-from recsys.training.settings import resolve
+from recsys.parallel.group import Group
+from recsys.settings.resolve import resolve
+from recsys.storage.files import StoragePath
+from recsys.workflows.bench import measure
 
 _WRITERS = {"gng-ode": write_sessions, "gode-cf": write_interactions}
 _TIMED_BATCH, _TIMED_SECONDS, _TIMED_SESSIONS = 4096, 4, 80_000
@@ -30,7 +30,7 @@ _EXCHANGED = 2**22  # numbers
 class Scratch:
     """A folder on the driver, which the launcher lets every worker use."""
 
-    path: Place
+    path: StoragePath
 
 
 def examine(group: Group, observer: LoopObserver, scratch: Scratch) -> dict[str, Any]:

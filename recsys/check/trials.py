@@ -10,15 +10,15 @@ import numpy as np
 import torch
 
 from recsys.check.verdicts import CheckError
+from recsys.core.devices import choose_precision
+from recsys.core.loop_observer import LoopObserver
+from recsys.core.observer import Record
 from recsys.data.dataset import Dataset
-from recsys.files import Place
-from recsys.observer import Record
-from recsys.training.group import Group
-from recsys.training.hardware import choose_precision
-from recsys.training.job import claim_run, train_run
-from recsys.training.loop_observer import LoopObserver
-from recsys.training.run import Run
-from recsys.training.settings import resolve
+from recsys.parallel.group import Group
+from recsys.runs.run import Run
+from recsys.settings.resolve import resolve
+from recsys.storage.files import StoragePath
+from recsys.workflows.job import claim_run, train_run
 
 _STEPS, _STOP = 30, 11
 _PLAIN = {
@@ -45,7 +45,7 @@ class Trials:
     dataset: Dataset
     group: Group
     own_folder: Path
-    shared_folder: Place  # that every worker can read
+    shared_folder: StoragePath  # that every worker can read
 
     def learns(self) -> str:
         result = self._on_device.result
@@ -102,7 +102,7 @@ class Trials:
     def _together(self, name: str, values: dict[str, Any]) -> _Outcome:
         return self._train(self.group, self.shared_folder / f"{self.model}-{name}", values)
 
-    def _train(self, group: Group, folder: Place, values: dict[str, Any]) -> _Outcome:
+    def _train(self, group: Group, folder: StoragePath, values: dict[str, Any]) -> _Outcome:
         task = self.dataset.manifest.task
         settings = resolve(task, self.model, None, _PLAIN | values, has_validation=False)
         run, observer = Run.of(folder, settings, self.dataset), _Losses()

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from textwrap import shorten
 from typing import Any
 
-from recsys.training.group import Group
-from recsys.training.loop_observer import LoopObserver
+from recsys.core.loop_observer import LoopObserver
+from recsys.parallel.group import Group
 
 _LONGEST_CAUSE = 600
 

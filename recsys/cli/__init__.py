@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from recsys.cli.commands import app_for, job_for
-from recsys.errors import InputError, is_full_disk
+from recsys.core.errors import InputError, is_full_disk
 
 _FULL = "Make room on the disk of the output, or of $TMPDIR, and run the same command again."
 

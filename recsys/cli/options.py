@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from recsys.errors import InputError, quoted
+from recsys.core.errors import InputError, quoted
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from `recsys models`.")]
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A folder that `recsys train` wrote.")]

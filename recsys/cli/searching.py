@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from recsys.api import searching as api
 from recsys.cli import options, show
-from recsys.errors import InputError
+from recsys.core.errors import InputError
 
 WorkersEach = Annotated[
     int | None, Option(metavar="N", help="Ray workers for each run. By default, one process.")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from recsys.api import trained_runs as api
 from recsys.cli import options, show
 from recsys.comparison import tables
-from recsys.errors import InputError, quoted
+from recsys.core.errors import InputError, quoted
 
 _log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from recsys.comparison.groups import Seeds, group
 from recsys.comparison.ranked_examples import RankedExamples
+from recsys.core.devices import check_device
+from recsys.core.errors import InputError, unknown
 from recsys.data.arrays import Floats
-from recsys.errors import InputError, unknown
 from recsys.evaluation import statistics
 from recsys.evaluation.metrics import SELECTING
-from recsys.training.hardware import check_device
-from recsys.training.run import RESULT, Run
+from recsys.runs.run import RESULT, Run
 
 _log = logging.getLogger(__name__)
 

@@ -7,19 +7,19 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from recsys import files
 from recsys.comparison.compare import compare_runs
 from recsys.comparison.experiment_file import Variant
 from recsys.comparison.page import write_page
+from recsys.core.errors import InputError, unknown
+from recsys.core.limits import EXPERIMENT_RUNS
 from recsys.data.dataset import Dataset
-from recsys.errors import InputError, unknown
-from recsys.files import Place
-from recsys.limits import EXPERIMENT_RUNS
-from recsys.search.agenda import Finals
-from recsys.search.attempt import Attempt
+from recsys.runs.run import CONFIG, EXPERIMENT, RESULT, Run
+from recsys.search.scheduler import Finals
+from recsys.search.trial_runner import Attempt
 from recsys.search.tune import Runner
-from recsys.training.run import CONFIG, EXPERIMENT, RESULT, Run
-from recsys.training.settings import resolve
+from recsys.settings.resolve import resolve
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 FORMAT_VERSION = 1
 
@@ -32,14 +32,14 @@ class _Listing(BaseModel):
 
 @dataclass(frozen=True)
 class Experiment:
-    path: Place
+    path: StoragePath
     dataset: Dataset
     attempts: list[Attempt]
 
     @classmethod
     def at(
         cls,
-        path: Place,
+        path: StoragePath,
         dataset: Dataset,
         variants: list[Variant],
         seeds: int,
@@ -109,7 +109,7 @@ class Experiment:
         return Run.of(self.path / attempt.name, attempt.settings, self.dataset)
 
 
-def runs_in(path: Place) -> list[Run]:
+def runs_in(path: StoragePath) -> list[Run]:
     """A run, or the finished runs of an experiment."""
     if not (path / EXPERIMENT).exists():
         return [Run.open(path)]

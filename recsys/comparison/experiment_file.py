@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from recsys.config import Config
-from recsys.errors import InputError, quoted, unknown
-from recsys.files import Place
-from recsys.limits import EXPERIMENT_VARIANTS
-from recsys.training.settings_file import flatten, read_mapping
+from recsys.core.config import Config
+from recsys.core.errors import InputError, quoted, unknown
+from recsys.core.limits import EXPERIMENT_VARIANTS
+from recsys.settings.file import flatten, read_mapping
+from recsys.storage.files import StoragePath
 
 
 class _Line(Config):
@@ -41,7 +41,7 @@ class Variant(NamedTuple):
     own: dict[str, Any]
 
 
-def read_study(path: Place) -> tuple[list[Variant], int]:
+def read_study(path: StoragePath) -> tuple[list[Variant], int]:
     """The variants, and how many seeds each has."""
     try:
         study = _parse(_File, read_mapping(path, "runs: [gng-ode, recent]"))

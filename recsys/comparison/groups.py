@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from recsys.training.run import Run
+from recsys.runs.run import Run
 
 _SEED = re.compile(r"[-_ ]?seed[-_ ]?\d+$")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
 
-from recsys import files
 from recsys.comparison.tables import Result, Table, label, tables
-from recsys.errors import InputError
-from recsys.files import Place
+from recsys.core.errors import InputError
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 _HEAD = """<!doctype html>
 <meta name="generator" content="recsys">
@@ -46,14 +46,14 @@ class Point(NamedTuple):
     high: float
 
 
-def check_writable(path: Place) -> None:
+def check_writable(path: StoragePath) -> None:
     if path.is_dir() or (
         path.exists() and files.read_bytes(path)[:50] not in (b"", _HEAD[:50].encode())
     ):
         raise InputError(f"{path} exists and is not a report. Choose another --html.")
 
 
-def write_page(result: Result, path: Place) -> None:
+def write_page(result: Result, path: StoragePath) -> None:
     check_writable(path)
     first, *others = ("".join(_table(table)) for table in tables(result))
     title = f"<h1>Best by {result['metric'].upper()}: {escape(label(result['groups'][0]))}</h1>"

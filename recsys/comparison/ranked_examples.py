@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys import files
+from recsys.core.devices import choose_device
+from recsys.core.errors import InputError
+from recsys.core.loop_observer import LoopObserver
 from recsys.data.arrays import UNKNOWN, Bools, Floats, Ints
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError
 from recsys.evaluation.metrics import GAINS
 from recsys.evaluation.ranks import MISS
-from recsys.training.group import Group
-from recsys.training.hardware import choose_device
-from recsys.training.job import evaluate_run
-from recsys.training.loop_observer import LoopObserver
-from recsys.training.run import RANKS, Run
-from recsys.training.scoring_data import dataset_to_score
+from recsys.parallel.group import Group
+from recsys.runs.run import RANKS, Run
+from recsys.storage import files
+from recsys.workflows.job import evaluate_run
+from recsys.workflows.scoring_data import dataset_to_score
 
 _log = logging.getLogger(__name__)
 

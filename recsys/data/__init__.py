@@ -1,1 +1,1 @@
-"""Logs to datasets on disk to batches. Nothing here knows a model."""
+"""From datasets on disk to batches. Nothing here knows a model."""

@@ -17,11 +17,11 @@ from typing import Self
 from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel
 
-from recsys import files
+from recsys.core.errors import InputError
 from recsys.data.dataset import MANIFEST, Dataset
-from recsys.errors import InputError
-from recsys.files import Place
-from recsys.remote import is_at_home
+from recsys.storage import files
+from recsys.storage.files import StoragePath
+from recsys.storage.remote import is_at_home
 
 IN_RUN = "dataset"
 """The name of a run's own copy."""
@@ -46,8 +46,8 @@ class Hold:
     """
 
     def __init__(self) -> None:
-        self._held: tuple[Dataset, Place] | None = None
-        self._run: Place | None = None
+        self._held: tuple[Dataset, StoragePath] | None = None
+        self._run: StoragePath | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -62,7 +62,7 @@ class Hold:
         self._held = dataset, mark
 
     @contextmanager
-    def for_run(self, run: Place) -> Iterator[None]:
+    def for_run(self, run: StoragePath) -> Iterator[None]:
         """Hold the dataset until the block has finished a run or a search, which gets a copy."""
         if self._held is None:
             yield
@@ -74,7 +74,9 @@ class Hold:
         self._run = None
 
 
-def open_or_prepare(name: str, prepare: Callable[[Place], Dataset], hold: Hold | None) -> Dataset:
+def open_or_prepare(
+    name: str, prepare: Callable[[StoragePath], Dataset], hold: Hold | None
+) -> Dataset:
     """The dataset of that name. It stays at least while the `hold` lasts."""
     out = _folder() / name
     with _lock(name):  # Runs that start together prepare it once.
@@ -123,11 +125,11 @@ def _delete_unused() -> None:
                 files.remove(Path(lock.lock_file))
 
 
-def _holds(name: str, paths: list[Place]) -> list[Place]:
+def _holds(name: str, paths: list[StoragePath]) -> list[StoragePath]:
     return [p for p in paths if p.name.startswith(f".{name}.") and p.name.endswith(".held")]
 
 
-def _lasts(hold: Place) -> bool:
+def _lasts(hold: StoragePath) -> bool:
     """Whether the command may be running, or its run is there and has no copy of the dataset."""
     mark = _read(hold)
     if mark.run is not None:
@@ -138,7 +140,7 @@ def _lasts(hold: Place) -> bool:
     return time.time() - mark.time < _GRACE
 
 
-def _copy(dataset: Dataset, target: Place) -> None:
+def _copy(dataset: Dataset, target: StoragePath) -> None:
     """The manifest comes last. On one disk the files are hard links, which take no more room."""
     if (target / MANIFEST).exists():
         return
@@ -149,7 +151,7 @@ def _copy(dataset: Dataset, target: Place) -> None:
     files.copy(dataset.path / MANIFEST, target / MANIFEST)
 
 
-def _linked(file: Place, copy: Place) -> bool:
+def _linked(file: StoragePath, copy: StoragePath) -> bool:
     if isinstance(file, Path) and isinstance(copy, Path):
         files.make_folder(copy.parent)
         with suppress(OSError):
@@ -158,7 +160,7 @@ def _linked(file: Place, copy: Place) -> bool:
     return False
 
 
-def _folder() -> Place:
+def _folder() -> StoragePath:
     return files.runs_folder() / ".datasets"
 
 
@@ -167,9 +169,9 @@ def _lock(name: str) -> BaseFileLock:
     return FileLock(locks / f"{name}.lock")
 
 
-def _read(mark: Place) -> _Mark:
+def _read(mark: StoragePath) -> _Mark:
     return files.read_document(mark, _Mark, _MARK_VERSION)
 
 
-def _write(path: Place, mark: _Mark) -> None:
+def _write(path: StoragePath, mark: _Mark) -> None:
     files.write_document(path, mark, _MARK_VERSION)

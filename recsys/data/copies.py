@@ -9,10 +9,10 @@ from tempfile import TemporaryFile
 from threading import Lock
 from typing import IO, Any
 
-from recsys import files
-from recsys.files import Place
-from recsys.ranged_file import RangedFile
-from recsys.remote import Remote
+from recsys.storage import files
+from recsys.storage.files import StoragePath
+from recsys.storage.ranged_file import RangedFile
+from recsys.storage.remote import Remote
 
 _AT_ONCE = 8
 
@@ -30,14 +30,14 @@ class Copies:
     def __reduce__(self) -> tuple[Any, ...]:
         return Copies, ()
 
-    def open(self, path: Place) -> IO[bytes]:
+    def open(self, path: StoragePath) -> IO[bytes]:
         if not isinstance(path, Remote):
             return path.open("rb")
         self.fetch([path])
         descriptor, start, size = self._spans[str(path)]
         return RangedFile(lambda count, at: os.pread(descriptor, count, start + at), size, ahead=0)
 
-    def fetch(self, paths: Iterable[Place]) -> None:
+    def fetch(self, paths: Iterable[StoragePath]) -> None:
         """Side by side, those that are neither local nor copied yet."""
         if remote := [p for p in paths if isinstance(p, Remote) and str(p) not in self._spans]:
             with self._locks.setdefault(os.getpid(), Lock()):

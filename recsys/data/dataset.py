@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field, PositiveInt
 
-from recsys import files
+from recsys.core.errors import InputError
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.copies import Copies
 from recsys.data.examples import Sessions
@@ -20,8 +20,8 @@ from recsys.data.latest_clicks import CLICKS, latest
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
-from recsys.errors import InputError
-from recsys.files import Place
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -96,12 +96,12 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Dataset:
-    path: Place
+    path: StoragePath
     manifest: Manifest
     copies: Copies = field(default_factory=Copies, kw_only=True, compare=False, repr=False)
 
     @classmethod
-    def open(cls, path: Place) -> "Dataset":
+    def open(cls, path: StoragePath) -> "Dataset":
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         if not (path / MANIFEST).is_file():
@@ -223,7 +223,7 @@ class Dataset:
             return table["session"].combine_chunks()
 
     @property
-    def _content(self) -> Place:
+    def _content(self) -> StoragePath:
         return self.path / self.manifest.content_folder
 
     @cached_property

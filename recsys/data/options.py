@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from recsys.config import Config
+from recsys.core.config import Config
+from recsys.core.errors import InputError, unknown
 from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.times import parse_duration, parse_time
-from recsys.errors import InputError, unknown
 
 ALREADY_LEARNED = "already_learned"
 """The reason for leaving out a row that the parent of a warm start has learned from."""

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys import files
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
 from recsys.data.latest_clicks import CLICKS
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.vocabulary import Vocabularies, Vocabulary
-from recsys.files import Place
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 _CLICKS = "clicks.parquet"
 _RARE = "rare-items.parquet"
@@ -27,7 +27,7 @@ Kind = Literal["seen", "tested", "disliked"]
 
 @dataclass(frozen=True)
 class RunVocabulary:
-    folder: Place
+    folder: StoragePath
     task: str
 
     @property
@@ -108,7 +108,7 @@ class RunVocabulary:
         if dataset.manifest.has_times:
             files.write_table(self.folder / _CLICKS, dataset.latest_clicks())
 
-    def copy_to(self, folder: Place) -> None:
+    def copy_to(self, folder: StoragePath) -> None:
         """It is decoded first: a link could lead to any of the user's files."""
         if self.vocabularies.users is not None:
             self.low_ratings()

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys import files
 from recsys.data.dataset import Shard
 from recsys.data.examples import Sessions
+from recsys.storage import files
 
 ROW_GROUP_CLICKS = 16_384
 """A row group is the window within which a lane shuffles, and all of it that memory holds."""

@@ -4,7 +4,7 @@ import math
 import re
 from datetime import UTC, datetime, timedelta
 
-from recsys.errors import InputError
+from recsys.core.errors import InputError
 
 SECOND = 1_000_000
 ACCEPTED = "ISO 8601 (2024-03-01T12:30:00Z) or Unix time, in seconds to nanoseconds"

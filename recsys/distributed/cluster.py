@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import ray
 
-from recsys.errors import InputError
-from recsys.files import Place
-from recsys.training.hardware import warn_of_idle_gpu
-from recsys.workers import Wanted
+from recsys.core.devices import warn_of_idle_gpu
+from recsys.core.errors import InputError
+from recsys.core.workers import Wanted
+from recsys.storage.files import StoragePath
 
 _log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
     return Placement(*workers, kind)
 
 
-def check_lasting(path: Place) -> None:
+def check_lasting(path: StoragePath) -> None:
     """A job submitted with `--working-dir` runs in a copy that Ray deletes when it ends."""
     if isinstance(path, Path) and {"runtime_resources", "working_dir_files"} <= set(path.parts):
         raise InputError(

@@ -5,7 +5,7 @@ import time
 
 import ray.train
 
-from recsys.training.loop_observer import LoopObserver
+from recsys.core.loop_observer import LoopObserver
 
 _SECONDS_BETWEEN_LOOKS = 1
 

@@ -10,10 +10,10 @@ from typing import IO, Any, Self, TypeVar
 import ray
 from pyarrow.fs import LocalFileSystem
 
-from recsys import files
-from recsys.errors import InputError, StoreError
-from recsys.ranged_file import RangedFile
-from recsys.remote import ObjectStore, Remote
+from recsys.core.errors import InputError, StoreError
+from recsys.storage import files
+from recsys.storage.ranged_file import RangedFile
+from recsys.storage.remote import ObjectStore, Remote
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Shipped:
         }
 
 
-def _stamp(folder: files.Place) -> object:
+def _stamp(folder: files.StoragePath) -> object:
     """Tells a shared folder from a copy or a namesake. A run's lock outlasts its other files."""
     if isinstance(folder, Path):
         with suppress(OSError):

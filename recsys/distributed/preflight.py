@@ -13,8 +13,8 @@ import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig
 
-from recsys.errors import InputError
-from recsys.training.hardware import gpu_fault
+from recsys.core.devices import gpu_fault
+from recsys.core.errors import InputError
 
 SECONDS_TO_MEET = 60
 """Behind a firewall, torch's own groups would wait for half an hour."""

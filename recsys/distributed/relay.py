@@ -6,10 +6,10 @@ from typing import Any
 
 import ray
 
+from recsys.core.loop_observer import LoopObserver
+from recsys.core.observer import Record, Start
+from recsys.core.usage import Usage
 from recsys.distributed.driver_disk import on_this_node
-from recsys.observer import Record, Start
-from recsys.training.loop_observer import LoopObserver
-from recsys.training.usage import Usage
 
 Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import ray
 import ray.data
 
+from recsys.core.devices import choose_device
+from recsys.core.errors import InputError
 from recsys.distributed.cluster import Placement
 from recsys.distributed.driver_disk import Shipped
-from recsys.errors import InputError
-from recsys.training.hardware import choose_device
 
 Make = Callable[..., Callable[[Any], pa.Table]]
 """Takes a device's name, and runs or datasets by name. Each actor calls it once."""

@@ -18,14 +18,14 @@ from ray.train import (
 )
 from ray.train.torch import TorchTrainer, get_device
 
+from recsys.core.errors import InputError, StoreError
+from recsys.core.loop_observer import LoopObserver, Observers
 from recsys.distributed.cluster import Placement, wait_note
 from recsys.distributed.drain import DrainNotice
 from recsys.distributed.driver_disk import Shipped
 from recsys.distributed.preflight import CheckedTorchConfig
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
-from recsys.errors import InputError, StoreError
-from recsys.training.group import Group, Work
-from recsys.training.loop_observer import LoopObserver, Observers
+from recsys.parallel.group import Group, Work
 
 MAX_FAILURES = 10
 """Restarts after a lost worker. Ray doesn't count those of a node that gave notice."""

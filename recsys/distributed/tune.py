@@ -1,4 +1,4 @@
-"""Work through a search's agenda with Ray Tune.
+"""Work through a search's scheduler with Ray Tune.
 
 Tune places the trials, reuses their processes and restarts lost ones. The search folder is the only
 record, so Tune's own is thrown away.
@@ -19,16 +19,16 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from recsys.core.devices import release_run_memory
 from recsys.data.dataset import Dataset
 from recsys.distributed import cluster, train
 from recsys.distributed.driver_disk import Shipped, on_this_node
 from recsys.distributed.slots import Slots, slots_for
-from recsys.search.agenda import Agenda
-from recsys.search.attempt import Attempt, Attempting, Launch, Report
+from recsys.observers.interrupt import Interrupt
+from recsys.parallel.group import launch_here
 from recsys.search.options import SearchOptions
-from recsys.training.group import launch_here
-from recsys.training.hardware import release_run_memory
-from recsys.training.interrupt import Interrupt
+from recsys.search.scheduler import TrialScheduler
+from recsys.search.trial_runner import Attempt, Launch, Report, TrialRunner
 
 _log = logging.getLogger(__name__)
 
@@ -43,12 +43,12 @@ class Tuning(ExitStack):
         super().__init__()
         self._folders, self._options = {"search": search, "dataset": dataset}, options
 
-    def __call__(self, agenda: Agenda) -> None:
-        if not agenda.has_more():
+    def __call__(self, scheduler: TrialScheduler) -> None:
+        if not scheduler.has_more():
             return
         slots, outcome = self._slots, Future[None]()
         with Interrupt() as interrupt, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            desk = _Desk(agenda, interrupt)
+            desk = TuneAdapter(scheduler, interrupt)
             tuner = _tuner(desk, Shipped.of(self._folders), slots, scratch)
             # In the main thread `fit` would take over Ctrl-C, and keep it.
             threading.Thread(target=_fit, args=(tuner, outcome), daemon=True).start()
@@ -78,7 +78,7 @@ class _Trial(tune.Trainable):
     def setup(self, config: dict[str, Any], folders: Shipped, launch: Launch) -> None:  # type: ignore[override]
         self._folders, self._launch = folders.here(), launch
         self._attempt: Attempt = config["attempt"]
-        self._attempting: Attempting | None = None
+        self._attempting: TrialRunner | None = None
 
     def step(self) -> dict[str, Any]:
         """Raises a crash, which may have broken the process: Tune then starts another.
@@ -87,7 +87,7 @@ class _Trial(tune.Trainable):
         """
         if self._attempting is None:
             within, dataset = self._folders["search"].path, self._folders["dataset"]
-            self._attempting = Attempting(self._attempt, within, dataset, self._launch)
+            self._attempting = TrialRunner(self._attempt, within, dataset, self._launch)
         return {"report": self._attempting.report()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -102,11 +102,11 @@ class _Trial(tune.Trainable):
             release_run_memory()
 
 
-class _Desk(tune.Stopper):
-    """Stands between Tune and the agenda, whose errors Tune would bury in its own."""
+class TuneAdapter(tune.Stopper):
+    """Stands between Tune and the scheduler, whose errors Tune would bury in its own."""
 
-    def __init__(self, agenda: Agenda, interrupt: Interrupt) -> None:
-        self._agenda, self._interrupt = agenda, interrupt
+    def __init__(self, scheduler: TrialScheduler, interrupt: Interrupt) -> None:
+        self._agenda, self._interrupt = scheduler, interrupt
         self.error: Exception | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -120,11 +120,11 @@ class _Desk(tune.Stopper):
             self.error = error
             return None
 
-    def hear(self, attempt: Attempt, report: Report | OSError) -> bool:
+    def on_report(self, attempt: Attempt, report: Report | OSError) -> bool:
         try:
             if isinstance(report, OSError):
                 raise report
-            return self._agenda.hear(attempt, report)
+            return self._agenda.on_report(attempt, report)
         except Exception as error:
             self.error = error
             return False
@@ -137,7 +137,7 @@ class _Desk(tune.Stopper):
 
 
 class _Proposer(Searcher):
-    def __init__(self, desk: _Desk) -> None:
+    def __init__(self, desk: TuneAdapter) -> None:
         super().__init__()
         self._desk = desk
 
@@ -148,12 +148,12 @@ class _Proposer(Searcher):
 
 
 class _Scheduler(FIFOScheduler):
-    def __init__(self, desk: _Desk) -> None:
+    def __init__(self, desk: TuneAdapter) -> None:
         super().__init__()
         self._desk = desk
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self._desk.hear(trial.config["attempt"], result["report"])
+        goes_on = self._desk.on_report(trial.config["attempt"], result["report"])
         return self.CONTINUE if goes_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
@@ -161,10 +161,10 @@ class _Scheduler(FIFOScheduler):
             return
         cause = str(trial.get_error() or "").strip().rpartition("\n")[2]
         lost = f"It crashed or lost its process {trial.num_failures} times. {cause}"
-        self._desk.hear(trial.config["attempt"], Report(0, None, "failed", lost))
+        self._desk.on_report(trial.config["attempt"], Report(0, None, "failed", lost))
 
 
-def _tuner(desk: _Desk, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
+def _tuner(desk: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
     launch: Launch
     if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]

@@ -9,8 +9,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from recsys.core.errors import DivergedError
 from recsys.data.arrays import UNKNOWN, Floats, Ints
-from recsys.errors import DivergedError
 
 CUTOFFS = (10, 20)
 MISS = 0

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recsys.config import Config
+from recsys.core.config import Config
+from recsys.core.errors import InputError
 from recsys.data.arrays import Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
-from recsys.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recsys.core.limits import USER_ITEMS
 from recsys.data.arrays import UNKNOWN, Floats, Ints, offsets_of, ranges
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
-from recsys.limits import USER_ITEMS
 
 _BLOCK = 2**24  # the most entries that a block can have
 _PAIRS = 2**23  # of items, that are counted exactly

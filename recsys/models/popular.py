@@ -5,7 +5,7 @@ from collections.abc import Sized
 import torch
 from torch import Tensor, nn
 
-from recsys.config import Config
+from recsys.core.config import Config
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, tensor

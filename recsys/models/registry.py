@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from recsys.errors import InputError, unknown
+from recsys.core.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from recsys.models.base import Model

@@ -9,14 +9,14 @@ import pyarrow as pa
 import torch
 from pydantic import BaseModel
 
-from recsys import files
+from recsys.core.errors import InputError
 from recsys.data.vocabulary import Vocabularies, Vocabulary
-from recsys.errors import InputError
-from recsys.files import Place
 from recsys.models.base import Model
 from recsys.recommender.recommender import Recommender
-from recsys.training.checkpoints import WEIGHTS
-from recsys.training.run import CONFIG, EXPORT, RESULT, SCORED, Run
+from recsys.runs.checkpoints import WEIGHTS
+from recsys.runs.run import CONFIG, EXPORT, RESULT, SCORED, Run
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 FORMAT_VERSION = 2
 
@@ -34,11 +34,11 @@ class _Facts(BaseModel):
     users: int | None = None
     dim: int | None
 
-    def result(self, out: Place) -> dict[str, Any]:
+    def result(self, out: StoragePath) -> dict[str, Any]:
         return {"export": str(out)} | self.model_dump(exclude={"run", "weights_hash"})
 
 
-def write_export(run: Run, out: Place) -> dict[str, Any]:
+def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
     """Nothing is ever replaced: a server may be reading it. The config comes last, and marks it."""
     scored, run = run.scored(), run.served()
     weights_hash = run.weights_hash("to export")
@@ -78,7 +78,7 @@ def write_export(run: Run, out: Place) -> dict[str, Any]:
     return facts.result(out)
 
 
-def _copy_model(run: Run, out: Place) -> None:
+def _copy_model(run: Run, out: StoragePath) -> None:
     """The model must have been loaded: a link that isn't decoded could lead to any user's file."""
     if run.parent:
         run.inherited.copy_to(out / run.inherited.folder.name)

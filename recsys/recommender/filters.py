@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recsys.core.errors import InputError
+from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Bools, ranges
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
@@ -18,10 +20,8 @@ from recsys.data.ids.objects import ids_in, table_of
 from recsys.data.ids.tables import Table
 from recsys.data.ids.values import plain
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError
 from recsys.evaluation.users import hide
-from recsys.files import PathLike
-from recsys.warning_list import warn
+from recsys.storage.files import PathLike
 
 Ids = PathLike | Iterable[Any] | None
 """The path of a file of ids, or the ids in a list, array, Series or frame. In a list, a `Path` is
@@ -109,7 +109,7 @@ def _tables(
             table = Table(option, table.header, [rest])
         yield table
     for path in paths:
-        from recsys.data.logs.id_lists import read_tables  # Loading a model needs no file reader.
+        from recsys.ingest.logs.id_lists import read_tables  # Loading a model needs no file reader.
 
         yield from read_tables(path, items, column, encoding)
 

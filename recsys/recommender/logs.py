@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recsys.core.errors import InputError
+from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Ints, offsets_of, ranges
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.data.summary import describe_rows
 from recsys.data.vocabulary import Vocabularies, Vocabulary
-from recsys.errors import InputError
 from recsys.recommender.requests import even_times
-from recsys.training.run import Run
-from recsys.warning_list import warn
+from recsys.runs.run import Run
 
 if TYPE_CHECKING:
-    from recsys.data.logs.requests import Requests
+    from recsys.ingest.logs.requests import Requests
 
 _log = logging.getLogger(__name__)
 
@@ -42,11 +42,11 @@ def log_parts(
 ) -> Iterator[Part]:
     """The log's sessions or users. With `needs_known`, those without a known item are skipped."""
     # Only a log needs DuckDB.
-    from recsys.data.database import database
-    from recsys.data.logs.locations import find_log
-    from recsys.data.logs.read import read_clicks
-    from recsys.data.logs.requests import requests
-    from recsys.data.logs.sessions import form_sessions
+    from recsys.ingest.database import database
+    from recsys.ingest.logs.locations import find_log
+    from recsys.ingest.logs.read import read_clicks
+    from recsys.ingest.logs.requests import requests
+    from recsys.ingest.logs.sessions import form_sessions
 
     (options, earlier), users = run.log_options(given), vocabularies.users
     with database() as db:

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from recsys import files
+from recsys.core.errors import InputError
 from recsys.data import list_files
-from recsys.errors import InputError
-from recsys.files import Place
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 
 def schema_for(owner: str) -> pa.Schema:
@@ -21,7 +21,7 @@ def schema_for(owner: str) -> pa.Schema:
     )
 
 
-def write_lists(path: Place, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+def write_lists(path: StoragePath, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
     """Returns the number of rows. The file is whole or absent."""
     suffix, rows = PurePath(path.name).suffix.lower(), 0
     if suffix not in (".parquet", ".csv") or path.is_dir():

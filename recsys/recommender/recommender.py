@@ -10,22 +10,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recsys import files
+from recsys.core.errors import InputError, quoted
+from recsys.core.warning_list import collecting, lists_warnings
+from recsys.core.workers import Workers, parse_workers
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.data.ids.values import id_of
 from recsys.data.options import LogOptions
 from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError, quoted
 from recsys.recommender.filters import Filter, Ids
 from recsys.recommender.logs import Part, log_parts
 from recsys.recommender.output import schema_for, write_lists
 from recsys.recommender.requests import listed, numbers_of, request_of
 from recsys.recommender.scorer import Scorer, lists_on_ray
-from recsys.training.run import Run
-from recsys.warning_list import collecting, lists_warnings
-from recsys.workers import Workers, parse_workers
+from recsys.runs.run import Run
+from recsys.storage import files
 
 _log = logging.getLogger(__name__)
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence, Sized
 
 import numpy as np
 
+from recsys.core.errors import InputError, quoted
+from recsys.core.limits import ID_CHARACTERS, LISTED_UNKNOWN_ITEMS, REQUEST_ITEMS
+from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
 from recsys.data.ids.objects import clicks_of
 from recsys.data.times import SECOND, Time, parse_time
 from recsys.data.vocabulary import Vocabularies, Vocabulary
-from recsys.errors import InputError, quoted
-from recsys.limits import ID_CHARACTERS, LISTED_UNKNOWN_ITEMS, REQUEST_ITEMS
-from recsys.training.run_documents import DataFacts
-from recsys.warning_list import warn
+from recsys.runs.documents import DataFacts
 
 _NAMED = 5  # ids in a message
 

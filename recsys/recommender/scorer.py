@@ -9,6 +9,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from recsys.core.workers import Wanted
 from recsys.data.arrays import Floats, Ints
 from recsys.data.examples import Examples
 from recsys.data.histories import Histories
@@ -20,8 +21,7 @@ from recsys.models.base import Repeats, Votes, to_device
 from recsys.recommender.filters import Filter
 from recsys.recommender.logs import Part
 from recsys.recommender.output import schema_for
-from recsys.training.run import Run
-from recsys.workers import Wanted
+from recsys.runs.run import Run
 
 _ById = list[dict[str, float]]
 

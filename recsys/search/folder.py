@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from recsys import files
-from recsys.errors import InputError
-from recsys.files import Place
+from recsys.core.errors import InputError
+from recsys.runs.run import SEARCH
 from recsys.search.space import Space
-from recsys.training.run import SEARCH
-from recsys.training.settings import Settings
+from recsys.settings.resolve import Settings
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 FORMAT_VERSION = 1
 
@@ -32,7 +32,7 @@ class Plan(BaseModel):
     def metric(self) -> str:
         return self.settings["eval.metric"]
 
-    def default_path(self) -> Place:
+    def default_path(self) -> StoragePath:
         return files.default_folder(f"{self.model}-search", self.facts(defaults=False))
 
     def facts(self, *, defaults: bool = True) -> dict[str, Any]:
@@ -64,11 +64,11 @@ class SearchRecord(BaseModel):
 
 @dataclass(frozen=True)
 class Search:
-    path: Place
+    path: StoragePath
     record: SearchRecord
 
     @classmethod
-    def at(cls, path: Place, plan: Plan) -> "Search":
+    def at(cls, path: StoragePath, plan: Plan) -> "Search":
         """This very search as far as it has come, or a new one. Refuses any other content."""
         if not (path / SEARCH).exists():
             if not files.is_vacant(path):

@@ -1,21 +1,23 @@
-"""Work through an agenda in this process, one run after another."""
+"""Work through an scheduler in this process, one run after another."""
 
 from recsys.data.dataset import Dataset
-from recsys.files import Place
-from recsys.search.agenda import Agenda
-from recsys.search.attempt import Attempting, Launch
-from recsys.training.interrupt import Interrupt
+from recsys.observers.interrupt import Interrupt
+from recsys.search.scheduler import TrialScheduler
+from recsys.search.trial_runner import Launch, TrialRunner
+from recsys.storage.files import StoragePath
 
 
-def run_here(agenda: Agenda, within: Place, dataset: Dataset, launch: Launch) -> None:
+def run_here(
+    scheduler: TrialScheduler, within: StoragePath, dataset: Dataset, launch: Launch
+) -> None:
     with Interrupt() as interrupt:
-        while agenda.has_more() and not interrupt.wants_stop():
-            attempting = Attempting(attempt := agenda.take(), within, dataset, launch)
+        while scheduler.has_more() and not interrupt.wants_stop():
+            attempting = TrialRunner(attempt := scheduler.take(), within, dataset, launch)
             try:
                 while not interrupt.wants_stop():
                     if isinstance(report := attempting.report(), OSError):
                         raise report
-                    if not agenda.hear(attempt, report):
+                    if not scheduler.on_report(attempt, report):
                         break
             finally:
                 attempting.stop()

@@ -2,23 +2,23 @@
 
 from dataclasses import replace
 
-from recsys.monitoring.exporter import Exporter
-from recsys.monitoring.series import Shown
-from recsys.search.agenda import Agenda
-from recsys.search.attempt import Attempt, Report
+from recsys.observers.prometheus.exporter import Exporter
+from recsys.observers.prometheus.series import Shown
+from recsys.search.scheduler import TrialScheduler
+from recsys.search.trial_runner import Attempt, Report
 from recsys.search.tune import Runner
 
 
 def monitored(runner: Runner, exporter: Exporter) -> Runner:
     exporter.whole.ended = dict.fromkeys(("finished", "stopped", "diverged", "failed"), 0)
-    return lambda agenda: runner(_Monitored(agenda, exporter))
+    return lambda scheduler: runner(_Monitored(scheduler, exporter))
 
 
-class _Monitored(Agenda):
+class _Monitored(TrialScheduler):
     """A run takes the slot of one that has ended, so series are bounded by the concurrency."""
 
-    def __init__(self, agenda: Agenda, exporter: Exporter) -> None:
-        self._agenda, self._exporter = agenda, exporter
+    def __init__(self, scheduler: TrialScheduler, exporter: Exporter) -> None:
+        self._agenda, self._exporter = scheduler, exporter
         self._shown: dict[str, Shown] = {}
         self._processes: dict[str, set[float]] = {}  # of a run, each by the time that it began
 
@@ -32,13 +32,13 @@ class _Monitored(Agenda):
         self._processes[attempt.name] = set()
         return attempt
 
-    def hear(self, attempt: Attempt, report: Report) -> bool:
-        shown, goes_on = self._shown[attempt.name], self._agenda.hear(attempt, report)
+    def on_report(self, attempt: Attempt, report: Report) -> bool:
+        shown, goes_on = self._shown[attempt.name], self._agenda.on_report(attempt, report)
         whole = self._exporter.whole
-        if vitals := report.vitals:
-            (processes := self._processes[attempt.name]).add(vitals.began)
-            shown.vitals = replace(vitals, restarts=vitals.restarts + len(processes) - 1)
-            whole.vitals.progressed = max(whole.vitals.progressed, vitals.progressed)
+        if status := report.status:
+            (processes := self._processes[attempt.name]).add(status.began)
+            shown.status = replace(status, restarts=status.restarts + len(processes) - 1)
+            whole.status.progressed = max(whole.status.progressed, status.progressed)
         if not goes_on:
             shown.status = "stopped" if report.status == "unfinished" else report.status
             whole.ended[shown.status] += 1

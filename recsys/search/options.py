@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from recsys.config import Config
+from recsys.core.config import Config
+from recsys.core.devices import check_device
 from recsys.data.times import SECOND, parse_duration
-from recsys.training.hardware import check_device
 
 _USUAL_TRIALS = 20
 

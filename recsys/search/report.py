@@ -8,12 +8,12 @@ from typing import Any
 
 from tensorboardX.summary import hparams
 
-from recsys import files
 from recsys.evaluation.metrics import tag
-from recsys.files import Place
+from recsys.observers.event_file import EventFile
+from recsys.observers.recorders import TENSORBOARD
 from recsys.search.folder import Search, Trial
-from recsys.training.event_file import EventFile
-from recsys.training.recorders import TENSORBOARD
+from recsys.storage import files
+from recsys.storage.files import StoragePath
 
 
 def row(search: Search, trial: Trial) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def over_seeds(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {"runs": [each["run"] for each in results], **spreads}
 
 
-def write_csv(search: Search) -> Place:
+def write_csv(search: Search) -> StoragePath:
     plan, path = search.record.plan, search.path / "trials.csv"
     with files.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         out = csv.writer(file)

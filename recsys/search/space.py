@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from recsys.config import Config
-from recsys.errors import InputError
-from recsys.training.settings import Settings
+from recsys.core.config import Config
+from recsys.core.errors import InputError
+from recsys.settings.resolve import Settings
 
 _UNSEARCHABLE = {
     "train.seed": "Repeat the winner with --seeds.",

@@ -11,26 +11,26 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
+from recsys.core.errors import InputError
+from recsys.core.warning_list import warn
 from recsys.data.dataset import Dataset
-from recsys.errors import InputError
+from recsys.observers.trackers import create
+from recsys.runs.run import SETTINGS, Run
 from recsys.search import report
-from recsys.search.agenda import Agenda, Finals, Trials
-from recsys.search.attempt import Attempt
 from recsys.search.folder import Plan, Search, Trial
 from recsys.search.options import SearchOptions
 from recsys.search.proposals import importance, propose
+from recsys.search.scheduler import Finals, Trials, TrialScheduler
 from recsys.search.space import Range, Resolve, check_space
 from recsys.search.table import trial_table
-from recsys.training.run import SETTINGS, Run
-from recsys.training.trackers import create
-from recsys.warning_list import warn
+from recsys.search.trial_runner import Attempt
 
 _log = logging.getLogger(__name__)
 
 _LINES_AROUND_TABLE = 8
 
-Runner = Callable[[Agenda], None]
-"""Works through an agenda, and returns once all of its runs have ended."""
+Runner = Callable[[TrialScheduler], None]
+"""Works through an scheduler, and returns once all of its runs have ended."""
 
 
 def make_plan(

@@ -15,7 +15,7 @@ from recsys.data.histories import Histories
 from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, to_device
-from recsys.training.settings import resolve
+from recsys.settings.resolve import resolve
 
 ITEMS = 30
 LISTS = [[0, 1, 2], [2, 0], [3], [4, 5, 0, 6], [6, 7, 1], [5, 2, 7, 3, 0]]

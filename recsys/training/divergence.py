@@ -6,11 +6,11 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from recsys import files
-from recsys.errors import DivergedError
+from recsys.core.errors import DivergedError
+from recsys.runs.run import Run
+from recsys.storage import files
+from recsys.tasks.base import Batch
 from recsys.training.packed import Packed
-from recsys.training.run import Run
-from recsys.training.tasks import Batch
 
 
 def diverged(run: Run, rank: int, step: int, batch: Batch, cause: str) -> DivergedError:

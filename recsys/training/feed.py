@@ -14,9 +14,9 @@ import torch
 
 from recsys.data.draws import Draws
 from recsys.models.base import Model, to_device
-from recsys.training.builders import builders
+from recsys.tasks.base import Batch, Draft, Task
+from recsys.training.batch_processes import builders
 from recsys.training.packed import Packed
-from recsys.training.tasks import Batch, Draft, Task
 
 T = TypeVar("T")
 

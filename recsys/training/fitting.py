@@ -3,16 +3,16 @@
 import time
 from typing import NamedTuple
 
+from recsys.core.loop_observer import LoopObserver, Observers
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.training.checkpoints import WEIGHTS, write_weights
+from recsys.observers.recorders import TENSORBOARD, History, TensorBoard
+from recsys.runs.checkpoints import WEIGHTS, write_weights
+from recsys.runs.resume import latest_sound
+from recsys.runs.run import Run
+from recsys.runs.writer import HISTORY, Writer
+from recsys.tasks.base import Task
 from recsys.training.loop import Loop
-from recsys.training.loop_observer import LoopObserver, Observers
-from recsys.training.recorders import TENSORBOARD, History, TensorBoard
-from recsys.training.resume import latest_sound
-from recsys.training.run import Run
-from recsys.training.tasks import Task
-from recsys.training.writer import HISTORY, Writer
 
 
 class Fitted(NamedTuple):

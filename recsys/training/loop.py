@@ -9,23 +9,24 @@ from typing import NamedTuple
 
 import torch
 
-from recsys import files
-from recsys.errors import DivergedError, InputError
+from recsys.core.devices import as_memory_error, release_freed_memory
+from recsys.core.errors import DivergedError, InputError
+from recsys.core.loop_observer import LoopObserver
+from recsys.core.observer import Record, Start
+from recsys.core.usage import Usage
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.observer import Record, Start
+from recsys.parallel.usage_meter import Meter
+from recsys.runs.checkpoints import Checkpoint, Progress
+from recsys.runs.run import Run
+from recsys.runs.writer import Writer
+from recsys.storage import files
+from recsys.tasks.base import Batch, Task
 from recsys.training.checkpoint_timer import CheckpointTimer
-from recsys.training.checkpoints import Checkpoint, Progress
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
-from recsys.training.hardware import as_memory_error, release_freed_memory
-from recsys.training.loop_observer import LoopObserver
-from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
 from recsys.training.step import Stepper, StepResult
-from recsys.training.tasks import Batch, Task
-from recsys.training.usage import Meter, Usage
-from recsys.training.writer import Writer
 
 # A GPU's losses are read in groups, and some steps late, so that it has work meanwhile.
 _STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 16}

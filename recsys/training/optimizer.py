@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from recsys.models.base import Model
-from recsys.training.column_parallel import SPLIT, Columns
-from recsys.training.group import Group
-from recsys.training.moments import Moments, by_weight, flattened
+from recsys.parallel.group import Group
+from recsys.parallel.split_columns import SPLIT, Columns
+from recsys.runs.optimizer_state import Moments, by_weight, flattened
+from recsys.settings.resolve import TrainConfig
 from recsys.training.row_optimizer import RowOptimizer
-from recsys.training.settings import TrainConfig
 
 _ADAMS_KEYS = ("exp_avg", "exp_avg_sq", "step")
 

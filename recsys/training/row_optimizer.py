@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from recsys.training.group import Group
-from recsys.training.moments import Moments
+from recsys.parallel.group import Group
+from recsys.runs.optimizer_state import Moments
 
 _FREE_TO_ASK = ("cpu",)
 """Elsewhere the number of distinct ids would cost a host sync, so duplicates stay."""

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from recsys.core import devices
+from recsys.core.stopwatch import Stopwatch
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
-from recsys.training import hardware
-from recsys.training.column_parallel import Columns
-from recsys.training.group import Group
+from recsys.parallel.group import Group
+from recsys.parallel.split_columns import Columns
+from recsys.settings.resolve import TrainConfig
+from recsys.tasks.base import Batch
 from recsys.training.optimizer import Optimizer
 from recsys.training.replay import Replay
-from recsys.training.settings import TrainConfig
-from recsys.training.stopwatch import Stopwatch
-from recsys.training.tasks import Batch
 
 
 class StepResult:
@@ -48,8 +48,8 @@ class Stepper:
     def __init__(self, model: Model, config: TrainConfig, group: Group) -> None:
         self._model, self._config, self._group = model, config, group
         self.solver_evaluations = 0
-        self.precision = hardware.choose_precision(config.precision, group.device)
-        hardware.keep_freed_memory(group.device)
+        self.precision = devices.choose_precision(config.precision, group.device)
+        devices.keep_freed_memory(group.device)
         self.optimizer = Optimizer(model, config, group)
         self._weights = list(model.parameters())
         self._loss: Callable[[Any], dict[str, Tensor]] = model.loss

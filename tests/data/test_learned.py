@@ -13,9 +13,9 @@ from recsys import InputError
 from recsys.data.dataset import SPLITS, Dataset
 from recsys.data.learned import Learned
 from recsys.data.pairs import PAIRS
-from recsys.data.sources import find_dataset
 from recsys.data.times import SECOND
 from recsys.data.vocabulary import Vocabulary
+from recsys.ingest.sources import find_dataset
 from recsys.models.neighbours import followers
 from tests.support import NO_SPLITS, log_of, prepared, sessions_in, users_in
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import recsys
-from recsys import files
 from recsys.data.synthetic import shop
+from recsys.storage import files
 from tests.deploy.manifests import built, environment
 from tests.machine import new_machine
 from tests.support import SMALL, free_ports, set_options

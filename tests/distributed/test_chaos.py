@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from recsys import files
+from recsys.storage import files
 from tests.distributed import test_prometheus
 from tests.distributed.watched import LONG
 from tests.support import NO_DROPOUT

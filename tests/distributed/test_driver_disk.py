@@ -14,11 +14,12 @@ from threading import Barrier
 
 import pytest, ray
 
-from recsys import InputError, files
-from recsys.data import lanes
+from recsys import InputError
+from recsys.storage import files
+from recsys.data import shard_stream
 from recsys.data.dataset import Dataset
 from recsys.distributed.driver_disk import DriverDisk, on_this_node
-from recsys.remote import Remote
+from recsys.storage.remote import Remote
 
 ray.init(address="auto")
 disk, local = DriverDisk(on_this_node()), Dataset.open(Path(sys.argv[1]))
@@ -38,7 +39,7 @@ def spy(self, key, action):
 
 def targets(dataset, epoch):
     options = {"seed": 0, "first_step": 0, "batch_size": 64, "rank": 1, "workers": 2}
-    shares = lanes.stream(dataset, epoch=epoch, **options)
+    shares = shard_stream.stream(dataset, epoch=epoch, **options)
     return [share.examples.target.tolist() for share in shares]
 
 DriverDisk.call = spy

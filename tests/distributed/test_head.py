@@ -14,7 +14,7 @@ import pytest
 
 import recsys
 from recsys.data.synthetic import shop
-from recsys.training.run import Run
+from recsys.runs.run import Run
 from tests.distributed.watched import training
 from tests.support import NO_DROPOUT, SMALL, history, losses, set_options, train
 

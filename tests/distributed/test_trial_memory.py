@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from recsys.distributed.tune import _Trial
-from recsys.search.attempt import Attempt
-from recsys.training.group import launch_here
-from recsys.training.settings import resolve
-from recsys.training.tasks import Task
+from recsys.parallel.group import launch_here
+from recsys.search.trial_runner import Attempt
+from recsys.settings.resolve import resolve
+from recsys.tasks.base import Task
 from tests.support import SMALL
 
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import recsys
-from tests.monitoring.scraper import samples, scraping
+from tests.observers.prometheus.scraper import samples, scraping
 from tests.support import SMALL, history, set_options
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]

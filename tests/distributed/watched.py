@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
-from recsys import files
-from recsys.training.checkpoints import Checkpoints
+from recsys.runs.checkpoints import Checkpoints
+from recsys.storage import files
 from tests.support import (
     NO_DROPOUT,
     SMALL,

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recsys.core.errors import DivergedError
 from recsys.data.arrays import UNKNOWN
-from recsys.errors import DivergedError
 from recsys.evaluation.metrics import accuracy
 from recsys.evaluation.ranks import MISS, Ranker, best_first, tally, top_scores
 

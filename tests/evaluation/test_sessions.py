@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import recsys
-from recsys.training.group import Group
-from recsys.training.run import Run
-from recsys.training.tasks import task_for
+from recsys.parallel.group import Group
+from recsys.runs.run import Run
+from recsys.tasks.base import task_for
 from tests.support import BENCHMARKS, log_of, needs_benchmarks, prepared, sessions_in
 
 

@@ -9,7 +9,7 @@ import recsys
 from recsys.data.synthetic import shop
 from recsys.evaluation.metrics import user_metrics
 from recsys.evaluation.users import rank_users
-from recsys.training.run import Run
+from recsys.runs.run import Run
 from tests.support import BENCHMARKS, log_of_users, needs_benchmarks, prepared, train, users_in
 
 

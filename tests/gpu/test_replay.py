@@ -8,12 +8,12 @@ from torch.testing import assert_close
 
 from recsys.data.synthetic import shop
 from recsys.models.base import to_device
+from recsys.parallel.group import Group
+from recsys.settings.resolve import resolve
+from recsys.tasks.base import task_for
 from recsys.training.feed import feed, on_one_core
-from recsys.training.group import Group
 from recsys.training.replay import Replay
-from recsys.training.settings import resolve
 from recsys.training.step import Stepper
-from recsys.training.tasks import task_for
 from tests.gpu import simulation
 from tests.gpu.support import GPU, on_gpu
 from tests.support import BENCHMARKS, NO_SPLITS, SMALL, model_for, needs_benchmarks, prepared

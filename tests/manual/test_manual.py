@@ -12,9 +12,9 @@ from contextlib import nullcontext
 
 import pytest
 
-from recsys import files
 from recsys.distributed import cluster, train
-from recsys.training.group import launch_here
+from recsys.parallel.group import launch_here
+from recsys.storage import files
 from tests.example import install_example
 from tests.servers import need
 from tests.support import ROOT, tuning_here

@@ -12,12 +12,12 @@ import recsys
 import recsys.plugins
 import recsys.testing
 from recsys.cli.commands import app_for
-from recsys.data.downloads import NAMED
 from recsys.data.layouts import LAYOUTS
 from recsys.data.options import PrepareOptions
+from recsys.ingest.downloads import NAMED
 from recsys.models.registry import MODELS
-from recsys.monitoring.series import HELP
-from recsys.training.settings import EvalConfig, TrainConfig
+from recsys.observers.prometheus.series import HELP
+from recsys.settings.resolve import EvalConfig, TrainConfig
 from tests.promises.results import results
 
 LISTING = Path(__file__).with_name("surface.txt")

@@ -9,7 +9,7 @@ import recsys
 from recsys import InputError
 from recsys.data.dataset import Dataset
 from recsys.models.registry import MODELS
-from recsys.training.run import Run, default_path
+from recsys.runs.run import Run, default_path
 from tests.promises.write_fixtures import MAIN, SEARCH
 from tests.support import losses, tuning_here
 

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import recsys
-from recsys import InputError, files
+from recsys import InputError
+from recsys.storage import files
 from tests.support import ROOT, train
 
 SESSIONS = [["coffee-03"], ["pets-00", "unknown", "pets-01", "pets-00"], ["toys-01", "audio-02"]]

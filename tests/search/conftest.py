@@ -1,7 +1,7 @@
 import pytest
 
 import recsys
-from recsys.search.attempt import Attempting
+from recsys.search.trial_runner import TrialRunner
 from tests.support import SMALL, tuning_here
 
 
@@ -12,9 +12,9 @@ def taken(monkeypatch):
 
     def noted(attempt, *rest):
         attempts.append(attempt)
-        return Attempting(attempt, *rest)
+        return TrialRunner(attempt, *rest)
 
-    monkeypatch.setattr("recsys.search.local.Attempting", noted)
+    monkeypatch.setattr("recsys.search.local.TrialRunner", noted)
     with tuning_here():
         yield attempts
 

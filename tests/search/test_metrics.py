@@ -1,4 +1,4 @@
-from tests.monitoring.scraper import samples, scraping, value
+from tests.observers.prometheus.scraper import samples, scraping, value
 
 
 def test_trials_follow_each_other_in_a_slot(tune):

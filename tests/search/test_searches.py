@@ -14,8 +14,8 @@ from tensorboard.util.tensor_util import make_ndarray
 import recsys
 from recsys import InputError
 from recsys.models.registry import MODELS, find
-from recsys.search.agenda import Trials
-from recsys.training.tasks import Task
+from recsys.search.scheduler import Trials
+from recsys.tasks.base import Task
 from tests.support import SMALL, assert_same_run, at_step, history, set_options
 
 RATES = {"train.lr": [0.02, 1e-7, 1e30]}
@@ -81,16 +81,16 @@ def test_tensorboards_reader_finds_the_curves_the_settings_and_the_score(tune):
 def test_an_interrupted_search_resumes_and_repeats_no_ended_trial(
     tune, taken, tmp_path, monkeypatch
 ):
-    space, hear = {"train.lr": {"low": 0.01, "high": 0.03}}, Trials.hear
+    space, on_report = {"train.lr": {"low": 0.01, "high": 0.03}}, Trials.on_report
     whole = tune(space, trials=3, scheduler="none", out=tmp_path / "whole")
 
     def interrupt(self, attempt, report):
         if attempt.name == "trials/001" and report.steps > 20:
             raise KeyboardInterrupt
-        return hear(self, attempt, report)
+        return on_report(self, attempt, report)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trials, "hear", interrupt)
+        patch.setattr(Trials, "on_report", interrupt)
         tune(space, trials=3, scheduler="none")
     taken.clear()
     resumed = tune(space, trials=3, scheduler="none")

@@ -10,7 +10,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.comparison.ranked_examples import RankedExamples
-from recsys.training.run import Run
+from recsys.runs.run import Run
 from tests.promises.write_fixtures import MAIN
 
 THOROUGH = bool(os.environ.get("THOROUGH"))

@@ -9,20 +9,21 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from recsys import InputError, files
+from recsys import InputError
 from recsys.cli.options import parse_list, parse_settings
 from recsys.comparison.experiment_file import read_study
-from recsys.data.database import database
-from recsys.data.logs.locations import find_log
-from recsys.data.logs.read import read_clicks
+from recsys.core.workers import parse_workers
 from recsys.data.options import PrepareOptions
 from recsys.data.times import parse_duration, parse_time
 from recsys.data.vocabulary import Vocabulary
+from recsys.ingest.database import database
+from recsys.ingest.logs.locations import find_log
+from recsys.ingest.logs.read import read_clicks
 from recsys.recommender.filters import Filter
 from recsys.search.space import check_space, split_space
-from recsys.training.settings import resolve
-from recsys.training.settings_file import read_settings
-from recsys.workers import parse_workers
+from recsys.settings.file import read_settings
+from recsys.settings.resolve import resolve
+from recsys.storage import files
 
 SCALE = 15 if os.environ.get("THOROUGH") else 1
 PIECES = [

@@ -10,7 +10,7 @@ import torch
 import recsys
 from recsys import InputError
 from recsys.comparison.experiment_file import read_study
-from recsys.training.settings_file import flatten, read_settings
+from recsys.settings.file import flatten, read_settings
 from tests.support import ROOT, train
 
 BOMB = ROOT / "tests" / "cases" / "bomb.yaml"

@@ -12,7 +12,7 @@ import torch
 
 import recsys
 from recsys import InputError
-from recsys.remote import is_at_home
+from recsys.storage.remote import is_at_home
 from tests.promises.test_formats import go_on
 
 

@@ -8,11 +8,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import recsys
 from recsys.data.synthetic import shop
+from recsys.runs.run import Run
+from recsys.settings.resolve import TrainConfig
 from recsys.training.feed import ahead
 from recsys.training.loop import Loop
-from recsys.training.run import Run
 from recsys.training.schedule import learning_rate
-from recsys.training.settings import TrainConfig
 from tests.support import FULL_SOFTMAX, NO_DROPOUT, history, losses, prepared, train
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from recsys.training.group import Group
+from recsys.parallel.group import Group
 from recsys.training.row_optimizer import RowOptimizer
 
 ROWS = 6

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from recsys.data.ids.column_names import is_attribute, item_rank, means_for_sale
+from recsys.core.errors import InputError
+from recsys.data.column_names import plain
+from recsys.data.ids.item_columns import is_attribute, item_rank, means_for_sale
 from recsys.data.ids.tables import Table
-from recsys.data.logs.names import plain
-from recsys.errors import InputError
 
 _ANSWERS = {
     **dict.fromkeys(("true", "t", "yes", "y", "x", "wahr", "ja", "vrai", "oui"), True),

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+from recsys.core.errors import InputError
 from recsys.data.ids.tables import Table
 from recsys.data.ids.values import GROUPED, id_of, plain
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError
 
 _SEPARATORS = frozenset(",;|\t\r\n\x01 \u00a0[](){}<>\"'#")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d|\d[.,]\d+[eE]\d\d")

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.ids.column_names import item_rank
+from recsys.core.errors import InputError
+from recsys.data.frames import arrow_table
+from recsys.data.ids.item_columns import item_rank
 from recsys.data.ids.tables import Table, cells_of
 from recsys.data.ids.values import as_array, id_of
-from recsys.data.layouts import LAYOUTS
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError
 
 
 def table_of(given: Any, name: str, log_column: str | None) -> Table:
@@ -21,9 +21,7 @@ def table_of(given: Any, name: str, log_column: str | None) -> Table:
     if getattr(given, "ndim", 0) == 1 and any(item_rank(str(n), log_column) for n in index_names):
         given = given.to_frame()  # A Series of something else, by item.
     if hasattr(type(given), "columns"):
-        from recsys.data.logs.locations import find_log  # Only a frame needs it.
-
-        return Table.of_arrow(name, find_log(given, LAYOUTS["auto"]))
+        return Table.of_arrow(name, arrow_table(given))
     if isinstance(given, Mapping):
         return _of_mapping(given, name)
     is_scalar = isinstance(given, str | bytes | bytearray) or getattr(given, "ndim", 1) == 0

@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from recsys.data.ids.column_names import describes_items, item_rank
+from recsys.core.errors import InputError
+from recsys.data.ids.item_columns import describes_items, item_rank
 from recsys.data.ids.values import id_of
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.errors import InputError
+from recsys.core.errors import InputError
 
 GROUPED = re.compile(r"\d{1,3}([,.' \u00a0\u202f]\d{3})+")
 """A number with thousands separators."""

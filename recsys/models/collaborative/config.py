@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from recsys.config import Config, unmet
+from recsys.core.config import Config, unmet
 from recsys.models.base import Preset
 
 

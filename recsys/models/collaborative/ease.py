@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.config import Config
+from recsys.core.config import Config
+from recsys.core.errors import InputError
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
-from recsys.errors import InputError
 from recsys.models.base import Footprint, Load, Model, tensor
 from recsys.models.neighbours import cooccurrences
 from recsys.models.sparse import Csr

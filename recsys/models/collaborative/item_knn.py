@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.config import Config
+from recsys.core.config import Config
 from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from recsys.config import Config, unmet
+from recsys.core.config import Config, unmet
 
 
 class SessionConfig(Config):

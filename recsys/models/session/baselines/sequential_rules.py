@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.config import Config
+from recsys.core.config import Config
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData

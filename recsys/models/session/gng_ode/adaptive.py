@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from recsys.errors import DivergedError
+from recsys.core.errors import DivergedError
 from recsys.models.session.gng_ode.config import GngOdeConfig
 
 

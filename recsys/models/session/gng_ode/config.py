@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from recsys.config import unmet
+from recsys.core.config import unmet
 from recsys.models.base import Preset
 from recsys.models.session.config import NeuralConfig
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
+from recsys.core.warning_list import warn
 from recsys.data.batch import SessionBatch
 from recsys.data.train_data import TrainData
 from recsys.models.base import Preset
@@ -23,7 +24,6 @@ from recsys.models.session.nodes import Nodes
 from recsys.models.session.readout import AttentionReadout
 from recsys.models.session.targets import Targets
 from recsys.models.sparse import SparseMatrix
-from recsys.warning_list import warn
 
 
 class Graphs(NamedTuple):

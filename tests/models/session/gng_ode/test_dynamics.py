@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from recsys.core.errors import DivergedError
 from recsys.data.batch import SessionBatch
-from recsys.errors import DivergedError
 from recsys.models.ops import unit
 from recsys.models.session.gng_ode.clock import clock
 from recsys.models.session.gng_ode.functions import OdeFunction, Relaxation

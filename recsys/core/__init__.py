@@ -1,0 +1,1 @@
+"""What every package uses: errors, limits, `Config`, devices and the observers' interfaces."""

@@ -1,0 +1,100 @@
+"""The interface of whatever watches the loop. Only the leading worker is watched."""
+
+from contextlib import ExitStack
+
+from recsys.core.observer import Record, Start
+from recsys.core.usage import Usage
+from recsys.core.warning_list import PREFIX, warn
+
+
+class LoopObserver:
+    def on_start(self, start: Start) -> None: ...
+
+    def on_restart(self) -> None:
+        """Lost workers have been replaced. `on_start` follows, once they have loaded."""
+
+    def on_catch_up(self) -> None:
+        """The run is scored. Any later start and steps are those of the model that catches up."""
+
+    def on_step(self, record: Record) -> None: ...
+
+    def on_usage(self, workers: list[Usage]) -> None: ...
+
+    def before_checkpoint(self) -> None:
+        """Make durable all that has been observed: a resumed run won't report it again."""
+
+    def on_checkpoint(self) -> None:
+        """A checkpoint is whole in the run's folder."""
+
+    def on_end(self) -> None:
+        """Follows `on_start`, however the loop ends."""
+
+    def on_note(self, text: str) -> None:
+        """A warning, or word of something that takes a while, outside the loop."""
+
+    def wants_checkpoint(self) -> bool:
+        """If so, one is saved now, and training goes on."""
+        return False
+
+    def wants_stop(self) -> bool:
+        """If so, every worker saves a checkpoint and raises `KeyboardInterrupt`."""
+        return False
+
+
+class Warnings(LoopObserver):
+    """Gives the warnings among the leading worker's notes in the command's own process."""
+
+    def on_note(self, text: str) -> None:
+        if text.startswith(PREFIX):
+            warn(text.removeprefix(PREFIX))
+
+
+class Observers(LoopObserver):
+    """Several observers as one."""
+
+    def __init__(self, *observers: LoopObserver) -> None:
+        self._observers = observers
+        self._started = ExitStack()
+
+    def on_start(self, start: Start) -> None:
+        for observer in self._observers:
+            observer.on_start(start)
+            self._started.callback(observer.on_end)
+
+    def on_step(self, record: Record) -> None:
+        for observer in self._observers:
+            observer.on_step(record)
+
+    def on_restart(self) -> None:
+        for observer in self._observers:
+            observer.on_restart()
+
+    def on_catch_up(self) -> None:
+        for observer in self._observers:
+            observer.on_catch_up()
+
+    def on_usage(self, workers: list[Usage]) -> None:
+        for observer in self._observers:
+            observer.on_usage(workers)
+
+    def on_checkpoint(self) -> None:
+        for observer in self._observers:
+            observer.on_checkpoint()
+
+    def before_checkpoint(self) -> None:
+        for observer in self._observers:
+            observer.before_checkpoint()
+
+    def on_end(self) -> None:
+        """Ends those that have started, once."""
+        self._started.close()
+
+    def on_note(self, text: str) -> None:
+        for observer in self._observers:
+            observer.on_note(text)
+
+    def wants_checkpoint(self) -> bool:
+        return any(observer.wants_checkpoint() for observer in self._observers)
+
+    def wants_stop(self) -> bool:
+        return any(observer.wants_stop() for observer in self._observers)

@@ -1,0 +1,75 @@
+"""Refuse a log that can't be what was meant, and point out what may have been misread."""
+
+from recsys.core.errors import InputError
+from recsys.core.warning_list import warn
+from recsys.data.times import format_time, parse_duration, parse_time
+from recsys.ingest.database import Database
+from recsys.ingest.logs.clicks import Clicks
+from recsys.ingest.logs.source import Source
+
+_LIKELY = parse_time("1990-01-01"), parse_time("2100-01-01")
+
+
+def check_events(db: Database, clicks: Clicks) -> None:
+    """Whether the table `log` has the kinds that --events names."""
+    if not (events := clicks.options.events):
+        return
+    wanted = db.bind([event.lower() for event in events])
+    found = f"SELECT DISTINCT event FROM log WHERE list_contains({wanted}, lower(event))"
+    present = {event.lower() for (event,) in db.rows(found)}
+    if not (lacking := [event for event in events if event.lower() not in present]):
+        return
+    kinds = db.rows("SELECT DISTINCT event FROM log WHERE event IS NOT NULL ORDER BY 1 LIMIT 30")
+    message = f"no row has the event type {' or '.join(map(repr, lacking))}. The types are: "
+    message += f"{', '.join(repr(kind[:60]) for (kind,) in kinds)}."
+    if lacking == events:
+        raise InputError(message[0].upper() + message[1:])
+    warn("%s", message)
+
+
+def check_filled(db: Database, clicks: Clicks) -> None:
+    """Whether the table `log` has values in each column that a click needs."""
+    columns = clicks.columns
+    roles = {role: "owner" if role == columns.owner else role for role in columns.fields}
+    [counts] = db.rows(f"SELECT {', '.join(f'count({each})' for each in roles.values())} FROM log")
+    for role, values in zip(roles, counts, strict=True):
+        if clicks.kept and not values:
+            raise InputError(
+                f"The log has no value in its {role} column, {columns.names[role]!r}. Name "
+                f"another with --{role}-col."
+            )
+        if values < clicks.kept / 2 and not clicks.events:
+            warn("most rows have no %s in %r.", role, columns.names[role])
+
+
+def point_out_times(db: Database, first: Source, clicks: Clicks) -> None:
+    """Warn of unlikely years, and of a column that may be the time although it wasn't taken."""
+    columns, options = clicks.columns, clicks.options
+    if not clicks.has_times:
+        if not options.time_col and not first.is_exact:
+            problem = f"{first.name} has no usual time column, so its rows are taken to be in order"
+            _offer_times(first, clicks, problem)
+        return
+    [(earliest, latest, only_days)] = db.rows(
+        f"SELECT min(time), max(time), bool_and(time % {parse_duration('1d')} = 0) FROM log"
+    )
+    if clicks.kept and not _LIKELY[0] < earliest <= latest < _LIKELY[1]:
+        warn(
+            "the times run from %s to %s. Give --time-format if they have another unit or form.",
+            *map(format_time, (earliest, latest)),
+        )
+    if only_days and options.task == "session" and not options.time_col:
+        problem = f"{columns.names['time']!r} has only dates, so a day's rows keep their order"
+        _offer_times(first, clicks, problem)
+
+
+def _offer_times(source: Source, clicks: Clicks, problem: str) -> None:
+    columns = clicks.columns
+    used = {
+        field.name
+        for found in (*columns.fields.values(), columns.extras.values())
+        for field in found
+    }
+    names = [repr(field.name[:60]) for field in source.fields[:100] if field.name not in used]
+    if names:
+        warn("%s. If one of %s is the time, name it with --time-col.", problem, ", ".join(names))

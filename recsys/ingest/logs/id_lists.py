@@ -1,0 +1,71 @@
+"""Read a file of item ids, with the reader of logs: an id on each line, or a table of items."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys.core.errors import InputError
+from recsys.data.ids.item_columns import item_rank, means_for_sale
+from recsys.data.ids.tables import Table, cells_of
+from recsys.data.layouts import LAYOUTS
+from recsys.data.vocabulary import Vocabulary
+from recsys.ingest.logs.locations import find_log
+from recsys.ingest.logs.log_file import LogFile
+from recsys.storage import files
+
+
+def read_tables(
+    path: files.PathLike, items: Vocabulary, column: str | None, encoding: str | None
+) -> Iterator[Table]:
+    """A table for each file at `path`. `column` and `encoding` are those of the training log."""
+    if not os.fspath(path):
+        raise InputError("The path of a file of ids is empty.")
+    for file in find_log(path, LAYOUTS["auto"]):
+        with files.reading(file):
+            tables = _parquet(file) if file.is_parquet else _others(file, items, column, encoding)
+        for table in tables:
+            stock = {k: v for k, v in file.partitions.items() if means_for_sale(k) is not None}
+            cells = [[value] * len(table.columns[0]) for value in stock.values()]
+            yield replace(table, header=[*table.header, *stock], columns=table.columns + cells)
+
+
+def _parquet(file: LogFile) -> list[Table]:
+    """Arrow reads it, so that a server with a stock list in Parquet needs no DuckDB."""
+    with file.open() as stream:
+        return [Table.of_arrow(str(file), pq.read_table(pa.BufferReader(stream.read())))]
+
+
+def _others(
+    file: LogFile, items: Vocabulary, column: str | None, encoding: str | None
+) -> list[Table]:
+    from recsys.ingest.database import database
+    from recsys.ingest.logs.formats import open_sources
+    from recsys.ingest.logs.rows import select_all
+    from recsys.ingest.logs.source import Expected, parsing
+
+    def is_name(cell: str | None) -> bool:
+        return cell is not None and item_rank(cell, column) > 0 and cell not in items
+
+    def roles_named(cells: list[str]) -> int:
+        return 2 if any(map(is_name, cells)) and not any(cell in items for cell in cells) else 0
+
+    tables, expected = [], Expected(roles_named, LAYOUTS["auto"], encoding, is_list=True)
+    with database() as db:
+        for source in open_sources(db, [file], expected):
+            own = [field for field in source.fields if not field.is_outer]
+            lists = [field for field in own if field.is_list]
+            if not any(is_name(field.name) for field in own) and len(lists) == 1:
+                own = lists  # as in {"count": 2, "items": [1434, 1437]}
+            own = [f for f in own if not f.is_list or is_name(f.name) or own == lists]
+            with parsing(source.name, source.explain):
+                table = select_all(db, source, own)
+            columns = list(map(cells_of, table.columns)) or [[]]
+            if source.is_csv and len(own) == 1:
+                lines = (line for line in columns[0] if line and not is_name(line))
+                columns = [[line if line in items else line.rstrip(",;\t") for line in lines]]
+            header = [field.name for field in own] or ["item"]
+            tables.append(Table(source.name, header, columns, source.encoding or "utf-8"))
+    return tables

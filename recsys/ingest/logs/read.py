@@ -1,0 +1,97 @@
+"""Read logs into the view `clicks`: load them, settle who and when, and keep what is a click."""
+
+import logging
+
+from recsys.core.errors import InputError
+from recsys.data.inherited_options import Earlier
+from recsys.data.options import NOT_CLICKS, PrepareOptions
+from recsys.data.vocabulary import Vocabularies
+from recsys.ingest.database import Database
+from recsys.ingest.logs import checks, not_clicks, row_order
+from recsys.ingest.logs.clicks import Clicks
+from recsys.ingest.logs.columns import FILTERS
+from recsys.ingest.logs.float_ids import respell_floats
+from recsys.ingest.logs.load import Loaded, Loader, guesses_about
+from recsys.ingest.logs.locations import Log
+from recsys.ingest.logs.visitors import settle_owners
+
+_OF_TIMES = ("since", "until", "gap", "valid_last", "test_last", "time_format")
+
+_log = logging.getLogger(__name__)
+
+
+def read_clicks(
+    db: Database,
+    log: Log | None,
+    test: Log | None,
+    options: PrepareOptions,
+    earlier: Earlier | None = None,
+    *,
+    known: Vocabularies | None = None,
+    is_exact: bool = False,
+) -> Clicks:
+    """`known` are the ids of the run that the log is read for.
+
+    A log that recsys wrote `is_exact`: its ids and rows are taken as they are.
+    """
+    earlier = earlier or Earlier()
+    logs = {label: each for label, each in (("file", log), ("test", test)) if each is not None}
+    loaded = Loader(db, logs, options, earlier).load()
+    first = loaded[0].source
+    clicks = Clicks(loaded[0].columns, options, db.count("log"))
+    if not clicks.rows:
+        raise InputError("The log has no rows.")
+    _lapse_options(clicks, earlier, first.name)
+    clicks.guesses = guesses_about(loaded, logs)
+    orders = (each.form.day_first for each in reversed(loaded) if each.form.day_first is not None)
+    clicks.day_first = next(orders, earlier.day_first)
+    clicks.drop(db, "repeated_header", "is_header")
+    clicks.dropped |= dict.fromkeys(("missing_value", *NOT_CLICKS), 0)
+    if not is_exact and not all(each.source.is_exact for each in loaded):
+        _clean(db, clicks, loaded, known)
+        _lapse_options(clicks, earlier, first.name)  # The times may have been positions.
+    not_clicks.drop_outside_window(db, clicks, spares_test=log is not None)
+    checks.point_out_times(db, first, clicks)
+    rating = "" if clicks.options.min_rating is None else ", rating"
+    db.run(
+        f"""CREATE VIEW clicks AS SELECT is_test, rowid AS row, owner, item,
+            {"time" if clicks.has_times else "rowid"} AS time{rating} FROM log"""
+    )
+    return clicks
+
+
+def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], known: Vocabularies | None) -> None:
+    columns = clicks.columns
+    checks.check_events(db, clicks)
+    not_clicks.drop_other_events(db, clicks)
+    respell_floats(db, clicks, known)
+    settle_owners(db, clicks)
+    checks.check_filled(db, clicks)
+    not_clicks.drop_incomplete(db, clicks)
+    not_clicks.drop_returns(db, clicks)
+    if clicks.has_times and columns.layout.lines == "rows":
+        not_clicks.drop_stray_times(db, clicks)
+        not_clicks.drop_duplicates(db, clicks)
+        row_order.take_times_as_positions(db, clicks)
+        if clicks.has_times and not columns.layout.ties_in_order:
+            flat = [
+                n for n, each in enumerate(loaded) if not each.columns.fields["item"][0].is_list
+            ]
+            row_order.turn_newest_first(db, clicks, flat)
+    if "position" in clicks.columns.extras:
+        row_order.follow_positions(db, clicks)
+
+
+def _lapse_options(clicks: Clicks, earlier: Earlier, name: str) -> None:
+    """Unset the inherited options whose column the log lacks. A given one is an error."""
+    needs = dict.fromkeys(_OF_TIMES, "time") | {key: role for role, key in FILTERS.items()}
+    lapsed: dict[str, None] = {}
+    for key, role in needs.items():
+        if getattr(clicks.options, key) is None or role in clicks.columns.fields:
+            continue
+        option = f"--{key.replace('_', '-')}"
+        if key not in earlier.options:
+            raise InputError(f"{option} needs times, and {name} has none.")
+        _log.info("%s has no %s column, so the run's %s doesn't apply.", name, role, option)
+        lapsed[key] = None
+    clicks.options = clicks.options.model_copy(update=lapsed)

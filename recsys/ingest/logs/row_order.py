@@ -1,0 +1,70 @@
+"""Put the table `log` in the order of its clicks, which decides among rows of one time."""
+
+from dataclasses import replace
+
+from recsys.data.times import SECOND
+from recsys.ingest.database import Database
+from recsys.ingest.logs.clicks import Clicks
+
+_MOST = 0.9
+_MAX_POSITION = 10**6
+
+
+def take_times_as_positions(db: Database, clicks: Clicks) -> None:
+    """Numbers that start again at 0 or 1 in most baskets or sessions say nothing of the date."""
+    if db.value(
+        f"SELECT min(time) NOT IN (0, {SECOND}) OR max(time) > {_MAX_POSITION * SECOND} FROM log"
+    ):
+        return
+    starts = f"SELECT min(time) <= {SECOND} AS restarts FROM log GROUP BY is_test, owner"
+    if not db.value(f"SELECT count(*) > 1 AND avg(restarts::INTEGER) > 0.5 FROM ({starts})"):
+        return
+    _sort(db, "is_test, max(rowid) OVER (PARTITION BY is_test, owner), time, rowid")
+    db.run("UPDATE log SET time = NULL")
+    fields = dict(clicks.columns.fields)
+    fields["position"] = fields.pop("time")
+    extras = {role: field for role, field in clicks.columns.extras.items() if role != "position"}
+    clicks.columns = replace(clicks.columns, fields=fields, extras=extras)
+    name = clicks.columns.names["position"]
+    clicks.guesses.append(f"{name!r} is a position, which orders rows, and no time.")
+
+
+def follow_positions(db: Database, clicks: Clicks) -> None:
+    """Order an owner's rows of one time by their positions, if those count them one by one."""
+    group = "is_test, owner, time"
+    counted = f"""SELECT max(position) - min(position) + 1 = count(*) AS counts
+        FROM log GROUP BY {group} HAVING count(*) > 1"""
+    if db.value(f"SELECT avg(coalesce(counts, false)::INTEGER) > 0.5 FROM ({counted})"):
+        _sort(db, f"is_test, max(rowid) OVER (PARTITION BY {group}), position, rowid")
+        clicks.guesses.append(
+            f"{clicks.columns.extras['position'].name!r} orders rows of one time."
+        )
+
+
+def turn_newest_first(db: Database, clicks: Clicks, files: list[int]) -> None:
+    """Reverse those of the `files` whose times fall from row to row.
+
+    Steps within a session or user decide, as those may stand in any order. Without such, all do.
+    """
+    steps = """SELECT file, time - lag(time) OVER () AS step, file = lag(file) OVER () AS is_next,
+        hash(owner) = lag(hash(owner)) OVER () AS is_own FROM log"""
+    falls = "avg((step < 0)::INTEGER)"
+    falling = db.rows(
+        f"""SELECT file, coalesce({falls} FILTER (is_own), {falls})
+        FROM ({steps}) WHERE is_next AND step <> 0 GROUP BY file"""
+    )
+    if not (turned := sorted({file for file, share in falling if share >= _MOST} & set(files))):
+        return
+    order = f"is_test, file, if(list_contains({db.bind(turned)}, file), -rowid, rowid)"
+    if len(turned) == len(falling):  # The files may be pages of one export.
+        order = "is_test, min(time) OVER (PARTITION BY file), -rowid"
+    _sort(db, order)
+    which = "The log is" if len(turned) == len(falling) else f"{len(turned):,} of the files are"
+    clicks.guesses.append(f"{which} newest first, so rows of one time are read from the bottom up.")
+
+
+def _sort(db: Database, order: str) -> None:
+    db.run(
+        f"""CREATE TABLE sorted AS FROM log ORDER BY {order};
+        DROP TABLE log; ALTER TABLE sorted RENAME TO log"""
+    )

@@ -1,0 +1,117 @@
+"""Settle whose each row of the table `log` is, where its session or user column alone doesn't."""
+
+from recsys.data.times import parse_duration
+from recsys.ingest.database import Database
+from recsys.ingest.logs.clicks import Clicks
+from recsys.ingest.logs.values import is_no_value
+
+_MAY_MEAN_NONE = r"(?i)-1|[-0]+|\{[-0]+\}|guest|anonymous|anon|unknown"
+_FIRST_LETTERS = tuple(map(ord, "agu{"))
+_TIMES_THE_ROWS, _QUANTILE = 10, 0.999
+_LOGIN_PAUSE = parse_duration("30m")
+
+
+def settle_owners(db: Database, clicks: Clicks) -> None:
+    present = set(db.connection.table("log").columns)
+    by_user = clicks.columns.owner == "user"
+    user = "owner" if by_user else "user"
+    if "placeholder" not in clicks.options.keep:
+        for role in sorted(present & {"user", "anonymous", "order"}):
+            column = f'"{role}"'
+            db.run(f"UPDATE log SET {column} = NULL WHERE {_is_placeholder(db, clicks, column)}")
+    if by_user:
+        has_none = _is_placeholder(db, clicks, "owner")
+        for role in ("anonymous", "order"):
+            if role in present:
+                _stand_in(db, clicks, user, role, has_none)
+        clicks.drop(db, "placeholder", has_none)
+    elif present >= {"user", "anonymous"}:
+        _stand_in(db, clicks, user, "anonymous", "false")
+    if not by_user:
+        _settle_sessions(db, clicks, next((r for r in ("user", "anonymous") if r in present), None))
+
+
+def _is_placeholder(db: Database, clicks: Clicks, column: str) -> str:
+    """SQL that is true for a word for no value, and for an id like `0` with too many rows."""
+    if "placeholder" in clicks.options.keep:
+        return "false"
+    is_word = is_no_value(column)
+    # The comparisons spare nearly all ids the slower test of their form.
+    may_be = f"""if({column} < '1' OR (ascii({column}) | 32) IN {_FIRST_LETTERS},
+        regexp_full_match({column}, '{_MAY_MEAN_NONE}'), false)"""
+    counts = db.rows(f"SELECT {column}, count(*) FROM log WHERE {may_be} GROUP BY 1 ORDER BY 1")
+    if not any(rows > _TIMES_THE_ROWS for _, rows in counts):
+        return is_word
+    others = f"SELECT count(*) AS rows FROM log WHERE NOT ({may_be} OR {is_word}) GROUP BY {column}"
+    usual = db.value(f"SELECT quantile_disc(rows, {_QUANTILE}) FROM ({others})")
+    ids = [id_ for id_, rows in counts if usual and rows > _TIMES_THE_ROWS * usual]
+    if not ids:
+        return is_word
+    role = clicks.columns.owner if column == "owner" else column.strip('"')
+    clicks.guesses += [
+        f"The {role} {id_[:60]!r} has so many rows that it means none (--keep placeholder)."
+        for id_ in ids
+    ]
+    return f"({is_word} OR list_contains({db.bind(ids)}, {column}))"
+
+
+def _stand_in(db: Database, clicks: Clicks, user: str, role: str, has_none: str) -> None:
+    """Give each row without a user the only one that its anonymous id or order has elsewhere.
+
+    Without such a one, that id is the user. If a user has it too, it is named like `order:17`.
+    """
+    lacks = f'({user} IS NULL OR {has_none}) AND "{role}" IS NOT NULL'
+    if not db.count(f"(FROM log WHERE {lacks} LIMIT 1)"):
+        return
+    db.run(
+        f"""CREATE TABLE stand_ins AS SELECT id, CASE WHEN least = most THEN least
+            WHEN id IN (SELECT {user} FROM log WHERE {user} IS NOT NULL) THEN '{role}:' || id
+            ELSE id END AS visitor
+        FROM (
+            SELECT "{role}" AS id, min({user}) FILTER (NOT ({has_none})) AS least,
+                max({user}) FILTER (NOT ({has_none})) AS most
+            FROM log GROUP BY 1 HAVING bool_or({lacks})
+        )"""
+    )
+    rows = db.value(
+        f'UPDATE log SET {user} = visitor FROM stand_ins WHERE "{role}" = id AND {lacks}'
+    )
+    db.run("DROP TABLE stand_ins")
+    if user == "owner":
+        column = clicks.columns.extras.get(role)
+        named = repr(column.name) if column else f"the {role} id"
+        clicks.guesses.append(f"In {rows:,} rows without a user, {named} tells the visitor.")
+
+
+def _settle_sessions(db: Database, clicks: Clicks, visitor: str | None) -> None:
+    """A session id that several visitors share is a session of each, named like `ann/1`.
+
+    Where most ids are shared, they are numbered for each visitor, and `0` is one like any other.
+    """
+    if visitor is None:
+        clicks.drop(db, "placeholder", _is_placeholder(db, clicks, "owner"))
+        return
+    # One visitor who follows another at once, under an id that is no number, has logged in.
+    is_login = f"""count(*) = 2 AND NOT regexp_full_match(owner, '\\d+')
+        AND coalesce(max(first) - min(last) BETWEEN 0 AND {_LOGIN_PAUSE}, false)"""
+    db.run(
+        f"""CREATE TABLE shared AS SELECT owner FROM (
+            SELECT owner, min(time) AS first, max(time) AS last FROM log
+            WHERE "{visitor}" IS NOT NULL AND NOT {is_no_value("owner")} GROUP BY owner, "{visitor}"
+        ) GROUP BY owner HAVING count(*) > 1 AND NOT ({is_login})"""
+    )
+    is_shared, restarts = "owner IN (FROM shared)", False
+    if db.count("shared"):
+        others = f"NOT regexp_full_match(owner, '{_MAY_MEAN_NONE}') AND NOT {is_no_value('owner')}"
+        restarts = db.value(
+            f"SELECT 2 * count(*) FILTER ({is_shared}) >= count(*) FROM log WHERE {others}"
+        )
+    has_none = is_no_value("owner") if restarts else _is_placeholder(db, clicks, "owner")
+    clicks.drop(db, "placeholder", has_none)
+    parted = "true" if restarts else f'{is_shared} AND "{visitor}" IS NOT NULL'
+    if db.value(f"""UPDATE log SET owner = "{visitor}" || '/' || owner WHERE {parted}"""):
+        which = (
+            "Sessions are numbered for each user" if restarts else "Some users share a session id"
+        )
+        clicks.guesses.append(f"{which}, so those sessions are named USER/SESSION.")
+    db.run("DROP TABLE shared")

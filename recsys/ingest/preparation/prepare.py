@@ -1,0 +1,178 @@
+"""Turn a log into a dataset folder."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from recsys.core.errors import InputError
+from recsys.core.warning_list import collecting, warn
+from recsys.data.dataset import CONTENT, FORMAT_VERSION, MANIFEST, SPLITS, Dataset, Manifest
+from recsys.data.inherited_options import Earlier
+from recsys.data.learned import Learned
+from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
+from recsys.data.vocabulary import Vocabularies
+from recsys.ingest.database import Database, database
+from recsys.ingest.logs.clicks import Clicks
+from recsys.ingest.logs.locations import Log, find_log
+from recsys.ingest.logs.read import read_clicks
+from recsys.ingest.preparation.as_log import write_log
+from recsys.ingest.preparation.new_rows import leave_out
+from recsys.ingest.preparation.sessions import split_sessions
+from recsys.ingest.preparation.shards import write_interactions, write_sessions
+from recsys.ingest.preparation.splits import last_time
+from recsys.ingest.preparation.users import split_users
+from recsys.storage import files
+from recsys.storage.files import StoragePath
+
+_STAGES = {
+    "session": (split_sessions, write_sessions),
+    "collaborative": (split_users, write_interactions),
+}
+
+
+def prepare(
+    log: Log,
+    test: Log | None,
+    out: StoragePath,
+    options: PrepareOptions,
+    learned: Learned | None = None,
+) -> Dataset:
+    """Write the dataset. An earlier one at `out` stays whole until the new manifest is there.
+
+    What is `learned` is left out before the log is filtered and split.
+    """
+    _check_is_ours(out)
+    with database() as db, collecting() as warnings:
+        known = learned.vocabularies if learned else None
+        earlier = Earlier(day_first=learned.day_first if learned else None)
+        clicks = read_clicks(db, log, test, options, earlier, known=known)
+        leave_out(db, clicks, learned)
+        if test is None:
+            return _write(db, clicks, {"train"}, out, warnings=warnings)
+        if rows := _rows_in_both_logs(db, clicks):
+            warn("%d rows of the test log are in the training log too.", rows)
+        return _write(db, clicks, {"train", "test"}, out, warnings=warnings)
+
+
+def prepare_rest(dataset: Dataset, out: StoragePath, learned: Learned) -> Dataset:
+    """Write a dataset of the rows that aren't `learned`, filtered and split by the same options."""
+    manifest = dataset.manifest
+    has_test_log = manifest.has_test_log
+    values = {k: v for k, v in manifest.options.items() if k not in LogOptions.model_fields}
+    values["keep"] = manifest.options.get("keep", [])
+    if has_test_log:
+        del values["test_fraction"]
+    if manifest.task == "collaborative":
+        values["min_rating"] = 1
+    options = PrepareOptions.parse(values)
+    _check_is_ours(out)
+    with database() as db:
+        log, test = db.scratch / "log.parquet", db.scratch / "test.parquet"
+        write_log(dataset, SPLITS[:2] if has_test_log else SPLITS, log)
+        if has_test_log:
+            write_log(dataset, SPLITS[2:], test)
+        test_log = find_log(test, options.layout) if has_test_log else None
+        clicks = read_clicks(db, find_log(log, options.layout), test_log, options, is_exact=True)
+        leave_out(db, clicks, learned, was_cut=manifest.gap is not None)
+        reading = manifest.model_dump(include={"options", "columns", "gap", "day_first"})
+        return _write(db, clicks, {"train", "test"} if has_test_log else {"train"}, out, **reading)
+
+
+def prepare_test(
+    log: Log,
+    out: StoragePath,
+    options: PrepareOptions,
+    earlier: Earlier,
+    known: Vocabularies,
+    history: pa.Table | None,
+) -> Dataset:
+    """Write a dataset that tests on all of `log`.
+
+    `known` are a model's ids. `history` has the items of its users (place, user, item), which
+    become the training split.
+    """
+    with database() as db:
+        whole = options.model_copy(update={"valid_fraction": 0, "split": "leave-one-out"})
+        clicks = read_clicks(db, None, log, whole, earlier, known=known)
+        learned = 0
+        if history is not None:
+            db.connection.register("history", history)
+            new = "clicks ANTI JOIN history ON owner = history.user AND clicks.item = history.item"
+            if not db.count(new):
+                raise InputError(
+                    "A run's own data has every interaction of the log: none can test. "
+                    "Give a later log, or leave --data out for the run's own test split."
+                )
+            pairs = f"(SELECT DISTINCT owner AS user, item FROM clicks WHERE {clicks.liked})"
+            learned = db.count(f"{pairs} SEMI JOIN history USING (user, item)")
+            rating = "" if clicks.options.min_rating is None else ", 'Infinity'::DOUBLE"
+            db.run(
+                f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
+                UNION ALL SELECT false, -1 - place, user, item, place{rating} FROM history"""
+            )
+            clicks.rows += len(history)
+        dataset = _write(db, clicks, {"test"}, out)
+    dataset.manifest.rows -= len(history or ())  # Only the log's rows are reported.
+    if learned:
+        dataset.manifest.dropped["repeated_pair"] -= learned
+        dataset.manifest.dropped[ALREADY_LEARNED] = learned
+    return dataset
+
+
+def _rows_in_both_logs(db: Database, clicks: Clicks) -> int:
+    """Without times, a session is in both if its id and its items are. Ids alone may be reused."""
+    if clicks.has_times:
+        return db.count(
+            """(FROM clicks WHERE is_test) SEMI JOIN (FROM clicks WHERE NOT is_test)
+            USING (owner, item, time)"""
+        )
+    rows = db.value(
+        """WITH owners AS (
+            SELECT is_test, owner, count(*) AS length, sum(hash(item)) AS items
+            FROM clicks GROUP BY ALL
+        ) SELECT sum(length) FROM (FROM owners WHERE is_test)
+            SEMI JOIN (FROM owners WHERE NOT is_test) USING (owner, length, items)"""
+    )
+    return int(rows or 0)
+
+
+def _write(
+    db: Database, clicks: Clicks, given: set[str], out: StoragePath, **reading: Any
+) -> Dataset:
+    """`reading` takes the place of what the manifest would say of how the log was read."""
+    split, write = _STAGES[clicks.options.task]
+    split(db, clicks, given)
+    options = clicks.options
+    stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
+    noted = {key: getattr(clicks, key) for key in ("gap", "guesses", "events", "day_first")}
+    reading = {"options": stored, "columns": clicks.columns.names} | noted | reading
+    with files.writing_to(out), files.staging(out) as content:
+        manifest = Manifest(
+            task=options.task,
+            rows=clicks.rows,
+            dropped=clicks.dropped,
+            last_time=last_time(db, "dealt") if clicks.has_times else None,
+            **reading,
+            **write(db, content, clicks, given)._asdict(),
+        )
+        final = out / manifest.content_folder
+        for file in list(content.iterdir()):
+            files.move(file, final / file.name)
+        files.write_document(out / MANIFEST, manifest, FORMAT_VERSION)
+        for path in files.children(out):
+            if path != final and _is_content(path):
+                files.remove(path)
+    return Dataset(out, manifest)
+
+
+def _is_content(path: StoragePath) -> bool:
+    return path.is_dir() and bool(files.is_scratch(path) or CONTENT.fullmatch(path.name))
+
+
+def _check_is_ours(out: StoragePath) -> None:
+    if (out / MANIFEST).exists():
+        Dataset.open(out)
+    elif out.is_file() or not all(
+        files.is_scratch(p) or _is_content(p) for p in files.children(out)
+    ):
+        raise InputError(f"{out} exists and is not a dataset. Choose another --out.")

@@ -1,0 +1,115 @@
+"""Filter sessions, split them by time, number the items and deal the sessions to shards."""
+
+from recsys.ingest.database import Database
+from recsys.ingest.logs.clicks import Clicks
+from recsys.ingest.logs.sessions import IN_ORDER, form_sessions, replace_clicks
+from recsys.ingest.preparation.bots import drop_long_sessions, drop_users_with_many_clicks
+from recsys.ingest.preparation.new_rows import mark_new_clicks
+from recsys.ingest.preparation.splits import check_splits, time_split
+
+MAX_SHARDS = 64
+"""The most shards that a split has, and so the most workers that training can keep busy."""
+
+_SESSIONS_PER_SHARD = 32  # in a split too small for all lanes: each shard costs a read and a batch
+
+
+def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
+    """Turn the `clicks` into the tables for writing.
+
+    They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
+    `dealt` (split, shard, slot, item, time, row, is_new). `split` is a position in `SPLITS`, and
+    `item` counts the ids in no order, because sorting numbers is much faster than sorting text.
+
+    A warm start needs the table `learned_items` (id). No filter takes one of those for rare.
+    The clicks of `learned_rare` (id, count) count towards `--min-item-count`.
+    """
+    options, is_warm = clicks.options, clicks.learned_until is not None
+    if clicks.columns.owner == "user" or options.gap:
+        drop_users_with_many_clicks(db, clicks)
+    form_sessions(db, clicks)
+    is_new = mark_new_clicks(db, clicks)
+    if options.max_session_length:
+        early = f"row_number() OVER {IN_ORDER} <= {options.max_session_length}"
+        replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
+        clicks.keep(db.count("clicks"), "beyond_max_session_length")
+    drop_long_sessions(db, clicks)
+    db.run(
+        f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
+        FROM clicks GROUP BY ALL HAVING count(*) >= if(is_test, 2, {options.min_session_length})
+            AND (is_test OR bool_or({is_new}))"""
+    )
+    sessions = db.count("ends WHERE NOT is_test")
+    inherited = "id IN (FROM learned_items)" if is_warm else "false"
+    earlier = "(SELECT max(count) FROM learned_rare WHERE id = codes.id)" if is_warm else "0"
+    train, before_test = time_split(db, "ends", options, given_test="test" in given)
+    db.run(
+        f"""CREATE TABLE sessions AS
+        SELECT is_test, split, owner AS id,
+            (slot % least({MAX_SHARDS}, 1 + (size - 1) // {_SESSIONS_PER_SHARD}))::TINYINT AS shard,
+            slot::INTEGER AS slot
+        FROM (
+            -- Hash order makes every row group a random sample of its split.
+            SELECT *,
+                row_number() OVER (PARTITION BY split ORDER BY md5_number(owner)) - 1 AS slot,
+                count(*) OVER (PARTITION BY split) AS size
+            FROM (
+                SELECT is_test, owner, row_number() OVER (ORDER BY is_test, time, row) AS age,
+                    (age > {train})::TINYINT + (age > {before_test})::TINYINT AS split
+                FROM ends
+            )
+        ) ORDER BY split, shard, slot;
+        DROP TABLE ends;
+
+        CREATE TABLE codes AS SELECT item AS id, (row_number() OVER () - 1)::INTEGER AS item
+        FROM (SELECT DISTINCT item FROM clicks);
+
+        CREATE TABLE dealt AS SELECT split, shard, slot, codes.item, time, row, {is_new} AS is_new
+        FROM clicks JOIN codes ON clicks.item = codes.id
+            JOIN sessions ON clicks.is_test = sessions.is_test AND owner = sessions.id
+        ORDER BY split, shard;
+        DROP VIEW clicks; DROP TABLE log;
+
+        CREATE TABLE items AS SELECT item, id, count,
+            trained > 0 AND (inherited OR popularity <= {options.top_items or 2**62}
+                AND greatest(trained, count + earlier) >= {options.min_item_count}) AS known,
+            (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
+        FROM (
+            SELECT *, row_number() OVER (ORDER BY trained DESC, id) AS popularity,
+                {inherited} AS inherited, {earlier} AS earlier
+            FROM codes JOIN (
+                SELECT item, count(*) FILTER (split = 0) AS trained,
+                    count(*) FILTER (split = 0 AND is_new) AS count
+                FROM dealt GROUP BY item
+            ) USING (item)
+        )"""
+    )
+    clicks.keep(db.count("dealt"), "short_session")
+    _drop_unknown(db, clicks, given_test="test" in given)
+    content = f"{sessions:,} sessions of {options.min_session_length} clicks or more"
+    if is_warm and (train or not sessions) and not db.count("dealt WHERE split = 0"):
+        # Nothing is new, or nothing that the filters let a model learn.
+        db.run(f"DELETE FROM dealt WHERE split = 1 OR NOT {'test' in given}")
+        clicks.keep(db.count("dealt"), "rare_or_unknown_item")
+        return
+    check_splits(db, clicks, given, content)
+
+
+def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
+    """That can bring two clicks on one item together, and can leave a session too short."""
+    options = clicks.options
+
+    def drop(rows: str, reason: str) -> int:
+        deleted = db.value(f"DELETE FROM dealt WHERE {rows}")
+        clicks.keep(clicks.kept - deleted, reason)
+        return deleted
+
+    unknown = "item IN (SELECT item FROM items WHERE NOT known)"
+    if not drop(f"(split = 0 OR {options.drop_unknown}) AND {unknown}", "rare_or_unknown_item"):
+        return
+    if options.drop_repeats:
+        before = "lag(item) OVER (PARTITION BY split, slot ORDER BY time, row)"
+        drop(f"row IN (SELECT row FROM dealt QUALIFY item = {before})", "immediate_repeat")
+    least = f"if(split = 2 AND {given_test}, 2, {options.min_session_length})"
+    short = f"""SELECT split, slot FROM dealt GROUP BY ALL
+        HAVING count(*) < {least} OR NOT (split = 2 AND {given_test} OR bool_or(is_new))"""
+    drop(f"(split, slot) IN ({short})", "short_session")

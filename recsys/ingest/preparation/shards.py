@@ -1,0 +1,160 @@
+"""Write the tables that `sessions` or `users` made as Parquet files."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys.data.arrays import Ints, ranges
+from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.shard_file import write_shard
+from recsys.data.times import SECOND
+from recsys.ingest.database import Database
+from recsys.ingest.logs.clicks import Clicks
+from recsys.storage import files
+
+_GAPS = 65_536  # of each shard, for the median
+
+
+class Written(NamedTuple):
+    content_hash: str  # of the values, not of Parquet's bytes
+    splits: dict[SplitName, Split]
+    items: int
+    users: int | None = None
+    median_gap: float | None = None
+
+
+def write_sessions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
+    writer = _SessionWriter(db, folder, clicks.has_times)
+    splits = {name: writer.write_split(name) for name in SPLITS}
+    return Written(writer.content_hash, splits, writer.items, median_gap=writer.median_gap)
+
+
+def write_interactions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
+    """Every worker holds the whole graph, so a split is one shard."""
+    writer, splits = _Writer(db, folder, clicks.has_times), {}
+    columns = "user, item, time" if clicks.has_times else "user, item"
+    known_users = db.count("users WHERE known")
+    writer.write_query(USERS, "SELECT id FROM users ORDER BY number")
+    if db.count("disliked"):
+        writer.write_query(DISLIKED, f"SELECT {columns} FROM disliked ORDER BY ALL")
+    for number, name in enumerate(SPLITS):
+        own, file = f"FROM dealt WHERE split = {number}", f"{name}-00.parquet"
+        split = splits[name] = writer.new_split(number)
+        [(rows, users, split.unknown_targets, split.unknown_users)] = db.rows(
+            f"""SELECT count(*), count(DISTINCT user), count(*) FILTER (item >= {writer.items}),
+                count(*) FILTER (user >= {known_users}) {own}"""
+        )
+        if rows:
+            writer.write_query(file, f"SELECT {columns} {own} ORDER BY user, time, row")
+            split.shards.append(Shard(file=file, sequences=users, row_groups=[rows]))
+    return Written(writer.content_hash, splits, writer.items, known_users)
+
+
+class _Writer:
+    def __init__(self, db: Database, folder: Path, has_times: bool) -> None:
+        self._db, self._folder, self._has_times = db, folder, has_times
+        self.items = db.count("items WHERE known")
+        self._hash = hashlib.sha256(str(self.items).encode())
+        self.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
+
+    @property
+    def content_hash(self) -> str:
+        return self._hash.hexdigest()
+
+    def new_split(self, number: int) -> Split:
+        [span] = self._db.rows(f"SELECT min(time), max(time) FROM dealt WHERE split = {number}")
+        return Split(shards=[], times=span if self._has_times and None not in span else None)
+
+    def write_query(self, file: str, query: str) -> None:
+        """The hash leaves out a column of times: a model sees only the order that they give."""
+        table = self._db.table(query)
+        self._hash.update(f"{file} {len(table)}".encode())
+        for column in (table[name] for name in table.column_names if name != "time"):
+            numbers = pa.types.is_integer(column.type)
+            self._hash.update(
+                column.to_numpy().tobytes() if numbers else json.dumps(column.to_pylist()).encode()
+            )
+        with files.replacing(self._folder / file) as path:
+            pq.write_table(table, path, row_group_size=len(table) or 1, write_page_checksum=True)
+
+
+class _SessionWriter(_Writer):
+    def __init__(self, db: Database, folder: Path, has_times: bool) -> None:
+        super().__init__(db, folder, has_times)
+        self._gaps: list[Ints] = [np.zeros(0, np.int64)]
+        numbers = db.table("SELECT number FROM codes LEFT JOIN items USING (item) ORDER BY item")
+        self._numbers = numbers["number"].fill_null(0).to_numpy()
+
+    @property
+    def median_gap(self) -> float:
+        """In seconds, of the training split's gaps other than zero. A large split is sampled."""
+        gaps = np.concatenate(self._gaps)
+        return float(np.median(gaps)) / SECOND if len(gaps) else 1.0
+
+    def write_split(self, name: SplitName) -> Split:
+        number = SPLITS.index(name)
+        split = self.new_split(number)
+        writes: list[Future[Shard]] = []
+        with ThreadPoolExecutor(1) as pool:  # It writes one shard while the next is fetched.
+            for shard, ids, sessions in self._shards(number):
+                self._count(name, split, sessions)
+                if writes:
+                    writes[-1].result()
+                file = self._folder / f"{name}-{shard:02}.parquet"
+                writes.append(pool.submit(write_shard, file, ids, sessions))
+        split.shards = [write.result() for write in writes]
+        return split
+
+    def _count(self, name: SplitName, split: Split, sessions: Sessions) -> None:
+        _, targets = sessions.targets()
+        split.unknown_targets += int((sessions.items[targets] >= self.items).sum())
+        split.repeats += int(sessions.repeats().sum())
+        if self._has_times:
+            began = int(sessions.times[sessions.offsets[:-1]].max())
+            split.last_start = max(began, split.last_start or began)
+        if name == "train":
+            gaps = sessions.times[targets] - sessions.times[targets - 1]
+            self._gaps.append(gaps[gaps > 0][:_GAPS].copy())
+
+    def _shards(self, split: int) -> Iterator[tuple[int, pa.Array, Sessions]]:
+        """Each shard's number, its sessions' ids, and those sessions."""
+        numbers = self._db.rows(
+            f"SELECT DISTINCT shard FROM dealt WHERE split = {split} ORDER BY 1"
+        )
+        places = [
+            f"WHERE split = {split} AND shard = {shard} ORDER BY slot" for (shard,) in numbers
+        ]
+        clicks = self._db.tables(
+            f"SELECT slot, item, time, is_new FROM dealt {p}, time, row" for p in places
+        )
+        named = self._db.tables(f"SELECT slot, id FROM sessions {place}" for place in places)
+        with closing(clicks), closing(named):
+            for (shard,), *tables in zip(numbers, clicks, named, strict=True):
+                yield shard, *self._sessions(split, shard, *tables)
+
+    def _sessions(
+        self, split: int, shard: int, clicks: pa.Table, named: pa.Table
+    ) -> tuple[pa.Array, Sessions]:
+        slot, codes, times, is_new = (column.to_numpy() for column in clicks.columns)
+        items = self._numbers[codes]
+        starts = np.flatnonzero(np.diff(slot, prepend=-1))
+        offsets = np.append(starts, len(clicks))
+        ids = named["id"].take(np.searchsorted(named["slot"].to_numpy(), slot[starts]))
+        if not self._has_times:
+            times = ranges(0 * starts, np.diff(offsets))[1] * SECOND
+        self._hash.update(json.dumps([split, shard, ids.to_pylist()]).encode())
+        for values in (offsets, items, times):
+            self._hash.update(values.tobytes())
+        if is_new.all():
+            return ids, Sessions(offsets, items, times)
+        self._hash.update(is_new.tobytes())
+        return ids, Sessions(offsets, items, times, is_new)

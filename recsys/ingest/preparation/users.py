@@ -1,0 +1,163 @@
+"""Filter users' interactions, split them, and number the users and the items."""
+
+from recsys.core.errors import InputError
+from recsys.data.options import ALREADY_LEARNED, PrepareOptions
+from recsys.ingest.database import Database
+from recsys.ingest.logs.clicks import Clicks
+from recsys.ingest.preparation.bots import drop_users_with_many_items
+from recsys.ingest.preparation.new_rows import new_interaction
+from recsys.ingest.preparation.splits import check_splits, time_split
+
+
+def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
+    """Turn the `clicks` into the tables for writing.
+
+    They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
+    item and time, by id) and `dealt` (split, user, item, time, row), in which `split` is a position
+    in `SPLITS`. A warm start needs the table `learned_pairs` (user, item).
+    """
+    _choose_split(clicks)
+    options, liked, given_test = clicks.options, clicks.liked, "test" in given
+    is_warm = clicks.learned_until is not None
+    drop_users_with_many_items(db, clicks)
+    _find_pairs(db, clicks)
+    pairs = clicks.kept
+    if options.split == "time":  # It comes first, so that held-out rows have no say in the core.
+        _hold_out_latest(db, options, given_test)
+    before_core = db.count("pairs WHERE split = 0")
+    _keep_core(db, options, is_warm)
+    trains = db.count("pairs WHERE split = 0") > 0
+    # Nothing is new, or nothing that the filters let a model learn.
+    nothing_new = (
+        is_warm and not trains and (before_core or not db.count("pairs WHERE NOT is_test"))
+    )
+    if nothing_new:
+        db.run("DELETE FROM pairs WHERE NOT is_test")
+    elif before_core and not trains:
+        raise InputError(
+            f"--k-core {options.k_core} and --min-item-count {options.min_item_count} leave none "
+            f"of {pairs:,} interactions. Lower them."
+        )
+    clicks.keep(db.count("pairs"), "rare_user_or_item")
+
+    # Leave-one-out has no moment before its test split, so its catalogue is the whole log's.
+    knows_all = options.split == "leave-one-out" and not given_test
+    split = "split" if options.split == "time" else _leave_one_out(options, given_test)
+    db.run(
+        f"""CREATE TABLE placed AS SELECT * REPLACE ({split} AS split) FROM pairs;
+
+        CREATE TABLE items AS SELECT item AS id, bool_or(split = 0 OR {knows_all}) AS known,
+            count(*) FILTER (split = 0) AS count,
+            (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
+        FROM placed GROUP BY item;
+
+        CREATE TABLE users AS SELECT user AS id, bool_or(split = 0) AS known,
+            (row_number() OVER (ORDER BY known DESC, id) - 1)::INTEGER AS number
+        FROM placed GROUP BY user;
+
+        CREATE TABLE dealt AS SELECT split, users.number AS user, items.number AS item, time, row
+        FROM placed JOIN users ON placed.user = users.id JOIN items ON placed.item = items.id
+        WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
+
+        CREATE VIEW disliked AS SELECT user, item, max(time) AS time
+        FROM (FROM whole WHERE NOT ({liked}) AND {new_interaction(clicks)})
+        GROUP BY user, item"""
+    )
+    clicks.keep(db.count("dealt"), "unknown_user_or_item")
+    if nothing_new:
+        return
+    if options.split == "time":
+        orders = db.count("(SELECT DISTINCT user, time FROM pairs)")
+        content = f"{orders:,} orders (a user's rows of one time)"
+    else:
+        several = db.count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
+        content = f"{several:,} users of three items or more"
+    check_splits(db, clicks, given, content)
+
+
+def _choose_split(clicks: Clicks) -> None:
+    """Unless one was asked for, split by time where the log has times."""
+    if clicks.options.split == "time" and not clicks.has_times:
+        raise InputError(
+            "The log has no time column, and a split by time needs times. Without --split time "
+            "and fractions above 0, each user's last items are held out."
+        )
+    if clicks.options.split == "auto":
+        usual = "time" if clicks.has_times else "leave-one-out"
+        clicks.options = clicks.options.model_copy(update={"split": usual})
+
+
+def _find_pairs(db: Database, clicks: Clicks) -> None:
+    """Make the table `pairs`: a row for each liked pair that is new, in split 0 or a test log's."""
+    is_warm, rated = clicks.learned_until is not None, clicks.kept
+    db.run("CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks")
+    clicks.keep(db.count(rows := f"whole WHERE {clicks.liked}"), "low_rating")
+    if is_warm:
+        rows = f"""whole ANTI JOIN learned_pairs USING (user, item)
+            WHERE {clicks.liked} AND (is_test OR {new_interaction(clicks)})"""
+        clicks.keep(db.count(rows), ALREADY_LEARNED)
+    elif rated and not clicks.kept:
+        least = clicks.options.min_rating
+        raise InputError(f"--min-rating {least:g} leaves none of {rated:,} rows.")
+    db.run(
+        f"""-- A pair counts from its first time: a held-out repeat would be masked as seen.
+        CREATE TABLE pairs AS SELECT *, 2 * is_test::TINYINT AS split FROM {rows}
+        QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
+    )
+    clicks.keep(db.count("pairs"), "repeated_pair")
+
+
+def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) -> None:
+    """Move the latest orders of `pairs` to the held-out splits, each order whole."""
+    db.run(
+        """CREATE TABLE orders AS SELECT user, time,
+            sum(count(*)) OVER (ORDER BY time, min(row)) AS rows_so_far
+        FROM pairs WHERE NOT is_test GROUP BY user, time"""
+    )
+
+    def between_orders(wanted: int, rows: int) -> int:
+        """The cut of the first `rows` that is nearest to `wanted`, with an order on each side."""
+        if wanted in (0, rows):
+            return wanted
+        cuts = db.rows(
+            f"""SELECT rows_so_far FROM orders WHERE rows_so_far < {rows}
+            ORDER BY abs(rows_so_far - {wanted}), rows_so_far LIMIT 1"""
+        )
+        return int(cuts[0][0]) if cuts else rows
+
+    train, before_test = time_split(db, "pairs", options, given_test=given_test, cut=between_orders)
+    db.run(
+        f"""UPDATE pairs SET split = 1 + (rows_so_far > {before_test})::TINYINT FROM orders
+        WHERE NOT is_test AND pairs.user = orders.user AND pairs.time = orders.time
+            AND rows_so_far > {train}"""
+    )
+
+
+def _keep_core(db: Database, options: PrepareOptions, is_warm: bool) -> None:
+    """Removing a user can make an item rare, and the reverse, so this repeats.
+
+    In a warm start, the parent's interactions count too.
+    """
+    own = counted = "FROM pairs WHERE split = 0"
+    if is_warm:
+        counted = f"FROM (SELECT user, item {own} UNION ALL FROM learned_pairs)"
+    if options.top_items:
+        ranked = f"SELECT item {counted} GROUP BY 1 ORDER BY count(*) DESC, 1"
+        db.run(f"DELETE {own} AND item NOT IN ({ranked} LIMIT {options.top_items})")
+    least = {"user": options.k_core, "item": max(options.k_core, options.min_item_count)}
+    rare = " OR ".join(
+        f"{key} IN (SELECT {key} {counted} GROUP BY 1 HAVING count(*) < {count})"
+        for key, count in least.items()
+    )
+    while db.value(f"DELETE {own} AND ({rare})"):
+        pass
+
+
+def _leave_one_out(options: PrepareOptions, given_test: bool) -> str:
+    """An SQL expression for the split of each row of `pairs`."""
+    tests = int(options.test_fraction > 0 and not given_test)
+    validates = int(options.valid_fraction > 0)
+    from_end = "row_number() OVER (PARTITION BY is_test, user ORDER BY time DESC, row DESC)"
+    return f"""CASE WHEN is_test THEN 2 WHEN count(*) OVER (PARTITION BY is_test, user) < 3 THEN 0
+        WHEN {from_end} <= {tests} THEN 2
+        WHEN {from_end} <= {tests + validates} THEN 1 ELSE 0 END"""

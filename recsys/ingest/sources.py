@@ -1,0 +1,183 @@
+"""What `--data` may name: a dataset, a log, a paper's data, or nothing: the synthetic shop."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from recsys.core.errors import InputError
+from recsys.core.warning_list import warn
+from recsys.data import cache, synthetic
+from recsys.data.dataset import FORMAT_VERSION, MANIFEST, SPLITS, Dataset
+from recsys.data.learned import Learned
+from recsys.data.options import ALREADY_LEARNED, PrepareOptions
+from recsys.data.summary import describe, summary
+from recsys.ingest.downloads import NAMED, fetch
+from recsys.storage import files
+from recsys.storage.files import StoragePath
+from recsys.storage.remote import has_key
+
+if TYPE_CHECKING:
+    from recsys.ingest.logs.locations import Log
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a dataset. A prepared dataset is opened without any log reader's import."""
+
+    log: "Log"
+    test: "Log | None"
+    options: PrepareOptions
+    learned: Learned | None = None
+
+    @classmethod
+    def of(cls, log: Any, test: Any, given: Mapping[str, Any], tasks: Sequence[str] = ()) -> Self:
+        """The task is one of `tasks`, if there are any."""
+        from recsys.ingest.logs.locations import find_log
+
+        given, name = PrepareOptions.given(given), _name(log)
+        if name:
+            given = {"format": NAMED[name].format} | given
+        if tasks and "task" not in given:
+            implied = PrepareOptions.of({"format": given.get("format")}).task
+            given["task"] = implied if implied in tasks else tasks[0]
+        options = PrepareOptions.of(given)
+        if test is not None or (name and NAMED[name].test):
+            for key in given.keys() & {"test_fraction", "test_last"}:
+                raise InputError(f"Give a test log or --{key.replace('_', '-')}, not both.")
+        if name:
+            log, own_test = fetch(name, files.local_runs_folder() / ".downloads")
+            test = own_test if test is None else test
+        found = find_log(log, options.layout)
+        return cls(found, None if test is None else find_log(test, options.layout), options)
+
+    def prepare(self, out: StoragePath) -> Dataset:
+        from recsys.ingest.preparation.prepare import prepare
+
+        return prepare(self.log, self.test, out, self.options, self.learned)
+
+    def key(self) -> str:
+        """A hash of the logs' content and the options."""
+        logs = [None if log is None else _content(log) for log in (self.log, self.test)]
+        return _key(logs, self.options.model_dump(), self.learned and self.learned.digest())
+
+
+def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None:
+    """The dataset at `data`, if that is one and not a log."""
+    if not isinstance(data, str | os.PathLike) or has_key(os.fspath(data)):
+        return None
+    if not ((path := files.place(data)) / MANIFEST).exists():
+        return None
+    given = PrepareOptions.given(options)
+    if set(PrepareOptions.of({"keep": given.get("keep")}).keep) <= {ALREADY_LEARNED}:
+        given.pop("keep", None)
+    for key in sorted(given):
+        raise InputError(f"--{key.replace('_', '-')} is for a log, and {path} is a dataset.")
+    return Dataset.open(path)
+
+
+def find_dataset(
+    data: Any,
+    options: Mapping[str, Any] | None,
+    tasks: Sequence[str],
+    *,
+    test: Any = None,
+    learned: Learned | None = None,
+    hold: cache.Hold | None = None,
+) -> Dataset:
+    """Open a dataset, or prepare one for one of `tasks`, once for each content and options.
+
+    It lacks what is `learned`. The cache keeps it at least while the `hold` lasts.
+    """
+    dataset = open_dataset(data, options)
+    keep = PrepareOptions.of({"keep": (options or {}).get("keep")}).keep
+    if learned and (learned.until is None or ALREADY_LEARNED in keep):
+        learned = None
+    if dataset is None:
+        if data is None:
+            _log.info("No data given: using the built-in synthetic shop.")
+        recipe = Recipe.of(synthetic.shop() if data is None else data, test, options or {}, tasks)
+        recipe = replace(recipe, learned=learned)
+        name = "synthetic-shop" if data is None else _name(data) or "log"
+        return _cached(f"{name}-{recipe.key()}", recipe.prepare, hold)
+    if test is not None:
+        raise InputError(f"--test is for a log, and {dataset.path} is a dataset.")
+    if learned is None and not dataset.has("train"):
+        raise InputError(f"{dataset.path} has nothing to train on: a warm start found nothing new.")
+    if learned is None or not _has_learned_rows(dataset, learned):
+        cache.keep_if_cached(dataset, hold)
+        return dataset
+
+    from recsys.ingest.preparation.prepare import prepare_rest
+
+    key = _key(dataset.manifest.model_dump(), learned.digest())
+    return _cached(f"rest-{key}", partial(prepare_rest, dataset, learned=learned), hold)
+
+
+def _has_learned_rows(dataset: Dataset, learned: Learned) -> bool:
+    """Whether a warm start has rows to leave out of a dataset, and can tell which."""
+    manifest = dataset.manifest
+    if ALREADY_LEARNED in manifest.options.get("keep", ()) or not dataset.has("train"):
+        return False
+    starts = [split.times[0] for split in manifest.splits.values() if split.times]
+    is_older = any(map(learned.reaches, starts))
+    if dataset.stores_times():
+        return is_older or (
+            manifest.task == "collaborative" and learned.interactions_in(dataset, *SPLITS) > 0
+        )
+    if is_older:
+        warn(
+            "%s starts before the parent's last click, and its format has no times to "
+            "tell what is new. All of it is learned. Prepare it again, or give its log.",
+            dataset.path,
+        )
+    return False
+
+
+def _cached(
+    name: str, prepare: Callable[[StoragePath], Dataset], hold: cache.Hold | None
+) -> Dataset:
+    """The cache's dataset of that name, whose summary is logged."""
+    dataset = cache.open_or_prepare(name, prepare, hold)
+    facts = summary(dataset)
+    examples = (f"{split['examples']:,} {name}" for name, split in facts["splits"].items())
+    _log.info("%s\nExamples: %s.", "\n".join(describe(facts)), ", ".join(examples))
+    return dataset
+
+
+def _key(*identity: Any) -> str:
+    text = json.dumps([*identity, version("recsys"), FORMAT_VERSION])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _name(log: Any) -> str | None:
+    """A paper's data. A log of that name in the working folder goes first."""
+    if not isinstance(log, str) or (Path(log).exists() and not Path(log, MANIFEST).exists()):
+        return None
+    if log not in NAMED and not Path(log).exists() and log.replace("-", "").isalpha():
+        raise InputError(f"{log} does not exist, and is none of these: {', '.join(NAMED)}.")
+    return log if log in NAMED else None
+
+
+def _content(log: "Log") -> list[Any]:
+    if isinstance(log, pa.Table):
+        digest = hashlib.sha256(str(log.schema).encode())
+        for batch in log.to_batches(2**20):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, log.schema) as writer:
+                writer.write_batch(batch)
+            digest.update(sink.getvalue())
+        return [digest.hexdigest()]
+    return [
+        [file.partitions, file.digest(), (t := file.times_file()) and t.digest()] for file in log
+    ]

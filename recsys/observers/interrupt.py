@@ -1,0 +1,56 @@
+"""Let Ctrl-C or SIGTERM end the loop at a step's boundary, with a checkpoint."""
+
+import logging
+import signal
+import threading
+from typing import Any, Self
+
+from recsys.core.loop_observer import LoopObserver
+from recsys.core.observer import Start
+
+_log = logging.getLogger(__name__)
+
+
+class Interrupt(LoopObserver):
+    """While the loop or its block runs, the first signal asks to stop. A second acts as usual."""
+
+    def __init__(self) -> None:
+        self._received: int | None = None
+        self._usual: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._usual[number] = signal.signal(number, self._request)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._restore()
+        if self._received == signal.SIGTERM:
+            self._received = None
+            raise SystemExit(128 + signal.SIGTERM)
+
+    def on_start(self, start: Start) -> None:
+        self.__enter__()
+
+    def on_end(self) -> None:
+        self.__exit__()
+
+    def on_note(self, text: str) -> None:
+        if self._received and not self._usual:  # It came after the loop had last asked.
+            raise KeyboardInterrupt
+
+    def wants_stop(self) -> bool:
+        return self._received is not None
+
+    def _request(self, number: int, _: object) -> None:
+        if self._received:
+            self._restore()
+            signal.raise_signal(number)
+        self._received = number
+        _log.info("Saving a checkpoint after this step. A second signal stops without it.")
+
+    def _restore(self) -> None:
+        while self._usual:
+            signal.signal(*self._usual.popitem())

@@ -1,0 +1,85 @@
+"""The endpoint that Prometheus scrapes."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.registry import Collector
+
+from recsys.core.errors import DivergedError, InputError
+from recsys.observers.prometheus.series import Shown, families
+from recsys.storage.files import StoragePath
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_WAIT = 65  # for a last scrape, in seconds
+_SECONDS_TO_ANSWER = 0.2
+
+
+class Exporter(Collector):
+    """The loop only stores figures. They become series in the server's thread, when asked for."""
+
+    def __init__(self, model: str, folder: StoragePath) -> None:
+        self._labels = {"model": model, "run": folder.name.encode(errors="replace").decode()}
+        self.whole, self.slots = Shown(self._labels), list[Shown]()
+        self._scrapes: deque[float] = deque(maxlen=2)
+        self._scraped = threading.Event()
+
+    def show(self, slot: int, trial: int) -> Shown:
+        """Give a search's slot, or the next new one, to a trial."""
+        shown = Shown(self._labels | {"slot": str(slot)}, trial=trial)
+        self.slots[slot : slot + 1] = [shown]
+        return shown
+
+    @contextmanager
+    def serving(self, host: str, port: int | None) -> Iterator[None]:
+        """The run or search ends as the block does. Without a port, nothing is served."""
+        if port is None:
+            yield
+            return
+        if not (isinstance(port, int) and 0 <= port < 2**16):
+            raise InputError(f"--metrics-port must be from 0 to 65535, not {port!r}.")
+        (registry := CollectorRegistry()).register(self)
+        try:
+            server, _ = start_http_server(port, host, registry)
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"Can't serve metrics on {host!r}, port {port}: {error}. Choose another "
+                "--metrics-port or --metrics-host."
+            ) from None
+        named = f"[{host}]" if ":" in host else host
+        _log.info("Metrics: http://%s:%d/metrics", named, server.server_port)
+        try:
+            yield
+        except Exception as error:
+            self.whole.status = "diverged" if isinstance(error, DivergedError) else "failed"
+            self._wait_for_scrape()
+            raise
+        else:
+            self.whole.status = "finished"
+            self._wait_for_scrape()
+        finally:
+            server.shutdown()
+            server.server_close()
+
+    def collect(self) -> list[Metric]:
+        scraped, found = self._scraped, families([self.whole, *self.slots])
+        self._scrapes.append(time.monotonic())
+        scraped.set()
+        return found
+
+    def _wait_for_scrape(self) -> None:
+        """A regular scraper comes once more, to learn how the run ended. A signal doesn't wait."""
+        self._scraped = threading.Event()  # that no scrape under way will set
+        if len(self._scrapes) < 2:
+            return
+        before, last = self._scrapes
+        wait = min(last + 2 * (last - before) + 1 - time.monotonic(), _LONGEST_WAIT)
+        if wait > 5:
+            _log.info("Waiting for a last scrape of the metrics.")
+        if self._scraped.wait(wait):
+            time.sleep(_SECONDS_TO_ANSWER)

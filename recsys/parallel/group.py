@@ -1,0 +1,102 @@
+"""The workers of a run. One process alone is a group of one that never communicates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from recsys.core.devices import choose_device
+from recsys.core.stopwatch import Stopwatch
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Group:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    host: dist.ProcessGroup | None = None  # gloo, so that values on the host never wait for a GPU
+    watch: Stopwatch = field(default_factory=Stopwatch)
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Group":
+        """The group of the default `torch.distributed` process group."""
+        return cls(device, dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))
+
+    @property
+    def distributed(self) -> bool:
+        return self.host is not None
+
+    @property
+    def workers(self) -> int | None:
+        return self.size if self.distributed else None
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and reports progress."""
+        return self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's value, in the order of the ranks."""
+        values: list[Any] = [value] * self.size
+        if self.distributed:
+            dist.all_gather_object(values, value, group=self.host)
+        return values
+
+    def total(self, values: Tensor) -> Tensor:
+        """Sum a tensor on the host over the workers, in place."""
+        if self.distributed:
+            with self.watch.exchanging():
+                dist.all_reduce(values, group=self.host)
+        return values
+
+    def total_rows(self, *tables: Sequence[Sequence[float]]) -> list[Sequence[Sequence[float]]]:
+        """Sum tables of numbers over the workers, all in one call."""
+        if not self.distributed:
+            return list(tables)
+        own = [value for table in tables for row in table for value in row]
+        sums = iter(self.total(torch.tensor(own, dtype=torch.float64)).tolist())
+        return [[list(islice(sums, len(row))) for row in table] for table in tables]
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Average tensors on the device over the workers, in place and in one call."""
+        flat = torch.cat([each.flatten() for each in tensors]).div_(self.size)
+        with self.watch.exchanging():
+            dist.all_reduce(flat)
+        parts = flat.split([each.numel() for each in tensors])
+        means = [part.view_as(each) for part, each in zip(parts, tensors, strict=True)]
+        torch._foreach_copy_(tensors, means)
+
+    def join_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Every worker's `ids`, `[n]`, and fp32 `rows`, `[n, dim]`. One call carries both."""
+        if not self.distributed:
+            return ids, rows
+        own = torch.zeros(self.size, dtype=torch.int64)
+        own[self.rank] = len(ids)
+        sizes = self.total(own).tolist()
+        packed = rows.new_zeros(max(sizes), 1 + rows.shape[1])
+        packed[: len(ids), 0] = ids.int().view(torch.float32)
+        packed[: len(ids), 1:] = rows
+        received = [torch.empty_like(packed) for _ in sizes]
+        with self.watch.exchanging():
+            dist.all_gather(received, packed)
+        joined = torch.cat([part[:size] for part, size in zip(received, sizes, strict=True)])
+        return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
+
+
+def describe(device: str, workers: int | None) -> str:
+    kind = "GPU" if device == "cuda" else "CPU"
+    return f"{workers} {kind} worker{'s' * (workers > 1)}" if workers else f"the {kind}"
+
+
+Work = Callable[..., dict[str, Any]]
+"""What every worker runs. It takes a `Group`, a `LoopObserver`, and by name its folders."""
+
+
+def launch_here(work: Work, observer: object, device: str, **folders: Any) -> dict[str, Any]:
+    return work(Group(choose_device(device)), observer, **folders)

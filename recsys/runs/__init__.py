@@ -1,0 +1,1 @@
+"""The run folder: its documents and checkpoints, resuming, warm starts and migrations."""

@@ -1,0 +1,146 @@
+"""Carry one run's weights over to another, matched by id. They become its checkpoint of step 0."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys.core.devices import release_freed_memory
+from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.dataset import Dataset
+from recsys.data.vocabulary import Vocabularies
+from recsys.models.base import Model
+from recsys.parallel.group import Group
+from recsys.runs.checkpoints import DamagedError, Progress
+from recsys.runs.optimizer_state import Moments, by_weight, flattened
+from recsys.runs.run import Run
+from recsys.runs.writer import Writer
+from recsys.storage import files
+from recsys.tasks.base import task_for
+
+_ROWS = 2**16
+
+_log = logging.getLogger(__name__)
+
+
+class Source(NamedTuple):
+    """A trained model to start from."""
+
+    run: Run
+    load: Callable[[], Model]  # so that it is in memory only while it is needed
+    step: int  # of the checkpoint that has its optimiser's state
+    inherits: bool  # whether what its `fit` counted is added to the new model's counts
+
+
+def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
+    """Begin a run with a finished one's model and vocabulary."""
+    source = Source(parent, lambda: parent.load_model()[0], parent.selected_step(), inherits=True)
+    model, moments = carried_over(source, run, dataset)
+    with Writer.of(run.path, token) as writer:
+        run.begin(dataset)
+        parent.known.copy_to(run.inherited.folder)
+        save_start(run, writer, model, moments)
+
+
+def carried_over(source: Source, run: Run, dataset: Dataset) -> tuple[Model, dict[str, Moments]]:
+    """The run's model with the source's weights, and the source's moments renumbered alike."""
+    known = source.run.known.vocabularies
+    with torch.random.fork_rng([]):
+        release_freed_memory()
+        model = task_for(dataset, run.settings, Group(torch.device("cpu"))).new_model()
+        release_freed_memory()
+        old = source.load()
+    if source.inherits:
+        model.inherit(old, source_rows(known, dataset.vocabularies, ("items",)))
+    _copy_weights(old, known, model, dataset)
+    shapes = {name: weight.shape for name, weight in old.named_parameters()}
+    del old
+    release_freed_memory()
+    moments = _moments(source, shapes)
+    for name in moments.keys() & model.id_tables.keys():
+        rows = source_rows(known, dataset.vocabularies, model.id_tables[name])
+        for field in ("mean", "square"):
+            table = torch.zeros_like(model.get_parameter(name))
+            _fill(table, getattr(moments[name], field), rows)
+            moments[name] = moments[name]._replace(**{field: table})
+    return model, moments
+
+
+def save_start(run: Run, writer: Writer, model: Model, moments: dict[str, Moments]) -> None:
+    """Save the checkpoint of step 0. Workers then need nothing of the source: they resume."""
+    run.checkpoints.save(writer, Progress(), model.state_dict, lambda: flattened(moments), 1)
+
+
+def _moments(source: Source, shapes: dict[str, torch.Size]) -> dict[str, Moments]:
+    try:
+        state = source.run.checkpoints.optimizer(source.step)
+    except DamagedError:
+        _log.info("%s has no optimiser state, so that starts anew.", source.run.path)
+        return {}
+    with files.reading(source.run.path):
+        moments = by_weight(state)
+        for name, own in moments.items():
+            if not own.mean.shape == own.square.shape == shapes[name]:
+                raise ValueError(f"its optimiser's state doesn't fit {name}.")
+        return moments
+
+
+@torch.no_grad()
+def _copy_weights(old: Model, known: Vocabularies, model: Model, dataset: Dataset) -> None:
+    """Copy the weights of `old`, which has the `known` ids, into `model`."""
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.load_state_dict(old.get_submodule(name).state_dict())
+    for name, weight in model.named_parameters():
+        earlier = old.get_parameter(name)
+        if not (kinds := model.id_tables.get(name)):
+            weight.copy_(earlier)
+            continue
+        source = source_rows(known, dataset.vocabularies, kinds)
+        _fill(weight, earlier, source)
+        if set(kinds) == dataset.vocabularies.sizes.keys():
+            _place_new_rows(weight, source != UNKNOWN, _links(dataset, kinds))
+
+
+def source_rows(old: Vocabularies, new: Vocabularies, kinds: tuple[str, ...]) -> Ints:
+    """For each row of a table of these `kinds`, the old table's row of that id, or `UNKNOWN`."""
+    parts, first = [], 0
+    for kind in kinds:
+        numbers = getattr(old, kind).translate(getattr(new, kind))
+        parts.append(np.where(numbers == UNKNOWN, UNKNOWN, numbers + first))
+        first += old.sizes[kind]
+    return np.concatenate(parts)
+
+
+def _fill(table: Tensor, old: Tensor, source: Ints) -> None:
+    """Copy the `source` rows of `old`, a part at a time, so that no third table is made."""
+    for rows in torch.from_numpy(np.flatnonzero(source != UNKNOWN)).split(_ROWS):
+        table[rows] = old[source[rows.numpy()]].to(table.dtype)
+
+
+def _links(dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
+    """Pairs of a table's rows: consecutive clicks, or a user and an item of the training split."""
+    if (users := dataset.manifest.users) is not None:
+        histories, items = dataset.histories("train"), dataset.manifest.items
+        first_user, first_item = (0, users) if kinds[0] == "users" else (items, 0)
+        yield first_user + histories.rows, first_item + histories.items
+        return
+    for sessions in dataset.train_sessions():
+        _, click = sessions.targets()
+        yield sessions.items[click - 1], sessions.items[click]
+
+
+def _place_new_rows(table: Tensor, is_old: np.ndarray, links: Iterator[tuple[Ints, Ints]]) -> None:
+    """Add the mean of its old neighbours to a new row. Its random start tells it from them."""
+    new = np.flatnonzero(~is_old)
+    sums, counts = torch.zeros_like(table[new]), np.zeros(len(new))
+    for one, other in links:
+        row, neighbour = np.append(one, other), np.append(other, one)
+        wanted = ~is_old[row] & is_old[neighbour]
+        place = new.searchsorted(row[wanted])
+        sums.index_add_(0, torch.from_numpy(place), table[neighbour[wanted]])
+        np.add.at(counts, place, 1)
+    table[new] += (sums.movedim(0, -1) / torch.from_numpy(counts.clip(1)).float()).movedim(-1, 0)

@@ -1,0 +1,69 @@
+"""A warm start whose data has nothing that its parent hasn't learned: the run is that model."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from recsys.core.warning_list import warn, warnings_so_far
+from recsys.data.dataset import Dataset
+from recsys.data.extended import Extended
+from recsys.data.learned import Learned
+from recsys.data.options import ALREADY_LEARNED
+from recsys.data.times import format_time
+from recsys.parallel.group import Group
+from recsys.runs.checkpoints import WEIGHTS, DamagedError, Progress, Weights, write_weights
+from recsys.runs.run import RANKS, Run
+from recsys.runs.warm_start import warn_of_overlap
+from recsys.runs.writer import Writer, claim
+from recsys.settings.resolve import Settings
+from recsys.storage import files
+from recsys.tasks.base import task_for
+
+
+def settings_of(parent: Run, given: Settings) -> Settings:
+    """The model's settings are the parent's: its weights were trained under those."""
+    return replace(given, model=parent.settings.model)
+
+
+def announce(parent: Run, learned: Learned, dataset: Dataset) -> None:
+    assert learned.until is not None
+    warn(
+        "nothing new to learn after the last click of %s, at %s. This run is its parent's "
+        "model. To learn from older rows too, give --keep %s.",
+        *(parent.path, format_time(learned.until), ALREADY_LEARNED),
+    )
+    warn_of_overlap(learned, dataset)
+
+
+def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
+    """Write a finished run with the parent's weights and optimiser state, and any new low ratings.
+
+    A separate test log is scored, in this process.
+    """
+    run = replace(run, data=run.data.model_copy(update={"median_gap": parent.data.median_gap}))
+    dataset, (model, _) = Extended.of(own, parent.known), parent.load_model()
+    with Writer.of(run.path, claim(run.path)) as writer:
+        run.begin(dataset)
+        parent.known.copy_to(run.inherited.folder)
+        if optimizer := _optimizer(parent):
+            run.checkpoints.save(writer, Progress(), model.state_dict, lambda: optimizer, 1)
+        with writer.replacing(run.path / WEIGHTS) as partial:
+            weights_hash = write_weights(model.state_dict(), partial)
+    result: dict[str, Any] = {"model": run.settings.name, "steps": 0, "best_step": 0}
+    result |= {"seconds": 0.0, "valid": None, "test": None, "test_counts": None, "baselines": {}}
+    if dataset.has("test"):
+        task = task_for(dataset, run.settings, Group(torch.device("cpu")))
+        with files.parquet_parts(run.path / RANKS) as write:
+            ranking = task.rank(model, "test", write=write)
+        result |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
+    result["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
+    return run.finish(result | {"weights_hash": weights_hash, "warnings": warnings_so_far()})
+
+
+def _optimizer(parent: Run) -> Weights | None:
+    """An export has none."""
+    try:
+        return parent.checkpoints.optimizer(parent.selected_step())
+    except DamagedError:
+        return None

@@ -1,0 +1,140 @@
+"""Check that a run can start from another, and say what that carries over."""
+
+import logging
+
+import torch
+
+from recsys.core.errors import InputError
+from recsys.core.warning_list import warn
+from recsys.data.arrays import UNKNOWN
+from recsys.data.dataset import HELD_OUT, Dataset
+from recsys.data.extended import Extended
+from recsys.data.latest_clicks import REMEMBERED
+from recsys.data.learned import Learned
+from recsys.data.options import ALREADY_LEARNED
+from recsys.data.pairs import PAIRS, pair_ids
+from recsys.models.collaborative.embedding import EmbeddingModel
+from recsys.runs.carry_over import source_rows, start_from
+from recsys.runs.documents import Overlap, Parent
+from recsys.runs.run import SERVED, Run
+from recsys.settings.resolve import Settings
+
+_log = logging.getLogger(__name__)
+
+
+def learned_by_parent(parent: Run) -> Learned:
+    """Refuses a parent that hasn't finished."""
+    parent.weights_hash("to start from")
+    return learned_by(parent)
+
+
+def learned_by(run: Run) -> Learned:
+    items, users = run.known.vocabularies.items, run.known.vocabularies.users
+    pairs = run.known.history()
+    if pairs is not None:
+        tested = run.known.pairs("tested")
+        pairs = pairs.join(tested, PAIRS.names, join_type="left anti", use_threads=False)
+    if (
+        users is not None
+        and run.part != SERVED
+        and issubclass(run.settings.model_type, EmbeddingModel)
+    ):
+        model, _ = run.load_model()  # Its graph lacks the interactions that it only held out.
+        assert isinstance(model, EmbeddingModel)
+        pairs = pair_ids(model.graph.histories.rows, model.graph.histories.items, users, items)
+    data, clicks, unrecorded = run.data, run.known.latest_clicks(), _unrecorded_until(run)
+    if len(clicks) >= REMEMBERED:
+        unrecorded = max(oldest := clicks["time"][0].as_py(), unrecorded or oldest)
+    return Learned(
+        until=data.last_time,
+        items=items,
+        pairs=pairs,
+        last_start=data.last_start,
+        first=data.first_time,
+        clicks=clicks,
+        unrecorded_until=unrecorded,
+        rare=run.known.rare_items(),
+        day_first=data.day_first,
+    )
+
+
+def _unrecorded_until(run: Run) -> int | None:
+    """A run of format 1 remembers no clicks, and so its descendants lack those."""
+    return run.data.last_time if run.data.first_time is None else run.data.unrecorded_until
+
+
+def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent:
+    """Refuses a parent whose weights don't fit."""
+    if not settings.model_type.has_loss():
+        raise InputError(f"{settings.name} trains no weights. Leave out --init-from.")
+    if parent.settings.name != settings.name:
+        raise InputError(
+            f"{parent.path} is a run of {parent.settings.name}, and {settings.name} can only start "
+            "from a run of the same model."
+        )
+    weights = parent.weights_hash("to start from")
+    if _shapes(parent.settings) != _shapes(settings):
+        theirs, ours = parent.settings.model.model_dump(), settings.model.model_dump()
+        differing = {k: v for k, v in theirs.items() if v != ours[k]}
+        causes = (f"its model.{k} is {v}, not {ours[k]}" for k, v in differing.items())
+        advice = " ".join(f"--set model.{k}={v}" for k, v in differing.items())
+        raise InputError(
+            f"The weights of {parent.path} have other shapes: {'; '.join(causes)}. To match it, "
+            f"give {advice}."
+        )
+    old, new = parent.known.vocabularies, dataset.vocabularies
+    overlaps = {}
+    for kind in old.sizes:
+        size = len(getattr(new, kind) or ())
+        both = int((source_rows(old, new, (kind,)) != UNKNOWN).sum()) if size else 0
+        overlaps[kind] = Overlap(shared=both, new=size - both, absent=old.sizes[kind] - both)
+    # A cumulative log's few new rows may all be known users' purchases of new items.
+    goes_on = dataset.manifest.dropped.get(ALREADY_LEARNED) and any(
+        each.shared for each in overlaps.values()
+    )
+    if dataset.has("train") and not (overlaps["items"].shared or goes_on):
+        theirs, ours = (each.items.ids[0].as_py() for each in (old, new))
+        raise InputError(
+            f"{parent.path} knows none of this data's items. Its ids are like {theirs!r}, and "
+            f"these like {ours!r}."
+        )
+    return Parent(
+        path=str(parent.path),
+        weights_hash=weights,
+        last_time=parent.data.last_time,
+        first_time=parent.data.first_time,
+        unrecorded_until=_unrecorded_until(parent),
+        **overlaps,
+    )
+
+
+def seed(run: Run, parent: Run, learned: Learned, own: Dataset, token: str) -> None:
+    """Give a new run its parent's weights."""
+    assert run.parent is not None
+    for line in run.parent.describe():
+        _log.info("%s", line)
+    warn_of_overlap(learned, own)
+    _advise(run, parent)
+    if not run.checkpoints.steps():
+        start_from(parent, run, Extended.of(own, parent.known), token)
+
+
+def warn_of_overlap(learned: Learned, dataset: Dataset) -> None:
+    """Warn of held-out rows that the parent trained on, or for sessions that it may have."""
+    for split in filter(dataset.has, HELD_OUT):
+        if overlap := learned.overlap(dataset, split):
+            warn("the %s split has %s of the parent. That may flatter the model.", split, overlap)
+
+
+def _shapes(settings: Settings) -> dict[str, torch.Size]:
+    sizes = {"items": 2} | ({"users": 2} if settings.task == "collaborative" else {})
+    with torch.random.fork_rng([]):
+        model = settings.model_type(settings.model, **sizes)
+    return {name: each.shape for name, each in model.named_parameters()}
+
+
+def _advise(run: Run, parent: Run) -> None:
+    if run.data.content_hash == parent.data.content_hash:
+        warn("the parent trained on this very data. Is the log a stale one?")
+    if run.parent and run.parent.users and not run.parent.users.shared:
+        warn("the parent knows none of the users. Are their ids written alike?")

@@ -1,0 +1,1 @@
+"""A run's settings: defaults, presets, files and `--set`, resolved once."""

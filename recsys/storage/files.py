@@ -1,0 +1,307 @@
+"""Writes that are whole or absent, and reads that name a damaged file, here or in a store."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from recsys.core.errors import InputError, StoreError, is_full_disk
+from recsys.core.limits import DOCUMENT_BYTES, NESTING
+from recsys.storage.remote import Remote
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pydantic import BaseModel
+
+T = TypeVar("T")
+Document = TypeVar("Document", bound="BaseModel")
+PathLike = str | os.PathLike[str]
+StoragePath: TypeAlias = Path | Remote
+
+LOCK = ".lock"
+WRITER = ".writer"
+
+_RUNS = "~/recsys-runs"
+_PARTIAL = ".partial-"
+
+
+def place(path: PathLike) -> StoragePath:
+    """A user's path or address. A path becomes absolute: a worker has another working folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file or folder, not a {type(path).__name__}.")
+    text = os.fspath(path).removeprefix("file://")
+    if "\0" in text:
+        raise InputError(f"{text!r} is not a path.")
+    if "://" in text:
+        return Remote.at(text)
+    if re.match(r"\w\w+:/", text):
+        raise InputError(
+            f"{text} is an address that has lost a slash. Give it as text, not a Path."
+        )
+    return Path(os.path.expanduser(text)).resolve()  # noqa: PTH111 (Path's raises for ~nobody)
+
+
+def runs_folder() -> StoragePath:
+    return place(os.environ.get("RECSYS_RUNS") or _RUNS)
+
+
+def default_folder(name: str, identity: object) -> StoragePath:
+    """Under the runs folder, and the same for the same `identity`, which JSON must take."""
+    fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+    return runs_folder() / f"{name}-{fingerprint[:10]}"
+
+
+def local_runs_folder() -> Path:
+    return folder if isinstance(folder := runs_folder(), Path) else Path(_RUNS).expanduser()
+
+
+def partial_path(folder: Path) -> Path:
+    """A fresh name in `folder` for something that is not whole yet."""
+    return folder / f"{_PARTIAL}{uuid.uuid4().hex}"
+
+
+def is_partial(path: StoragePath) -> bool:
+    """Whether `path` is being written, or is what a killed write left behind."""
+    return path.name.startswith(_PARTIAL)
+
+
+def is_scratch(path: StoragePath) -> bool:
+    return path.name in (LOCK, WRITER) or is_partial(path)
+
+
+def is_vacant(path: StoragePath) -> bool:
+    """Whether nothing would be lost if `path` became a new folder."""
+    return not path.is_file() and all(map(is_scratch, children(path)))
+
+
+def children(folder: StoragePath) -> list[StoragePath]:
+    return list(folder.iterdir()) if folder.is_dir() else []
+
+
+def remove(path: StoragePath) -> None:
+    """A file or a folder, if it is there."""
+    if isinstance(path, Remote):
+        path.remove()
+    elif path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def move(source: Path, target: StoragePath) -> None:
+    """A local `target` must be on the disk of `source`."""
+    if isinstance(target, Remote):
+        target.store.upload(source, target.key)
+        source.unlink()
+    else:
+        make_folder(target.parent)
+        sync(source)
+        source.replace(target)
+        sync(target.parent)
+
+
+@contextmanager
+def staging(folder: StoragePath) -> Iterator[Path]:
+    """A passing folder, whose files can be moved into `folder`."""
+    if isinstance(folder, Path):
+        make_folder(folder)
+    within = folder if isinstance(folder, Path) else None
+    with _permitted(within or "the temporary folder, $TMPDIR"):
+        passing = TemporaryDirectory(prefix=_PARTIAL, dir=within, ignore_cleanup_errors=True)
+    with passing as staged:
+        yield Path(staged)
+
+
+@contextmanager
+def replacing(path: StoragePath) -> Iterator[Path]:
+    """Yield a path to write to. It takes the place of `path` only if the block succeeds."""
+    with staging(path.parent if isinstance(path, Path) else path) as staged:
+        yield staged / "file"
+        move(staged / "file", path)
+
+
+def make_folder(folder: Path) -> None:
+    with _permitted(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def _permitted(folder: object) -> Iterator[None]:
+    """A folder that can't be written is the user's choice, unless its disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if is_full_disk(error):
+            raise
+        raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
+
+
+@contextmanager
+def writing_to(folder: StoragePath) -> Iterator[None]:
+    """Create a local `folder` and be its only writer. A store has neither folders nor locks."""
+    from filelock import FileLock, Timeout  # It imports asyncio, which `--help` needn't wait for.
+
+    with ExitStack() as held:
+        if isinstance(folder, Path):
+            make_folder(folder)
+            _refuse_links(folder)
+            with _permitted(folder):
+                try:
+                    held.enter_context(FileLock(folder / LOCK, timeout=0))
+                except Timeout:
+                    raise InputError(f"Another process is writing to {folder}.") from None
+        yield
+
+
+def _refuse_links(folder: Path) -> None:
+    """Through a link, a folder from elsewhere could have any of the user's files overwritten."""
+    for path in filter(Path.is_symlink, folder.rglob("*")):
+        raise InputError(f"{path} is a link. recsys writes through none: replace it with a copy.")
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Name `path` in any failure of the block, which should only decode that file."""
+    try:
+        yield
+    except (InputError, StoreError, MemoryError):
+        raise
+    except Exception as error:  # Arrow, safetensors and torch share no error type.
+        if is_full_disk(error):  # of a copy
+            raise
+        raise InputError(f"Can't read {path}: {error}") from error
+
+
+def read(path: StoragePath, decode: Callable[[IO[bytes]], T]) -> T:
+    with reading(path), path.open("rb") as file:
+        return decode(file)
+
+
+def read_bytes(path: StoragePath) -> bytes:
+    return read(path, lambda file: file.read())
+
+
+def read_at_most(path: StoragePath, limit: int) -> bytes:
+    """Read a whole file. One of more than `limit` bytes is refused, and the rest is never read."""
+    data = read(path, lambda file: file.read(limit + 1))
+    if len(data) > limit:
+        raise InputError(f"{path} is too large: the limit for such a file is {limit >> 20} MB.")
+    return data
+
+
+def download(path: StoragePath, copy: Path) -> None:
+    with reading(path), path.open("rb") as file, copy.open("wb") as out:
+        shutil.copyfileobj(file, out, 2**20)
+
+
+def copy(source: StoragePath, target: StoragePath) -> None:
+    with replacing(target) as partial:
+        download(source, partial)
+
+
+def digest(path: StoragePath) -> str:
+    return read(path, lambda file: hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
+
+
+@contextmanager
+def on_disk(path: StoragePath) -> Iterator[Path]:
+    """The file itself, or a passing copy."""
+    if isinstance(path, Path):
+        yield path
+        return
+    with staging(path) as staged:
+        download(path, staged / path.name)
+        yield staged / path.name
+
+
+def as_parquet(file: IO[bytes]) -> Any:
+    """A `ParquetFile` that checks its pages."""
+    from pyarrow.parquet import ParquetFile
+
+    return ParquetFile(file, page_checksum_verification=True)
+
+
+def read_parquet(path: StoragePath, decode: Callable[[Any], T]) -> T:
+    return read(path, lambda file: decode(as_parquet(file)))
+
+
+def read_table(path: StoragePath) -> "pa.Table":
+    return read_parquet(path, lambda file: file.read(use_threads=False))
+
+
+@contextmanager
+def parquet_parts(path: StoragePath) -> "Iterator[Callable[[pa.Table], None]]":
+    """Yield a function that appends a table to the file, which is there once the block ends."""
+    import pyarrow.parquet as pq
+
+    with replacing(path) as partial, ExitStack() as stack:
+
+        @cache
+        def opened(schema: "pa.Schema") -> Any:
+            return stack.enter_context(pq.ParquetWriter(partial, schema, write_page_checksum=True))
+
+        yield lambda table: opened(table.schema).write_table(table)
+
+
+def write_table(path: StoragePath, table: "pa.Table") -> None:
+    with parquet_parts(path) as write:
+        write(table)
+
+
+def write_document(path: StoragePath, document: "BaseModel", format_version: int) -> None:
+    with replacing(path) as partial:
+        partial.write_text(as_json(document, format_version))
+
+
+def as_json(document: "BaseModel", format_version: int) -> str:
+    values = {"format_version": format_version, **document.model_dump(mode="json")}
+    return json.dumps(values, indent=2) + "\n"
+
+
+def _parse_json(data: bytes) -> Any:
+    """Parse JSON, and refuse it if it has more than `NESTING` levels."""
+    with suppress(RecursionError):
+        level = [values := json.loads(data)]
+        for _ in range(NESTING + 1):
+            nested = [each for each in level if isinstance(each, dict | list)]
+            if not nested:
+                return values
+            level = [v for each in nested for v in (each.values() if type(each) is dict else each)]
+    raise TypeError(f"it has more than {NESTING} levels of nesting.")
+
+
+def read_document(path: StoragePath, type_: type[Document], format_version: int) -> Document:
+    """Read a JSON file that was written in `format_version` or an earlier one."""
+    from pydantic import ValidationError  # `--help` needn't wait for it.
+
+    with reading(path):
+        values = _parse_json(read_at_most(path, DOCUMENT_BYTES))
+        if "format_version" not in values:
+            raise InputError(f"{path} was not written by recsys: it has no format_version.")
+        if values["format_version"] > format_version:
+            raise InputError(
+                f"{path} has format version {values['format_version']}, and this recsys reads "
+                f"up to {format_version}. Upgrade recsys."
+            )
+        try:
+            return type_.model_validate(values)
+        except ValidationError as error:
+            [first, *_] = error.errors()
+            raise TypeError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None

@@ -1,0 +1,1 @@
+"""All that differs between kinds of recommendation: sessions and collaborative filtering."""

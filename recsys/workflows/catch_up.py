@@ -1,0 +1,82 @@
+"""Have a scored run learn from what it held out. The result is the model that recommends."""
+
+import math
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from recsys.core.devices import release_freed_memory
+from recsys.core.loop_observer import LoopObserver
+from recsys.data.dataset import Dataset
+from recsys.data.held_out import HeldOut
+from recsys.models.base import Model
+from recsys.parallel.group import Group
+from recsys.runs.carry_over import Source, carried_over, save_start
+from recsys.runs.checkpoints import WEIGHTS, read_weights
+from recsys.runs.run import SERVED, Run
+from recsys.runs.writer import Writer, claim
+from recsys.settings.resolve import Settings, resolve
+from recsys.tasks.base import task_for
+from recsys.training.fitting import fit, save_model
+
+
+def catch_up(
+    group: Group, observer: LoopObserver, run: Run, dataset: Dataset, scores: dict[str, Any]
+) -> dict[str, Any] | None:
+    """Begin or resume the run's served model. Returns what it has learned, if anything.
+
+    `dataset` is as the run's model sees it, and `scores` is the result of the scored model.
+    """
+    # After a warm start, the parent's counts live on only in the scored model, and are inherited.
+    held_out = HeldOut.of(dataset, counts_all=run.parent is None)
+    if held_out is None:
+        return None
+    examples = held_out.manifest.splits["train"].examples
+    observer.on_note(f"Catching up on the {examples:,} examples that were held out.")
+    observer.on_catch_up()
+    facts = Run.of(run.path, run.settings, held_out, run.parent).data
+    served = replace(run, part=SERVED, data=facts, parent=None)
+    training = replace(served, settings=_settings(run, dataset, held_out, scores["best_step"]))
+
+    def load() -> Model:
+        return run.model_with(read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
+
+    with Writer.of(served.folder, claim(served.folder)) if group.leads else nullcontext() as writer:
+        if writer:
+            served.begin(held_out)
+            if run.settings.model_type.has_loss() and not served.checkpoints.steps():
+                source = Source(run, load, scores["best_step"], inherits=not held_out.counts_all)
+                save_start(training, writer, *carried_over(source, training, held_out))
+                release_freed_memory()
+                writer.wait()
+        fitted = fit(task_for(held_out, training.settings, group), observer, training, writer)
+        weights_hash = save_model(fitted.model, served, writer)
+        new_items = held_out.manifest.items - dataset.manifest.items
+        learned = {"examples": examples, "steps": fitted.steps, "new_items": new_items}
+        if writer:
+            writer.wait()
+            served.finish(scores | {"caught_up": learned, "weights_hash": weights_hash})
+    return learned
+
+
+def _settings(run: Run, dataset: Dataset, held_out: HeldOut, best_step: int) -> Settings:
+    """The settings for catching up: a warm start's, with no more passes than the run made."""
+    settings, train = run.settings, run.settings.train
+    cold, warm = (
+        resolve(settings.task, settings.name, None, {}, has_validation=False, is_warm=each).train
+        for each in (False, True)
+    )
+    before, now = (
+        math.ceil(each.manifest.splits["train"].examples / train.batch_size)
+        for each in (dataset, held_out)
+    )
+    passes = min(best_step / before, warm.epochs) or 1
+    return settings.updated(
+        {
+            "train.lr": train.lr if run.parent else train.lr * warm.lr / cold.lr,
+            "train.warmup_steps": min(train.warmup_steps, warm.warmup_steps),
+            "train.schedule": "linear",
+            "train.epochs": math.ceil(passes),
+            "train.max_steps": math.ceil(passes * now),
+        }
+    )

@@ -1,0 +1,219 @@
+"""What each worker does with a run folder: train it to its end, or score its model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from recsys.core.devices import as_memory_error
+from recsys.core.errors import InputError
+from recsys.core.loop_observer import LoopObserver
+from recsys.core.warning_list import PREFIX
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.options import ALREADY_LEARNED
+from recsys.data.unlearned import Unlearned
+from recsys.evaluation.metrics import Metrics
+from recsys.models.base import Model
+from recsys.parallel.group import Group
+from recsys.runs.run import RANKS, Run
+from recsys.runs.warm_start import learned_by
+from recsys.runs.writer import Writer, claim
+from recsys.settings.resolve import resolve
+from recsys.storage import files
+from recsys.tasks.base import Task, check_backend, task_for
+from recsys.training.fitting import Fitted, fit, save_model
+from recsys.workflows.catch_up import catch_up
+from recsys.workflows.memory import check_memory
+
+_FEW = 200  # sessions or users of a test split
+
+
+def claim_run(run: Run, dataset: Dataset) -> str:
+    """Take the folder from any other writer, unless that would make the run shorter than it is."""
+    last_step = task_for(dataset, run.settings, Group(torch.device("cpu"))).last_step
+    if (steps := run.checkpoints.steps()) and steps[-1] > last_step:
+        raise InputError(
+            f"{run.path} has already taken {steps[-1]:,} steps, and train.epochs and "
+            f"train.max_steps now end it at {last_step:,}. Choose another --out."
+        )
+    return claim(run.path)
+
+
+@as_memory_error()
+def train_run(
+    group: Group,
+    observer: LoopObserver,
+    run: Run,
+    dataset: Dataset,
+    token: str,
+    tests: bool = True,
+    serves: bool = False,
+    warnings: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Begin or resume a run, and carry it to its end. `token` is from `claim_run`.
+
+    Unless it `tests`, the run is left unfinished once it is trained and validated. If it `serves`,
+    it catches up on what it held out once it is scored. The command's `warnings` stay with it.
+    """
+    task = task_for(dataset := run.extend(dataset), run.settings, group)
+    if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
+        check_backend(task)
+        check_memory(task, catches_up=serves and run.settings.train.catch_up)
+    with (
+        Writer.of(run.path, token) if group.leads else nullcontext() as writer,
+        torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
+    ):
+        scores = group.gather(run.pending_scores() if writer else None)[0]
+        if scores is None or not tests:
+            if writer:
+                run.begin(dataset)
+            observer.on_note("Setting the model up from the training split.")
+            fitted = fit(task, observer, run, writer)
+            if not tests:
+                valid = fitted.valid or task.metrics(task.rank(fitted.model, "valid"))
+                return {"steps": fitted.steps, "valid": valid}
+            scores = _save_and_score(run, task, fitted, observer, writer, warnings)
+            del fitted
+        if serves and run.settings.train.catch_up:
+            scores["caught_up"] = catch_up(group, observer, run, dataset, scores)
+        if writer is None:
+            return scores
+        writer.check()
+        return run.finish(scores)
+
+
+@as_memory_error()
+def evaluate_run(
+    group: Group,
+    observer: LoopObserver,
+    run: Run,
+    dataset: Dataset,
+    split: SplitName,
+    write: Callable[[Any], None] | None = None,
+    peers: Sequence[Run] = (),
+) -> dict[str, Any]:
+    """On data other than its own, it leaves out what the run or one of its `peers` has learned."""
+    if not dataset.has(split):
+        advice = " Give a log with --data." * (split == "test")
+        raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
+    task_for(dataset, run.settings, group)  # It refuses the data of another task.
+    manifest, left_out = dataset.manifest, 0
+    if all(manifest.content_hash == each.scored().data.content_hash for each in (run, *peers)):
+        run = run.scored()
+        dataset = run.extend(dataset)
+    else:
+        run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
+    task = task_for(dataset, run.settings, group)
+    model, vocabularies = run.load_model()
+    if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
+        observer.on_note("Warning: only one of this dataset and the model's has times.")
+    observer.on_note(f"Scoring the {split} split.")
+    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
+    counts = ranking.counts() | {ALREADY_LEARNED: left_out}
+    return {"model": run.settings.name, "split": split, **counts, "metrics": task.metrics(ranking)}
+
+
+def _unlearned(
+    run: Run, peers: Sequence[Run], dataset: Dataset, split: SplitName, observer: LoopObserver
+) -> tuple[Run, Dataset, int]:
+    """Choose a model, and the examples that neither it nor those of its `peers` have learned.
+
+    That is the served model, unless only the one from before it caught up has any such example.
+    The number is of the examples that are left out.
+    """
+    manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
+    for model_of in (Run.served, Run.scored):
+        learned = [learned_by(model_of(each)) for each in (run, *peers)]
+        if (rest := Unlearned.of(dataset, split, learned)).examples:
+            break
+    if not rest.examples:
+        if manifest.task == "collaborative":
+            raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
+        rest = Unlearned.of(dataset, split, [])  # A model's fit to its own training data.
+    left_out = manifest.splits[split].examples - rest.examples
+    if model_of(run).part != run.served().part:
+        observer.on_note(
+            f"Warning: {who} has learned from all of this data. So the model from before it "
+            "caught up is scored. To score the one that recommends, give later data."
+        )
+    elif left_out:
+        observer.on_note(
+            f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
+        )
+    if overlap := learned[0].overlap(rest, split):
+        observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
+    if manifest.task == "collaborative":  # A log's are left out as it is read.
+        left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
+    return model_of(run), rest, left_out
+
+
+def _save_and_score(
+    run: Run,
+    task: Task,
+    fitted: Fitted,
+    observer: LoopObserver,
+    writer: Writer | None,
+    warnings: Sequence[str],
+) -> dict[str, Any]:
+    weights_hash = save_model(fitted.model, run, writer)
+    scores = {"model": run.settings.name, "steps": fitted.steps, "best_step": fitted.best_step}
+    scores |= {"seconds": fitted.seconds, **_score(run, task, fitted.model, fitted.valid, observer)}
+    scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
+    scores |= {"weights_hash": weights_hash, "warnings": (kept := list(warnings))}
+    remarks = _too_few(run, task), _lost_to_a_baseline(scores, run.settings.eval.metric)
+    for text in filter(None, remarks):
+        observer.on_note(PREFIX + text)
+        kept.append(text)
+    if writer:
+        writer.wait()
+        writer.check()
+        run.keep_scores(scores)
+    return scores
+
+
+def _too_few(run: Run, task: Task) -> str | None:
+    """A warm start tests on a share of what is new, which on a quiet day is next to nothing."""
+    count = task.dataset.manifest.splits["test"].sequences
+    if not run.parent or not 0 < count < _FEW:
+        return None
+    owners = "sessions" if run.settings.task == "session" else "users"
+    return (
+        f"the test split's figures are of too few {owners} to go by: {count}. To judge the model, "
+        "evaluate it on the next log."
+    )
+
+
+def _lost_to_a_baseline(scores: dict[str, Any], metric: str) -> str | None:
+    figures = {name: metrics[metric] for name, metrics in scores["baselines"].items()}
+    best = max(figures, key=figures.__getitem__, default=None)
+    if best is None or figures[best] <= scores["test"][metric]:
+        return None
+    return (
+        f"the free baseline {best} beats {scores['model']} on the test split: its {metric} is "
+        f"{figures[best]:.2%}, against {scores['test'][metric]:.2%}."
+    )
+
+
+def _score(
+    run: Run, task: Task, model: Model, valid: Metrics | None, observer: LoopObserver
+) -> dict[str, Any]:
+    """Score the held-out splits whole. `valid` is what the loop measured, maybe on a sample."""
+    dataset, limit = task.dataset, run.settings.eval.max_examples
+    sampled = limit is not None and limit < dataset.manifest.splits["valid"].examples
+    if dataset.has("valid") and (valid is None or sampled):
+        observer.on_note("Scoring the whole validation split.")
+        valid = task.metrics(task.rank(model, "valid"))
+    scores: dict[str, Any] = {"valid": valid, "test": None, "test_counts": None, "baselines": {}}
+    if dataset.has("test"):
+        observer.on_note("Scoring the test split.")
+        ranks = files.parquet_parts(run.path / RANKS)
+        with ranks if task.group.leads else nullcontext(lambda _: None) as write:
+            ranking = task.rank(model, "test", write=write)
+        scores |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
+        for name in task.baselines:
+            if name != run.settings.name:
+                usual = resolve(run.settings.task, name, None, {}, has_validation=True)
+                baseline = task.new_model(usual)
+                scores["baselines"][name] = task.metrics(task.rank(baseline, "test"))
+    return scores

@@ -1,0 +1,60 @@
+"""Refuse a run that can't fit, before anything is allocated or written."""
+
+import math
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from recsys.core.errors import InputError
+from recsys.data.dataset import HELD_OUT
+from recsys.models.base import Load
+from recsys.tasks.base import Task
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_memory(task: Task, *, catches_up: bool = False) -> None:
+    group, manifest, settings = task.group, task.dataset.manifest, task.settings
+    shares = group.size if task.splits_columns else 1
+    passes = group.size // shares * settings.train.accumulate
+    examples = manifest.splits["train"].examples
+    at_a_time = math.ceil(min(settings.train.batch_size, examples) / passes)
+    load = Load(manifest.items, manifest.users or 0, examples, at_a_time, shares)
+    footprint = settings.model_type.footprint(settings.model, load)
+
+    needs = {"cpu": footprint.host}
+    needs[str(group.device)] = needs.get(str(group.device), 0) + footprint.device
+    learnable = HELD_OUT[:1] if manifest.has_test_log else HELD_OUT
+    if catches_up and group.leads and any(task.dataset.has(split) for split in learnable):
+        needs["cpu"] = max(needs["cpu"], footprint.host + footprint.carrying)
+    own = [(_identify(name), need, free_bytes(name)) for name, need in needs.items()]
+    claims = [claim for each in group.gather(own) for claim in each]
+    for name, _, free in claims:
+        sharing = [need for place, need, _ in claims if place == name]
+        if sum(sharing) > free:
+            each = f" for {len(sharing)} workers" * (len(sharing) > 1)
+            raise InputError(
+                f"With {manifest.items:,} items, {settings.name} needs at least "
+                f"{sum(sharing) / 1e9:,.1f} GB of memory{each}, and {name} has "
+                f"{free / 1e9:,.1f} GB free. {footprint.advice}, or prepare the data with a higher "
+                "--min-item-count."
+            )
+
+
+def _identify(device: str) -> str:
+    if device == "cpu":
+        return f"the machine {socket.gethostname()}"
+    return f"the GPU {torch.cuda.get_device_properties(device).uuid}"
+
+
+def free_bytes(device: str) -> int:
+    if device != "cpu":
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + reusable
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # There may be no such file, or no limit in it.
+        free = min(free, int(_CONTAINER_LIMIT.read_text()))
+    return free

@@ -1,0 +1,64 @@
+"""The data that a finished run is scored on."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.core.errors import InputError
+from recsys.data.dataset import Dataset
+from recsys.data.options import LogOptions
+from recsys.data.summary import describe_rows, summary
+from recsys.ingest.sources import open_dataset
+from recsys.runs.run import Run
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def dataset_to_score(
+    run: Run, data: Any, given: Mapping[str, Any] | None, split: str, peers: Sequence[Run] = ()
+) -> Iterator[Dataset]:
+    """The run's own dataset, another one, or a passing one whose test split is a whole log.
+
+    For a log, a user's history is what the run has, or what any of the `peers` has.
+    """
+    if data is None:
+        refuse_log_options(given)
+        yield run.scored().dataset()
+    elif dataset := open_dataset(data, given):
+        yield dataset
+    elif split != "test":
+        raise InputError(f"--split {split} needs a dataset. All of a log is the test split.")
+    else:
+        from recsys.ingest.logs.locations import find_log
+        from recsys.ingest.preparation.prepare import prepare_test
+
+        options, earlier = run.log_options(given)
+        with TemporaryDirectory(prefix="recsys-") as folder:
+            log = find_log(data, options.layout)
+            known, history = run.served().known.vocabularies, joint_history(peers or [run])
+            dataset = prepare_test(log, Path(folder), options, earlier, known, history)
+            lines = describe_rows(summary(dataset))
+            _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
+            yield dataset
+
+
+def refuse_log_options(given: Mapping[str, Any] | None) -> None:
+    for key in LogOptions.given(given):
+        raise InputError(f"--{key.replace('_', '-')} needs a log, given with --data.")
+
+
+def joint_history(runs: Sequence[Run]) -> pa.Table | None:
+    """Of collaborative runs: (place, user, item), with each pair once."""
+    if not (tables := [own for run in runs if (own := run.served().known.history()) is not None]):
+        return None
+    every = pa.concat_tables(tables)
+    every = every.append_column("place", pa.array(np.arange(len(every))))
+    first = every.group_by(["user", "item"]).aggregate([("place", "min")])
+    return first.rename_columns({"place_min": "place"})

@@ -1,0 +1,98 @@
+"""The loop's invariants, for every collaborative model that trains."""
+
+from functools import partial
+
+import pytest
+
+import recsys
+from recsys.models.registry import MODELS
+from recsys.settings.resolve import Settings
+from recsys.tasks.base import task_for
+from tests.support import (
+    NO_DROPOUT,
+    SMALL,
+    assert_same_run,
+    begin,
+    history,
+    in_group,
+    losses,
+    one_after_another,
+    train,
+)
+
+RECIPES = [("gode-cf", None)] + [
+    (m.name, preset) for m in MODELS if m.task == "collaborative" for preset in m.load().presets
+]
+TWENTY_STEPS = {"train.batch_size": 128, "train.epochs": 3, "train.max_steps": 20}
+
+
+def run(dataset, out, name, preset, settings):
+    options = {"settings": SMALL | settings, "device": "cpu", "progress": False}
+    return recsys.train(name, dataset.path, out=out, preset=preset, **options)
+
+
+@pytest.fixture(scope="module")
+def on_two_workers(users_dataset, tmp_path_factory):
+    folder, settings = tmp_path_factory.mktemp("group"), TWENTY_STEPS | NO_DROPOUT
+    works = [begin(users_dataset, folder / str(r), settings, *r) for r in RECIPES]
+    results, _ = in_group(partial(one_after_another, works), workers=2)
+    return dict(zip(RECIPES, results, strict=True))
+
+
+@pytest.mark.parametrize(("name", "preset"), RECIPES)
+def test_one_and_two_workers_agree(users_dataset, on_two_workers, tmp_path, name, preset):
+    alone = run(users_dataset, tmp_path, name, preset, TWENTY_STEPS | NO_DROPOUT)
+    group = on_two_workers[name, preset]
+
+    assert len(losses(tmp_path)) == 20
+    assert losses(group["run"]) == pytest.approx(losses(tmp_path), abs=1e-4)
+    assert group["test"] == pytest.approx(alone["test"], abs=0.011)
+
+
+def test_a_worker_without_examples_changes_nothing(users_dataset, tmp_path):
+    settings = TWENTY_STEPS | {"train.batch_size": 2, "model.dropout": 0.2}
+    settings["model.weight"] = "state"  # Its workers split the batch, not the columns.
+    train(users_dataset, tmp_path / "alone", settings)
+    in_group(begin(users_dataset, tmp_path / "group", settings), workers=3)
+
+    assert losses(tmp_path / "group") == pytest.approx(losses(tmp_path / "alone"), abs=1e-4)
+
+
+def test_uneven_columns_are_joined_and_cut_again_for_other_workers(users_dataset, tmp_path):
+    settings = TWENTY_STEPS | {"model.dropout": 0.2, "train.clip": 0.01, "train.accumulate": 2}
+    alone = train(users_dataset, tmp_path / "alone", settings)
+    for workers, steps in ((3, 6), (2, 13)):
+        in_group(
+            begin(users_dataset, tmp_path / "moved", settings | {"train.max_steps": steps}), workers
+        )
+    moved = train(users_dataset, tmp_path / "moved", settings)
+
+    for key in ("loss", "grad_norm"):
+        ours, theirs = ([line[key] for line in history(r["run"])] for r in (moved, alone))
+        assert ours == pytest.approx(theirs, rel=1e-4)
+
+
+def table_shape(dataset, settings, group, _):
+    return tuple(task_for(dataset, settings, group).new_model().table.shape)
+
+
+def test_a_worker_holds_only_its_columns(users_dataset):
+    settings = Settings.parse("collaborative", "gode-cf", {"model.dim": 16})
+    shapes = in_group(partial(table_shape, users_dataset, settings), workers=3)
+    assert [width for _, width in shapes] == [6, 5, 5]
+
+
+@pytest.mark.parametrize(("name", "preset"), RECIPES)
+def test_resuming_is_exact(users_dataset, tmp_path, name, preset):
+    settings = TWENTY_STEPS | {"model.dropout": 0.2, "eval.every_epochs": 1}
+    run(users_dataset, tmp_path / "whole", name, preset, settings)
+    for steps in (17, 20):  # The first is inside the second epoch.
+        run(users_dataset, tmp_path / "parts", name, preset, settings | {"train.max_steps": steps})
+
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
+
+
+def test_the_default_recipe_learns_the_synthetic_shop(tmp_path):
+    result = recsys.train("gode-cf", out=tmp_path, settings={"train.epochs": 5}, progress=False)
+
+    assert result["test"]["ndcg@20"] > 3 * result["baselines"]["popular"]["ndcg@20"]
