@@ -1,4 +1,4 @@
-"""Work through a search's scheduler with Ray Tune.
+"""Run a search's trials with Ray Tune.
 
 Tune places the trials, reuses their processes and restarts lost ones. The search folder is the only
 record, so Tune's own is thrown away.
@@ -48,15 +48,15 @@ class Tuning(ExitStack):
             return
         slots, outcome = self._slots, Future[None]()
         with Interrupt() as interrupt, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            desk = TuneAdapter(scheduler, interrupt)
-            tuner = _tuner(desk, Shipped.of(self._folders), slots, scratch)
+            adapter = TuneAdapter(scheduler, interrupt)
+            tuner = _tuner(adapter, Shipped.of(self._folders), slots, scratch)
             # In the main thread `fit` would take over Ctrl-C, and keep it.
             threading.Thread(target=_fit, args=(tuner, outcome), daemon=True).start()
             while not wait([outcome], timeout=0.25).done:
                 pass
         outcome.result()
-        if desk.error:
-            raise desk.error
+        if adapter.error:
+            raise adapter.error
         if interrupt.wants_stop():
             raise KeyboardInterrupt
 
@@ -106,7 +106,7 @@ class TuneAdapter(tune.Stopper):
     """Stands between Tune and the scheduler, whose errors Tune would bury in its own."""
 
     def __init__(self, scheduler: TrialScheduler, interrupt: Interrupt) -> None:
-        self._agenda, self._interrupt = scheduler, interrupt
+        self._scheduler, self._interrupt = scheduler, interrupt
         self.error: Exception | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,7 +115,11 @@ class TuneAdapter(tune.Stopper):
 
     def take(self) -> Attempt | None:
         try:
-            return self._agenda.take() if not self.stop_all() and self._agenda.has_more() else None
+            return (
+                self._scheduler.take()
+                if not self.stop_all() and self._scheduler.has_more()
+                else None
+            )
         except Exception as error:
             self.error = error
             return None
@@ -124,7 +128,7 @@ class TuneAdapter(tune.Stopper):
         try:
             if isinstance(report, OSError):
                 raise report
-            return self._agenda.on_report(attempt, report)
+            return self._scheduler.on_report(attempt, report)
         except Exception as error:
             self.error = error
             return False
@@ -137,23 +141,23 @@ class TuneAdapter(tune.Stopper):
 
 
 class _Proposer(Searcher):
-    def __init__(self, desk: TuneAdapter) -> None:
+    def __init__(self, adapter: TuneAdapter) -> None:
         super().__init__()
-        self._desk = desk
+        self._adapter = adapter
 
     def suggest(self, trial_id: str) -> Any:
-        return {"attempt": attempt} if (attempt := self._desk.take()) else Searcher.FINISHED
+        return {"attempt": attempt} if (attempt := self._adapter.take()) else Searcher.FINISHED
 
     def on_trial_complete(self, *_: Any, **__: Any) -> None: ...
 
 
 class _Scheduler(FIFOScheduler):
-    def __init__(self, desk: TuneAdapter) -> None:
+    def __init__(self, adapter: TuneAdapter) -> None:
         super().__init__()
-        self._desk = desk
+        self._adapter = adapter
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self._desk.on_report(trial.config["attempt"], result["report"])
+        goes_on = self._adapter.on_report(trial.config["attempt"], result["report"])
         return self.CONTINUE if goes_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
@@ -161,10 +165,10 @@ class _Scheduler(FIFOScheduler):
             return
         cause = str(trial.get_error() or "").strip().rpartition("\n")[2]
         lost = f"It crashed or lost its process {trial.num_failures} times. {cause}"
-        self._desk.on_report(trial.config["attempt"], Report(0, None, "failed", lost))
+        self._adapter.on_report(trial.config["attempt"], Report(0, None, "failed", lost))
 
 
-def _tuner(desk: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
+def _tuner(adapter: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
     launch: Launch
     if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]
@@ -179,8 +183,8 @@ def _tuner(desk: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> t
     return tune.Tuner(
         trial,
         tune_config=tune.TuneConfig(
-            search_alg=_Proposer(desk),
-            scheduler=_Scheduler(desk),
+            search_alg=_Proposer(adapter),
+            scheduler=_Scheduler(adapter),
             num_samples=-1,
             max_concurrent_trials=slots.trials,
             reuse_actors=True,
@@ -189,7 +193,7 @@ def _tuner(desk: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> t
         run_config=tune.RunConfig(
             name=uuid.uuid4().hex,
             storage_path=scratch,
-            stop=desk,
+            stop=adapter,
             verbose=0,
             failure_config=tune.FailureConfig(max_failures=_RESTARTS),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),

@@ -1,4 +1,4 @@
-"""Work through an scheduler in this process, one run after another."""
+"""Run a search's trials in this process, one after another."""
 
 from recsys.data.dataset import Dataset
 from recsys.observers.interrupt import Interrupt

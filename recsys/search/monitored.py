@@ -18,27 +18,29 @@ class _Monitored(TrialScheduler):
     """A run takes the slot of one that has ended, so series are bounded by the concurrency."""
 
     def __init__(self, scheduler: TrialScheduler, exporter: Exporter) -> None:
-        self._agenda, self._exporter = scheduler, exporter
+        self._scheduler, self._exporter = scheduler, exporter
         self._shown: dict[str, Shown] = {}
         self._processes: dict[str, set[float]] = {}  # of a run, each by the time that it began
 
     def has_more(self) -> bool:
-        return self._agenda.has_more()
+        return self._scheduler.has_more()
 
     def take(self) -> Attempt:
-        attempt, slots = self._agenda.take(), self._exporter.slots
+        attempt, slots = self._scheduler.take(), self._exporter.slots
         slot = next((n for n, each in enumerate(slots) if each.status != "running"), len(slots))
         self._shown[attempt.name] = self._exporter.show(slot, attempt.trial)
         self._processes[attempt.name] = set()
         return attempt
 
     def on_report(self, attempt: Attempt, report: Report) -> bool:
-        shown, goes_on = self._shown[attempt.name], self._agenda.on_report(attempt, report)
+        shown, goes_on = self._shown[attempt.name], self._scheduler.on_report(attempt, report)
         whole = self._exporter.whole
-        if status := report.status:
-            (processes := self._processes[attempt.name]).add(status.began)
-            shown.status = replace(status, restarts=status.restarts + len(processes) - 1)
-            whole.status.progressed = max(whole.status.progressed, status.progressed)
+        if run_status := report.run_status:
+            (processes := self._processes[attempt.name]).add(run_status.began)
+            shown.run_status = replace(
+                run_status, restarts=run_status.restarts + len(processes) - 1
+            )
+            whole.run_status.progressed = max(whole.run_status.progressed, run_status.progressed)
         if not goes_on:
             shown.status = "stopped" if report.status == "unfinished" else report.status
             whole.ended[shown.status] += 1

@@ -141,11 +141,11 @@ class Finals(TrialScheduler):
 
     def on_report(self, attempt: Attempt, report: Report) -> bool:
         if (
-            report.status
+            report.run_status
             and report.steps
             and time.monotonic() - self._said > _SECONDS_BETWEEN_LINES
         ):
-            _log.info("%s: step %d of %s.", attempt.name, report.steps, report.status.last_step)
+            _log.info("%s: step %d of %s.", attempt.name, report.steps, report.run_status.last_step)
             self._said = time.monotonic()
         if report.error:
             self.errors[attempt.name] = report.error

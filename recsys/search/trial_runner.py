@@ -40,7 +40,7 @@ class Report:
     score: float | None = None  # of a validation or, at the end, of the best
     status: Status = "unfinished"
     error: str | None = None
-    status: RunStatus | None = None
+    run_status: RunStatus | None = None
 
 
 class TrialRunner(LoopObserver):
@@ -52,7 +52,7 @@ class TrialRunner(LoopObserver):
         self._metric = attempt.settings.eval.metric
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._heard = threading.Semaphore(0)
-        self._status, self._awaited, self._stops = RunStatus(), False, False
+        self._run_status, self._awaited, self._stops = RunStatus(), False, False
         run = Run.of(within / attempt.name, attempt.settings, dataset)
         arguments = (run, dataset, launch, attempt.tests)
         self._thread = threading.Thread(target=self._train, args=arguments, daemon=True)
@@ -68,8 +68,8 @@ class TrialRunner(LoopObserver):
             report, self._awaited = Report(self._steps), False
         if not isinstance(report, Report | OSError):
             raise report
-        status = replace(self._status)
-        return replace(report, status=status) if isinstance(report, Report) else report
+        run_status = replace(self._run_status)
+        return replace(report, run_status=run_status) if isinstance(report, Report) else report
 
     def stop(self) -> None:
         """Returns once the run has saved a checkpoint and its workers have ended."""
@@ -87,14 +87,14 @@ class TrialRunner(LoopObserver):
 
     @property
     def _steps(self) -> int:
-        return self._status.step or 0
+        return self._run_status.step or 0
 
     def _train(self, run: Run, dataset: Dataset, launch: Launch, tests: bool) -> None:
         try:
             with files.writing_to(run.path), Trackers(run) as trackers:
                 run.finished_result()  # Refuses another run's folder.
                 work = partial(train_run, token=claim_run(run, dataset), tests=tests)
-                observer = Observers(self._status, trackers, self)
+                observer = Observers(self._run_status, trackers, self)
                 result = trackers.finish(launch(work, observer=observer, run=run, dataset=dataset))
             score = result["valid"] and result["valid"][self._metric]
             self._reports.put(Report(result["steps"], score, "finished"))

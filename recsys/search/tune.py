@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 _LINES_AROUND_TABLE = 8
 
 Runner = Callable[[TrialScheduler], None]
-"""Works through an scheduler, and returns once all of its runs have ended."""
+"""Works through a scheduler, and returns once all of its runs have ended."""
 
 
 def make_plan(

@@ -44,8 +44,8 @@ def with_a_slow_reader(work, group, _):
     build = feed._in_passes
     if group.rank == 1:
         feed._in_passes = lambda *arguments: time.sleep(0.2) or build(*arguments)
-    work(group, status := RunStatus())
-    return status.usage
+    work(group, run_status := RunStatus())
+    return run_status.usage
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 from recsys.data.batch import SessionBatch
 from recsys.testing.samples import random_examples
-from recsys.training import builders as module
+from recsys.training import batch_processes as module
 from recsys.training.batch_processes import builders
 from recsys.training.packed import Packed
 from tests.support import quick_processes

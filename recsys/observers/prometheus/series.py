@@ -42,7 +42,7 @@ class Shown:
     """A run, a search, or its slot: the trials that follow each other there share their series."""
 
     labels: dict[str, str]
-    status: RunStatus = field(default_factory=RunStatus)
+    run_status: RunStatus = field(default_factory=RunStatus)
     status: Status = "running"
     trial: int | None = None
     ended: dict[Status, int] = field(default_factory=dict)  # of a search's runs
@@ -64,28 +64,28 @@ def _type(name: str) -> str:
 
 
 def _samples(run: Shown) -> Iterator[_Sample]:
-    status, record = run.status, run.status.record
+    run_status, record = run.run_status, run.run_status.record
     for status in get_args(Status):
         yield "recsys_status", status == run.status, {"status": status}
     for status, count in run.ended.items():
         yield "recsys_trials_total", count, {"status": status}
     yield "recsys_trial_number", run.trial, {}
-    yield "recsys_step", status.step, {}
-    yield "recsys_planned_steps", status.last_step, {}
-    yield "recsys_examples_total", status.examples, {}
-    yield "recsys_workers", status.workers, {}
-    yield "recsys_restarts_total", status.restarts, {}
-    yield "recsys_last_progress_timestamp_seconds", status.progressed, {}
-    yield "recsys_last_checkpoint_timestamp_seconds", status.saved, {}
+    yield "recsys_step", run_status.step, {}
+    yield "recsys_planned_steps", run_status.last_step, {}
+    yield "recsys_examples_total", run_status.examples, {}
+    yield "recsys_workers", run_status.workers, {}
+    yield "recsys_restarts_total", run_status.restarts, {}
+    yield "recsys_last_progress_timestamp_seconds", run_status.progressed, {}
+    yield "recsys_last_checkpoint_timestamp_seconds", run_status.saved, {}
     loss = record.loss if record else None
     yield "recsys_loss", math.nan if run.status == "diverged" else loss, {}
     if record:
         yield "recsys_epoch", record.epoch, {}
         yield "recsys_learning_rate", record.lr, {}
         yield "recsys_gradient_norm", record.grad_norm, {}
-    for metric, score in status.valid.items():
+    for metric, score in run_status.valid.items():
         yield "recsys_validation_score", score, {"metric": metric}
-    for rank, usage in enumerate(status.usage):
+    for rank, usage in enumerate(run_status.usage):
         worker = {"rank": str(rank)}
         for activity, seconds in zip(ACTIVITIES, usage.seconds, strict=True):
             yield "recsys_worker_seconds_total", seconds, worker | {"activity": activity}
