@@ -22,9 +22,11 @@ _NAMES = {
     "position": """addtocartorder basketposition cartposition positioninbasket
         | linenumber lineno lineitemnumber orderline | position step sequence seq""",
     "rating": "rating stars overall",
-    "event": "event eventtype eventname action behavior behaviortype",
+    "event": """unstructeventcomsnowplowanalyticssnowplowecommercesnowplowecommerceaction1type
+        ecommerceactiontype | event eventtype eventname action behavior behaviortype""",
     "quantity": """quantity qty lineitemquantity itemquantity productquantity orderquantity
-        tiquantity units""",
+        tiquantity units | orderqty qtyordered quantityordered orderedquantity netquantity
+        qtysold quantitysold soldqty salesqty salesquantity lineqty linequantity itemqty menge""",
 }
 RANKED = {
     role: [frozenset(rank.split()) for rank in names.split("|")] for role, names in _NAMES.items()
@@ -33,7 +35,7 @@ USUAL = {role: frozenset().union(*ranks) for role, ranks in RANKED.items()}
 
 
 def spellings(name: str) -> set[str]:
-    """`clicks.item_id` is also `item_id`, and so is RecBole's `item_id:token`."""
+    """The plain names of a column: `clicks.item_id` and `item_id:token` are also `itemid`."""
     name = re.sub(r":(token|float)$", "", name.strip())
     return {plain(name), plain(name.rpartition(".")[2])} - {""}
 
@@ -43,5 +45,5 @@ def plain(name: str) -> str:
 
 
 def words(name: str) -> list[str]:
-    """Those of `viewedAt`, `viewed_at` or `Viewed at`, in lower case."""
+    """The words of a name like `viewedAt`, `viewed_at` or `Viewed at`, in lower case."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

@@ -18,7 +18,9 @@ _AT_ONCE = 8
 
 
 class Copies:
-    """Of files that never change. A pickle holds none, and a forked process has those made so far.
+    """Local copies of a store's files, which never change.
+
+    A pickle of this holds none, and a forked process has those made so far.
 
     They lie in temporary files without a name, which are gone however the process ends.
     """
@@ -38,14 +40,14 @@ class Copies:
         return RangedFile(lambda count, at: os.pread(descriptor, count, start + at), size, ahead=0)
 
     def fetch(self, paths: Iterable[StoragePath]) -> None:
-        """Side by side, those that are neither local nor copied yet."""
+        """Download side by side the files that are neither local nor copied yet."""
         if remote := [p for p in paths if isinstance(p, Remote) and str(p) not in self._spans]:
             with self._locks.setdefault(os.getpid(), Lock()):
                 if missing := [path for path in remote if str(path) not in self._spans]:
                     self._download(missing)
 
     def _download(self, paths: list[Remote]) -> None:
-        """All go into one file, since a process may have few open."""
+        """Append a file to the one that holds all copies, as a process may open few files."""
         lock, end = Lock(), 0
 
         def write(file: Any) -> tuple[int, int, int]:

@@ -13,7 +13,7 @@ _OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats", "keep")
 
 @dataclass(frozen=True)
 class Earlier:
-    """What a log inherits."""
+    """What a log inherits from the one that its run was trained on."""
 
     columns: Mapping[str, str | None] = field(default_factory=dict)
     """These go before the usual names."""

@@ -56,7 +56,7 @@ LAYOUTS = {
         marks=("reviewerid", "asin", "unixreviewtime"),
         task="collaborative",
     ),
-    "session-rec": Layout(columns={"time": "Time"}, marks=("sessionid", "itemid", "time")),
+    "session-rec": Layout(columns={"time": "Time"}),
     "segment": Layout(columns={"item": "product_id", "event": "event"}, marks=("anonymousid",)),
     "shopify": Layout(
         columns={"session": "Name", "time": "Created at"},

@@ -62,7 +62,7 @@ class Database:
 
 @contextmanager
 def database() -> Iterator[Database]:
-    """What doesn't fit in memory goes to the temporary folder."""
+    """Open a scratch database. What doesn't fit in memory goes to a temporary folder."""
     with TemporaryDirectory(prefix="recsys-") as scratch:
         config: dict[str, Any] = {
             "temp_directory": f"{scratch}/spill",

@@ -54,7 +54,7 @@ def runs_folder() -> StoragePath:
 
 
 def default_folder(name: str, identity: object) -> StoragePath:
-    """Under the runs folder, and the same for the same `identity`, which JSON must take."""
+    """A folder within the runs folder, named by a hash of `identity`, which must fit JSON."""
     fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     return runs_folder() / f"{name}-{fingerprint[:10]}"
 
@@ -87,7 +87,7 @@ def children(folder: StoragePath) -> list[StoragePath]:
 
 
 def remove(path: StoragePath) -> None:
-    """A file or a folder, if it is there."""
+    """Delete a file or a folder, if it is there."""
     if isinstance(path, Remote):
         path.remove()
     elif path.is_dir():
@@ -106,7 +106,7 @@ def sync(path: Path) -> None:
 
 
 def move(source: Path, target: StoragePath) -> None:
-    """A local `target` must be on the disk of `source`."""
+    """Move a local file to `target`, which must be in a store or on the same disk."""
     if isinstance(target, Remote):
         target.store.upload(source, target.key)
         source.unlink()
@@ -119,7 +119,7 @@ def move(source: Path, target: StoragePath) -> None:
 
 @contextmanager
 def staging(folder: StoragePath) -> Iterator[Path]:
-    """A passing folder, whose files can be moved into `folder`."""
+    """Yield a temporary folder whose files can be moved into `folder`."""
     if isinstance(folder, Path):
         make_folder(folder)
     within = folder if isinstance(folder, Path) else None
@@ -144,7 +144,7 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def _permitted(folder: object) -> Iterator[None]:
-    """A folder that can't be written is the user's choice, unless its disk is full."""
+    """Turn a failure to write to `folder` into an `InputError`, unless its disk is full."""
     try:
         yield
     except OSError as error:
@@ -171,7 +171,7 @@ def writing_to(folder: StoragePath) -> Iterator[None]:
 
 
 def _refuse_links(folder: Path) -> None:
-    """Through a link, a folder from elsewhere could have any of the user's files overwritten."""
+    """Refuse a folder with links, through which a write could overwrite any of the user's files."""
     for path in filter(Path.is_symlink, folder.rglob("*")):
         raise InputError(f"{path} is a link. recsys writes through none: replace it with a copy.")
 
@@ -222,7 +222,7 @@ def digest(path: StoragePath) -> str:
 
 @contextmanager
 def on_disk(path: StoragePath) -> Iterator[Path]:
-    """The file itself, or a passing copy."""
+    """Yield the file itself if it is local, and otherwise a temporary copy."""
     if isinstance(path, Path):
         yield path
         return

@@ -25,7 +25,10 @@ _answered: set["ObjectStore"] = set()
 
 
 class Store(Protocol):
-    """Keys are like absolute paths. An `action` gets a `pyarrow.fs` system and the key's path."""
+    """Where remote files lie: an object store, or the disk of the driver's node.
+
+    Keys are like absolute paths. An `action` gets a `pyarrow.fs` system and the key's path.
+    """
 
     def address(self, key: str) -> str: ...
     def call(self, key: str, action: Callable[[Any, str], T]) -> T: ...
@@ -35,7 +38,7 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Remote:
-    """Where it has a method of `pathlib.Path`, it behaves alike."""
+    """A path in a `Store`. It has those methods of `pathlib.Path` that recsys needs."""
 
     store: Store
     key: str
@@ -130,7 +133,7 @@ class ObjectStore:
             self.call(key, lambda *place: thread.submit(upload, *place).result())
 
     def mark_answered(self) -> None:
-        """From now on, silence is an outage and not a wrong address."""
+        """Note that the store has answered, so that later silence is waited out as an outage."""
         _answered.add(self)
 
 
@@ -155,7 +158,7 @@ def retried(address: str, request: Callable[[], T], *, waits: bool = True) -> T:
 
 
 def in_large_reads(address: str, file: Any) -> IO[bytes]:
-    """Each read of an Arrow file is a request. These are few, and each is retried on its own."""
+    """Wrap an Arrow file, whose every read is a request, to make few reads and retry each."""
     from recsys.storage.ranged_file import RangedFile  # `--help` needn't wait for fsspec.
 
     return RangedFile(lambda *span: retried(address, partial(file.read_at, *span)), file.size())

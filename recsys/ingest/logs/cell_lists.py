@@ -13,8 +13,10 @@ _SEPARATORS = (",", ";", "|", "\n", " ")
 
 def split_cells(db: Database, source: Source, items: Field, separator: str | None) -> Field:
     """The item column, as a column of lists if it is one. `separator` is --list-separator."""
-    if items.is_list or items.type not in (TEXT, "varchar") or separator == "none":
+    if items.is_list or items.type not in (TEXT, "varchar"):
         return items
+    if separator == "none" or source.is_exact:
+        return replace(items, is_whole=True)
     cells = source.sample(db, items, 1000)
     is_bracketed = 2 * sum(bool(_BRACKETED.fullmatch(cell)) for cell in cells) > len(cells)
     if is_bracketed and any("," in cell for cell in cells):
@@ -22,14 +24,17 @@ def split_cells(db: Database, source: Source, items: Field, separator: str | Non
     if separator is None:
         _refuse_lists(source, items, [cell.strip("[]") for cell in cells])
         return items
-    inside = f"trim({items.sql}, '[]{{}}')" if is_bracketed else items.sql
+    inside = f"trim({items.sql}, '[]{{}}')"
     parts = f"""list_transform(string_split({inside}, {db.bind(separator)}),
         lambda part: trim(part, ' "'''))"""
     return replace(items, sql=f"list_filter({parts}, lambda part: part <> '')", is_list=True)
 
 
 def _refuse_lists(source: Source, items: Field, cells: list[str]) -> None:
-    """In lists, the same parts come first and later. In a name or a code, each has its place."""
+    """Raise if the cells look like lists of ids.
+
+    In lists, the same part may come first or later. In a name or a code, each has its position.
+    """
     for separator in _SEPARATORS:
         lists = {tuple(filter(None, map(str.strip, cell.split(separator)))) for cell in cells} - {
             ()

@@ -11,7 +11,7 @@ _LIKELY = parse_time("1990-01-01"), parse_time("2100-01-01")
 
 
 def check_events(db: Database, clicks: Clicks) -> None:
-    """Whether the table `log` has the kinds that --events names."""
+    """Refuse --events if the table `log` has none of its kinds, and warn if it lacks some."""
     if not (events := clicks.options.events):
         return
     wanted = db.bind([event.lower() for event in events])
@@ -28,7 +28,7 @@ def check_events(db: Database, clicks: Clicks) -> None:
 
 
 def check_filled(db: Database, clicks: Clicks) -> None:
-    """Whether the table `log` has values in each column that a click needs."""
+    """Refuse a log in which a column that every click needs is empty."""
     columns = clicks.columns
     roles = {role: "owner" if role == columns.owner else role for role in columns.fields}
     [counts] = db.rows(f"SELECT {', '.join(f'count({each})' for each in roles.values())} FROM log")

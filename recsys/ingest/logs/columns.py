@@ -56,7 +56,7 @@ class ColumnFinder:
             raise _problem(source, "item", "has no item column")
         owner, found = self._owner(source, layout, item[0])
         fields = {owner: found, "item": item}
-        if time := self._time(source, layout, [*found, *item]):
+        if time := self._time(source, layout, found, item[0]):
             fields["time"] = time
         for role, key in FILTERS.items():
             if getattr(options, key) is None:
@@ -101,28 +101,33 @@ class ColumnFinder:
         return "session", sessions
 
     def _has_orders(self, source: Source, order: Field, item: Field) -> bool:
-        """Whether the rows are lines of orders. Among events, only a purchase has an order."""
+        """Whether most rows have an order, and some order has several.
+
+        In a log of events only a purchase has an order, or each row has a number of its own.
+        """
         if self._orders_are_sessions is None:
             text = f"coalesce({order.sql}::VARCHAR, '')"
             has_order = f"NOT ({text} IN ('', '0', '-1') OR {is_no_value(text)})"
-            rows = f"{source.table} WHERE {item.sql} IS NOT NULL"
-            share = self._db.value(f"SELECT avg(({has_order})::INTEGER) FROM {rows}")
-            self._orders_are_sessions = (share or 0) >= _MOST_ROWS
+            [(share, are_baskets)] = self._db.rows(
+                f"""SELECT avg(({has_order})::INTEGER), count(DISTINCT {text}) < count(*)
+                FROM {source.table} WHERE {item.sql} IS NOT NULL"""
+            )
+            self._orders_are_sessions = (share or 0) >= _MOST_ROWS and (are_baskets or item.is_list)
         return self._orders_are_sessions
 
-    def _time(self, source: Source, layout: Layout, used: list[Field]) -> list[Field]:
+    def _time(self, source: Source, layout: Layout, owner: list[Field], item: Field) -> list[Field]:
         if self._given("time") == "none":
             return []
         if found := self._known(source, layout, "time"):
             return found
-        others = replace(source, fields=[field for field in source.fields if field not in used])
-        found, rivals = time_fields(self._db, others, _usual(others, "time"))
+        others = replace(source, fields=[f for f in source.fields if f not in (*owner, item)])
+        found, rivals = time_fields(self._db, others, _usual(others, "time"), item)
         return found or _only(source, "time", rivals)
 
     def _extras(
         self, source: Source, layout: Layout, fields: dict[str, list[Field]]
     ) -> dict[str, Field]:
-        """Where several columns fit one of these roles, the first is taken."""
+        """Find the optional columns. Where several fit a role, the first is taken."""
         roles = {role: [role] for role in ("anonymous", "event", "quantity", "position")}
         if "session" not in fields and self._options.task == "session":
             roles["order"] = ["session", "order"]
@@ -131,13 +136,15 @@ class ColumnFinder:
         used = [field for found in fields.values() for field in found]
         extras: dict[str, Field] = {}
         [item] = fields["item"]
+        are_orders = any(spellings(field.name) & USUAL["order"] for field in used)
         for role, kinds in roles.items():
             fitting = [field for kind in kinds for field in _usual(source, kind)]
             if role in ("user", "event"):
                 fitting = self._known(source, layout, role) or fitting
             for field in fitting:
                 is_in_step = not field.is_list or (item.is_list and _parent(field) == _parent(item))
-                if role not in fields and field not in used and is_in_step:
+                may_be_a_slot = plain(field.name) == "position" and not are_orders  # in a list
+                if role not in fields and field not in used and is_in_step and not may_be_a_slot:
                     extras.setdefault(role, field)
         return extras
 
@@ -159,7 +166,7 @@ class ColumnFinder:
         return getattr(self._options, f"{role}_col", None)
 
     def _inherited(self, role: str) -> str | None:
-        """A column of positions was the earlier log's time column, until its values were seen."""
+        """The earlier log's column for a role. Its positions were first taken for its times."""
         columns = self._earlier.columns
         return columns.get(role) or (columns.get("position") if role == "time" else None)
 
@@ -205,7 +212,7 @@ def _named(source: Source, role: str, name: str) -> list[Field]:
 
 
 def _outermost(fitting: list[Field]) -> list[Field]:
-    """`timestamp` goes before `context.timestamp`.
+    """Keep the least nested of these columns: `timestamp` goes before `context.timestamp`.
 
     Events may have a `product_id` or else a list of `products.product_id`: those are one column.
     """

@@ -36,6 +36,8 @@ class _Row:
 
 @dataclass(frozen=True)
 class DelimitedFile:
+    """A text file in UTF-8, with the separator and the quoting that it is read by."""
+
     name: str
     path: Path
     separator: str
@@ -44,7 +46,7 @@ class DelimitedFile:
 
     @classmethod
     def of(cls, db: Database, name: str, path: Path, expected: Expected) -> "DelimitedFile":
-        """With the separator that reveals a header or, failing that, the most even rows."""
+        """Choose the separator that reveals a header, or else that gives rows of equal width."""
 
         def fit(file: DelimitedFile) -> tuple[int, ...]:
             rows = file._head()
@@ -136,7 +138,7 @@ class DelimitedFile:
         return f"{self.name}, {_line(rows, f'line {found[1]}')}: {cause}"
 
     def _escapes(self) -> Iterator[str]:
-        """Those to try. Under quoting, a stray quote would swallow rows, so none goes first."""
+        """The ways of quoting to try. None comes first, as a stray quote could swallow rows."""
         if self.separator in _OFTEN_UNQUOTED and self._has(b'"'):
             yield ""
         yield '"'
@@ -182,7 +184,7 @@ class DelimitedFile:
         return [row for row in islice(self._rows(), _HEAD) if any(row.cells)]
 
     def _rows(self) -> Iterator[_Row]:
-        """These end early at a field that is too long for the `csv` module."""
+        """Yield the rows as the `csv` module parses them, up to a field that is too long for it."""
         with self.path.open(encoding="utf-8", errors="replace") as file, suppress(csv.Error):
             reader = csv.reader(
                 (line.replace(self.separator, "\x1f") for line in file),
@@ -227,7 +229,7 @@ def _header(rows: list[_Row], expected: Expected) -> _Row | None:
 
 
 def _looks_like_header(first: _Row, rows: list[_Row]) -> bool:
-    """No cell of it starts with a digit, and one of every later row does."""
+    """Whether no cell of the `first` row starts with a digit, but one of every later row does."""
     numeric = [any(cell.strip()[:1].isdigit() for cell in row.cells) for row in rows]
     place = rows.index(first)
     return not numeric[place] and all(numeric[place + 1 :]) and place + 1 < len(rows)

@@ -9,7 +9,7 @@ from recsys.ingest.logs.clicks import Clicks
 
 
 def respell_floats(db: Database, clicks: Clicks, known: Vocabularies | None) -> None:
-    """Of the table `log`. An id that an earlier run has, in either spelling, gets that spelling."""
+    """Remove the `.0` from the ids in the table `log`, or spell them as the `known` ids are."""
     users = known.users if known and clicks.columns.owner == "user" else None
     roles = {"owner": users, "item": known.items if known else None}
     present = db.connection.table("log").columns
@@ -21,7 +21,7 @@ def respell_floats(db: Database, clicks: Clicks, known: Vocabularies | None) -> 
 
 
 def _respell(db: Database, column: str, known: Vocabulary | None) -> str | None:
-    """Returns one of the ids that lost its `.0`."""
+    """Respell one column. Returns one of the ids that lost their `.0`, if any did."""
     if known is None and not db.count(f"(FROM log WHERE suffix({column}, '.0') LIMIT 1)"):
         return None
     ids = pa.array([], pa.string()) if known is None else known.ids

@@ -31,6 +31,7 @@ _REFUSED = {
     b"Rar!\x1a": "a RAR archive. Unpack it",
     b"Obj\x01": "Avro. Export it as Parquet",
 }
+_OF_RETURNS = re.compile("return|refund|cancel", re.IGNORECASE)
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -79,7 +80,7 @@ def _open(
 
 
 def _arrow_to_parquet(path: Path, copy: Path, *, is_stream: bool) -> Path:
-    """DuckDB reads Arrow files only with an extension that it would have to download."""
+    """Copy an Arrow file as Parquet. To read Arrow, DuckDB would have to download an extension."""
     with pa.OSFile(str(path)) as opened:
         if is_stream:
             reader = batches = pa.ipc.open_stream(opened)
@@ -100,10 +101,12 @@ def _sheets(db: Database, name: str, path: Path, expected: Expected, folder: Pat
     }
     roles = {t: expected.roles_named([f.name for f in sheet.fields]) for t, sheet in sheets.items()}
     read = [title for title in sheets if roles[title] == max(roles.values())]
+    read = [title for title in read if not _OF_RETURNS.search(title)] or read
     skipped = [
         f"the sheet {title!r} is no part of the log" for title in sheets if title not in read
     ]
-    return [replace(sheets[title], guesses=[*sheets[title].guesses, *skipped]) for title in read]
+    joined = [f"the log is the sheets {', '.join(map(repr, read))}"] if len(read) > 1 else []
+    return [replace(sheets[t], guesses=[*sheets[t].guesses, *joined, *skipped]) for t in read]
 
 
 def _text(

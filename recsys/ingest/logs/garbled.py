@@ -25,7 +25,7 @@ _CONFIDENT = 0.05
 
 
 def check_western(name: str, ids: list[str]) -> None:
-    """`ids` are those of the file that aren't ASCII.
+    """Raise unless these ids, which are a file's that aren't ASCII, look like Western text.
 
     A few short ids are too little for the library's guess, so their spelling is checked too.
     """

@@ -33,7 +33,7 @@ def read_tables(
 
 
 def _parquet(file: LogFile) -> list[Table]:
-    """Arrow reads it, so that a server with a stock list in Parquet needs no DuckDB."""
+    """Read Parquet with Arrow, so that a server with such a stock list needs no DuckDB."""
     with file.open() as stream:
         return [Table.of_arrow(str(file), pq.read_table(pa.BufferReader(stream.read())))]
 
@@ -41,6 +41,7 @@ def _parquet(file: LogFile) -> list[Table]:
 def _others(
     file: LogFile, items: Vocabulary, column: str | None, encoding: str | None
 ) -> list[Table]:
+    """Read any other file as a log is read. A workbook gives a table for each sheet."""
     from recsys.ingest.database import database
     from recsys.ingest.logs.formats import open_sources
     from recsys.ingest.logs.rows import select_all

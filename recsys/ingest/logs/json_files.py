@@ -71,7 +71,10 @@ def _has_lines(path: Path) -> bool:
 
 
 def _rewrite_as_lines(name: str, path: Path, expected: Expected) -> tuple[str, dict[str, Any]]:
-    """Returns the key that the rows were under, if any, and the plain values beside it."""
+    """Rewrite a JSON file with one row on each line.
+
+    Returns the key that the rows were under, if any, and the plain values that stood beside it.
+    """
     if path.stat().st_size > MAX_WHOLE:
         raise InputError(
             f"{name} is wrapped or indented JSON, which may have {MAX_WHOLE >> 20} MB. Save it "

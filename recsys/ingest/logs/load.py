@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from recsys.core.errors import InputError
+from recsys.data.column_names import USUAL, spellings
 from recsys.data.inherited_options import Earlier
 from recsys.data.options import PrepareOptions
 from recsys.ingest.database import Database
@@ -31,6 +32,8 @@ class Loaded:
 
 
 class Loader:
+    """Opens each file, finds its columns and the form of its times, and appends its rows."""
+
     def __init__(
         self, db: Database, logs: dict[str, Log], options: PrepareOptions, earlier: Earlier
     ) -> None:
@@ -60,18 +63,22 @@ class Loader:
         db, options, guesses = self._db, self._options, list(source.guesses)
         columns, form = self._finder.find(source), TimeForm(options.time_format)
         [item] = columns.fields["item"]
-        items = item if source.is_exact else split_cells(db, source, item, options.list_separator)
-        if items != item:
-            columns = replace(columns, fields=columns.fields | {"item": [items]})
+        items = split_cells(db, source, item, options.list_separator)
+        columns = replace(columns, fields=columns.fields | {"item": [items]})
+        if items.is_list and not item.is_list:
             guesses.append(f"the cells of {item.name!r} are lists of items (--list-separator)")
-        if "time" in columns.fields and not options.time_format:
-            form, more = time_form(db, source, columns.fields["time"][0], lambda: self._day_first)
+        times = columns.fields.get("time", [])
+        is_usual = len(times) == 1 and spellings(times[0].name) & USUAL["time"]
+        if times and not (is_usual or options.time_col or "time" in columns.layout.columns):
+            guesses.append(f"the time column is {columns.names['time']!r} (--time-col)")
+        if times and not options.time_format:
+            form, more = time_form(db, source, times[0], lambda: self._day_first)
             guesses += more
         return Loaded(source, columns, form, guesses)
 
     @cached_property
     def _day_first(self) -> bool | None:
-        """For a file whose dates don't tell: what the other files or an earlier log settled."""
+        """Whether the day comes first, as the log's other files or an earlier log settle it."""
 
         def orders() -> Iterator[bool | None]:
             for _, source in self._sources():

@@ -33,7 +33,7 @@ Log: TypeAlias = list[LogFile] | pa.Table
 
 
 def find_log(log: Any, layout: Layout) -> Log:
-    """Take paths or addresses, or anything that Arrow can make a table of."""
+    """The files that paths or addresses name, or the Arrow table of a frame."""
     places = log if isinstance(log, list | tuple) and log else [log]
     if not all(isinstance(place, str | os.PathLike) for place in places):
         return arrow_table(log)
@@ -120,5 +120,5 @@ def _has_bytes(root: LogFile, info: fs.FileInfo) -> bool:
 
 
 def _natural(path: str) -> list[str]:
-    """`part-2` comes before `part-10`."""
+    """A sort key by which `part-2` comes before `part-10`."""
     return [part.zfill(32) if part.isdigit() else part for part in re.split(r"(\d+)", path)]

@@ -58,18 +58,18 @@ class LogFile:
 
     @property
     def partitions(self) -> dict[str, str]:
-        """From the folders right above the file that are named like `date=2024-03-01`."""
+        """The columns that the folders right above the file give, like `date=2024-03-01`."""
         folders = takewhile(lambda part: "=" in part, PurePosixPath(self.path).parts[-2::-1])
         pairs = (folder.split("=", 1) for folder in reversed(list(folders)))
         return {unquote(key): unquote(value) for key, value in pairs}
 
     @cached_property
     def is_parquet(self) -> bool:
-        """As it is stored: `a.parquet.gz` is often Parquet whose pages are compressed."""
+        """Whether the stored bytes are Parquet. Those of an `a.parquet.gz` often are."""
         return bool(retried(str(self), lambda: self._open().read(4)) == b"PAR1")
 
     def times_file(self) -> Self | None:
-        """The GNG-ODE release has the times of `train.txt` in `train_timestamp.txt`."""
+        """The file with this one's times, as the GNG-ODE release has `train_timestamp.txt`."""
         other = replace(self, path=re.sub(r"(\.[^/]*)?$", r"_timestamp\1", self.path, count=1))
         if self.archive:
             return other if other.path in self.archive.NameToInfo else None

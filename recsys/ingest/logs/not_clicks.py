@@ -15,7 +15,8 @@ from recsys.ingest.logs.values import is_no_value
 STRAY_YEARS = 20
 
 _NO_INTEREST = re.compile(
-    r"""remov|delet|refund|cancel|dislike|unlike|unfav|unwish|unsave|impression|\breturn(s|ed)?\b
+    r"""remov|delet|dislike|unlike|unfav|unwish|unsave|^(?!.*click).*impression
+    |\b(return|refund|cancel+)(s|ed|ation)?\b
     |\bview\ (item\ list|promotion)|(list|promotion)\ viewed|\b(list|promo)\ view""",
     re.VERBOSE,
 )
@@ -44,6 +45,7 @@ def drop_other_events(db: Database, clicks: Clicks) -> None:
 
 
 def drop_incomplete(db: Database, clicks: Clicks) -> None:
+    """Drop the rows that lack a value, and those whose item is a word like `NULL`."""
     needed = ["owner" if role == clicks.columns.owner else role for role in clicks.columns.fields]
     clicks.drop(db, "missing_value", " OR ".join(f"{column} IS NULL" for column in needed))
     clicks.drop(db, "placeholder", is_no_value("item"))
@@ -55,7 +57,11 @@ def drop_returns(db: Database, clicks: Clicks) -> None:
 
 
 def drop_stray_times(db: Database, clicks: Clicks) -> None:
-    """The log proper is the run of years with the most different times: a default value is one."""
+    """Drop the rows whose times lie decades from the rest.
+
+    The rest are the run of years with the most different times, so that a default value such as
+    1970 loses however many rows have it.
+    """
     [(first, last)] = db.rows("SELECT min(time), max(time) FROM log")
     if first is None or last - first < STRAY_YEARS * _YEAR:
         return

@@ -30,7 +30,9 @@ def read_clicks(
     known: Vocabularies | None = None,
     is_exact: bool = False,
 ) -> Clicks:
-    """`known` are the ids of the run that the log is read for.
+    """Read a log and a test log, either of which may be missing, into the view `clicks`.
+
+    `earlier` and `known` are the rules and the ids of the run that they are read for.
 
     A log that recsys wrote `is_exact`: its ids and rows are taken as they are.
     """
@@ -61,6 +63,7 @@ def read_clicks(
 
 
 def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], known: Vocabularies | None) -> None:
+    """Settle whose and when each row of the table `log` is, and drop those that aren't clicks."""
     columns = clicks.columns
     checks.check_events(db, clicks)
     not_clicks.drop_other_events(db, clicks)
@@ -71,13 +74,14 @@ def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], known: Vocabulari
     not_clicks.drop_returns(db, clicks)
     if clicks.has_times and columns.layout.lines == "rows":
         not_clicks.drop_stray_times(db, clicks)
-        not_clicks.drop_duplicates(db, clicks)
         row_order.take_times_as_positions(db, clicks)
-        if clicks.has_times and not columns.layout.ties_in_order:
-            flat = [
-                n for n, each in enumerate(loaded) if not each.columns.fields["item"][0].is_list
-            ]
-            row_order.turn_newest_first(db, clicks, flat)
+    if clicks.has_times and columns.layout.lines == "rows":
+        flat = [n for n, each in enumerate(loaded) if not each.columns.fields["item"][0].is_list]
+        turnable = [] if columns.layout.ties_in_order else flat
+        is_turned = row_order.turn_newest_first(db, clicks, turnable)
+        not_clicks.drop_duplicates(db, clicks)
+        if clicks.dropped["duplicate"] and not is_turned:  # Copies may have hidden the order.
+            row_order.turn_newest_first(db, clicks, turnable)
     if "position" in clicks.columns.extras:
         row_order.follow_positions(db, clicks)
 

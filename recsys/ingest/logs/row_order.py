@@ -11,7 +11,7 @@ _MAX_POSITION = 10**6
 
 
 def take_times_as_positions(db: Database, clicks: Clicks) -> None:
-    """Numbers that start again at 0 or 1 in most baskets or sessions say nothing of the date."""
+    """If the times start again at 0 or 1 in most sessions, sort by them and forget them."""
     if db.value(
         f"SELECT min(time) NOT IN (0, {SECOND}) OR max(time) > {_MAX_POSITION * SECOND} FROM log"
     ):
@@ -41,8 +41,8 @@ def follow_positions(db: Database, clicks: Clicks) -> None:
         )
 
 
-def turn_newest_first(db: Database, clicks: Clicks, files: list[int]) -> None:
-    """Reverse those of the `files` whose times fall from row to row.
+def turn_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:
+    """Reverse those of the `files` whose times fall from row to row. Returns whether any does.
 
     Steps within a session or user decide, as those may stand in any order. Without such, all do.
     """
@@ -54,13 +54,14 @@ def turn_newest_first(db: Database, clicks: Clicks, files: list[int]) -> None:
         FROM ({steps}) WHERE is_next AND step <> 0 GROUP BY file"""
     )
     if not (turned := sorted({file for file, share in falling if share >= _MOST} & set(files))):
-        return
+        return False
     order = f"is_test, file, if(list_contains({db.bind(turned)}, file), -rowid, rowid)"
     if len(turned) == len(falling):  # The files may be pages of one export.
         order = "is_test, min(time) OVER (PARTITION BY file), -rowid"
     _sort(db, order)
     which = "The log is" if len(turned) == len(falling) else f"{len(turned):,} of the files are"
     clicks.guesses.append(f"{which} newest first, so rows of one time are read from the bottom up.")
+    return True
 
 
 def _sort(db: Database, order: str) -> None:

@@ -22,7 +22,9 @@ _ROW_NUMBERS = re.compile(r"|Unnamed: 0|__index_level_0__")  # as pandas saves i
 
 
 def create_log(db: Database) -> None:
-    """`file` numbers the sources, and `rest` is a hash of a row's other columns.
+    """Create the empty table `log`.
+
+    `file` numbers the sources, and `rest` is a hash of a row's other columns.
 
     A column for any other role is added with the first source that has it. `quantity` is whether
     that is negative.
@@ -36,7 +38,7 @@ def create_log(db: Database) -> None:
 def append_rows(
     db: Database, source: Source, columns: Columns, form: TimeForm, *, file: int, is_test: bool
 ) -> None:
-    """A row that has lists is a row for each of their elements."""
+    """Parse a source's rows into `log`. A row that has lists gives a row for each element."""
     roles = columns.fields | {role: [field] for role, field in columns.extras.items()}
     fields = [field for found in roles.values() for field in found]
     parts = list(_values(db, roles, form, columns.layout.day_unit))
@@ -101,7 +103,7 @@ def select_all(db: Database, source: Source, fields: list[Field]) -> pa.Table:
 
 
 def _elements(field: Field) -> str:
-    """An empty list is one row that lacks a value, and so is counted."""
+    """SQL for a column's values. An empty list gives one missing value, so that it is counted."""
     return f"unnest(if(len({field.sql}) > 0, {field.sql}, [NULL]))" if field.is_list else field.sql
 
 
@@ -122,18 +124,19 @@ def _values(
         elif role == "time":
             yield role, time_values.time_within_day(raw, day_unit)
         else:
-            yield role, values.id_of(raw, field.type)
+            refuses_lists = role == "item" and not field.is_whole
+            yield role, values.id_of(raw, field.type, refuses_lists=refuses_lists)
 
 
 def _rest(source: Source, columns: Columns) -> str:
     """A hash that is equal for two copies of a row, whatever the order of their files' columns."""
-    used = [
-        field for role in (columns.owner, "item", "time") for field in columns.fields.get(role, ())
-    ]
+    used = {
+        f.name for role in (columns.owner, "item", "time") for f in columns.fields.get(role, ())
+    }
     others = [
         field.sql
         for field in sorted(source.fields, key=lambda field: plain(field.name))
-        if field not in used and not field.is_outer and not _ROW_NUMBERS.fullmatch(field.name)
+        if field.name not in used and not field.is_outer and not _ROW_NUMBERS.fullmatch(field.name)
     ]
     parts = [source.whole_row] if source.whole_row else others
     [item] = columns.fields["item"]
@@ -143,6 +146,6 @@ def _rest(source: Source, columns: Columns) -> str:
 
 
 def _is_header(db: Database, columns: Columns) -> str:
-    """Files that were joined end to end have their headers among the rows."""
+    """SQL that is true for a header among the rows, as files that were joined end to end have."""
     owner, item = (db.bind(columns.fields[role][0].name) for role in (columns.owner, "item"))
     return f"coalesce(raw0 = {owner} AND raw{len(columns.fields[columns.owner])} = {item}, false)"

@@ -13,7 +13,7 @@ from recsys.storage import files
 
 
 def user_lines(db: Database, name: str, path: Path) -> Source:
-    """Each line is a user, then that user's items, with spaces between."""
+    """Read lines that each have a user and then that user's items, with spaces between."""
     lines = _lines(name, path)
     for number, line in enumerate(lines, 1):
         if "," in line or ";" in line:
@@ -27,7 +27,7 @@ def user_lines(db: Database, name: str, path: Path) -> Source:
 
 
 def session_lines(db: Database, name: str, label: str, items: Path, times: Path | None) -> Source:
-    """Each line is a session's items with commas between. `times` has a line for each too."""
+    """Read lines that each have a session's items, with commas between, and any of `times`."""
     columns: dict[str, Any] = {
         role: [[value.strip() for value in line.split(",")] for line in _lines(name, path)]
         for role, path in (("item", items), ("time", times))
@@ -38,7 +38,7 @@ def session_lines(db: Database, name: str, label: str, items: Path, times: Path 
 
 
 def session_pickle(db: Database, name: str, label: str, path: Path) -> Source:
-    """A pair of lists: each session's items, and each session's times."""
+    """Read a pickled pair of lists: each session's items, and each session's times."""
     with files.reading(name):
         data = path.read_bytes()
         pair = _Plain(pa.BufferReader(data)).load()
@@ -58,7 +58,7 @@ def session_pickle(db: Database, name: str, label: str, path: Path) -> Source:
 
 
 class _Plain(pickle.Unpickler):
-    """Every class and function is looked up here, so nothing in the file can run."""
+    """An unpickler that looks up no class or function, so that nothing in a file can run."""
 
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(

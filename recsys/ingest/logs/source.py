@@ -38,6 +38,7 @@ class Field:
     sql: str
     type: str = "varchar"  # TEXT, or DuckDB's id of the values' type
     is_list: bool = False
+    is_whole: bool = False  # Each cell is one id, even if it looks like a list.
     is_outer: bool = False  # One value for the whole file: from a folder's name or a JSON wrapper.
 
 

@@ -25,22 +25,25 @@ _TIME_WORDS = re.compile(
 _OTHER_TIMES = re.compile(
     r"""birth.*|dob|sign.*|regist.*|join.*|since|first|last|releas.*|launch.*|publish.*|expir.*
     |ship.*|deliver.*|due|cancel.*|refund.*|return.*|updated?|modified|load.*|ingest.*|export.*|etl
-    |user|customer|account|item|product""",
+    |user|customer|account|item|product|before|until|page|spent|dwell|duration|elapsed|watch.*""",
     re.VERBOSE,
 )
 _FOLDER_TIMES = frozenset(("dt", "ds", "day"))
+_RECURRENCES = 5
 _ROWS, _COLUMNS = 200, 300  # whose values are looked at
 
 
 def time_fields(
-    db: Database, source: Source, named: list[Field]
+    db: Database, source: Source, named: list[Field], item: Field
 ) -> tuple[list[Field], list[Field]]:
     """Returns a date and a time of day that belong together, or else the candidates, if any.
 
     `named` are the columns that have a usual name for a time.
     """
     own = [field for field in source.fields if not field.is_outer and not field.is_list]
-    values = _first_values(db, source, [*named, *own[:_COLUMNS]])
+    cells = _first_cells(db, source, [item, *named, *own[:_COLUMNS]])
+    items = cells.pop(item, None)
+    values = {field: list(filter(None, column)) for field, column in cells.items()}
 
     def fits(field: Field, form: re.Pattern[str]) -> bool:
         return 2 * sum(bool(form.fullmatch(value)) for value in values[field]) > len(values[field])
@@ -52,7 +55,14 @@ def time_fields(
         pairs = list(zip(values[finer], values[date], strict=False))
         return 2 * sum(time.startswith(day) and time != day for time, day in pairs) > len(pairs)
 
+    def describes_items(field: Field) -> bool:
+        """Whether each item has one value, like a date of expiry, although items recur."""
+        if items is None or is_called_time(field) or len(set(items)) > len(items) - _RECURRENCES:
+            return False
+        return len(set(zip(items, cells[field], strict=True))) == len(set(items))
+
     likely = [f for f in values if not any(map(_OTHER_TIMES.fullmatch, words(f.name)))]
+    likely = [field for field in likely if not describes_items(field)]
     dates = [f for f in likely if fits(f, _DATE) or (is_called_time(f) and fits(f, _LARGE_NUMBER))]
     found = [field for field in named if not field.is_outer] or dates or named or _folders(source)
     if len(found) == 1 and found[0] in values:
@@ -70,15 +80,15 @@ def time_fields(
 
 
 def _folders(source: Source) -> list[Field]:
-    """Of year=2024/month=3/day=1, the day is no date."""
+    """The folders' columns that are dates. In year=2024/month=3/day=1, the day is none."""
     folders = {field.name: field for field in source.fields if field.is_outer}
     names = _FOLDER_TIMES | {"date"} if "month" not in folders else {"dt", "ds", "date"}
     return [field for name, field in folders.items() if name in names]
 
 
-def _first_values(db: Database, source: Source, fields: list[Field]) -> dict[Field, list[str]]:
-    """Each column's values in the first rows, as text, but for those that are missing."""
+def _first_cells(db: Database, source: Source, fields: list[Field]) -> dict[Field, list[str]]:
+    """Each column's values in the first rows, as text. A missing one is empty."""
     fields = list(dict.fromkeys(field for field in fields if not field.is_list))
     texts = ", ".join(f"left(trim({field.sql}::VARCHAR), 80)" for field in fields)
     rows = db.rows(f"SELECT {texts} FROM {source.table} LIMIT {_ROWS}") if fields else []
-    return {field: [row[n] for row in rows if row[n]] for n, field in enumerate(fields)}
+    return {field: [row[n] or "" for row in rows] for n, field in enumerate(fields)}

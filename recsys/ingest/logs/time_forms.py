@@ -7,10 +7,15 @@ from recsys.core.errors import InputError
 from recsys.data import times
 from recsys.ingest.database import Database
 from recsys.ingest.logs.source import Field, Source
-from recsys.ingest.logs.time_values import DAY_AND_MONTH, EXCEL, TimeForm, as_number_form
+from recsys.ingest.logs.time_values import (
+    DAY_AND_MONTH,
+    EXCEL,
+    NUMBER_FORMS,
+    TimeForm,
+    as_number_form,
+)
 
 _NUMBER = re.compile(r"(\d+)([.,]\d*)?")
-_BY_DIGITS = {5: EXCEL, 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MOST_ROWS = 0.9
 
 
@@ -24,7 +29,7 @@ def time_form(
     sample, form, guesses = source.sample(db, field), TimeForm(), []
     if numbers := sorted(int(found[1][:20]) for found in map(_NUMBER.fullmatch, sample) if found):
         middle = numbers[len(numbers) // 2]
-        kind = _BY_DIGITS.get(len(str(middle)))
+        kind = NUMBER_FORMS.get(len(str(middle)))
         if kind and _has_form(db, source, field, kind):
             form = form._replace(numbers=kind)
             meaning = "Excel's day numbers" if kind == EXCEL else f"dates of the form {kind}"
@@ -34,6 +39,7 @@ def time_form(
         if kind or middle >= 10**8:  # Smaller numbers may yet turn out to be positions.
             guesses.append(f"the numbers in {field.name!r} are {meaning} (--time-format)")
     if example := next((value for value in sample if re.match(DAY_AND_MONTH, value)), None):
+        _refuse_half_converted(db, source, field, example)
         if (day_first := day_comes_first(db, source, field)) is None:
             day_first = usual_order()
         if day_first is None and db.count(f"{_dates(source, field)} WHERE first <> second"):
@@ -44,7 +50,7 @@ def time_form(
 
 
 def day_comes_first(db: Database, source: Source, field: Field) -> bool | None:
-    """None where no date has a number above 12 in the first two places."""
+    """Whether a column's dates have the day first, or None if no number above 12 shows it."""
     [(day_first, month_first, firsts, years)] = db.rows(
         f"""SELECT min(text) FILTER (first > 12), min(text) FILTER (second > 12),
             count(DISTINCT first), count(DISTINCT short_year) FROM {_dates(source, field)}"""
@@ -65,8 +71,20 @@ def agreed(orders: Iterator[bool | None]) -> bool | None:
     return settled.pop() if len(settled) == 1 else None
 
 
+def _refuse_half_converted(db: Database, source: Source, field: Field, example: str) -> None:
+    """Refuse a column in which Excel swapped day and month where it could, leaving the rest."""
+    day = r"try_cast(regexp_extract(text, '^\d{4}-\d\d-(\d\d)', 1) AS INTEGER)"
+    converted = db.value(f"SELECT max({day}) <= 12 FROM {_texts(source, field)}")
+    if converted and not db.count(f"{_dates(source, field)} WHERE greatest(first, second) <= 12"):
+        raise InputError(
+            f"The column {field.name!r} of {source.name} mixes dates with text like "
+            f"{example[:40]!r}. A spreadsheet may have swapped the day and the month of the dates. "
+            "Use the export as it was before it was opened."
+        )
+
+
 def _has_form(db: Database, source: Source, field: Field, form: str) -> bool:
-    """The first values are checked before all are, since most columns have another form."""
+    """Whether most of a column's numbers are times in that form. The first ones are tried first."""
     is_number = r"regexp_full_match(text, '\d+([.,]\d*)?')"
     fits = f"avg(({as_number_form('text', form)} IS NOT NULL)::INTEGER) >= {_MOST_ROWS}"
     numbers = f"FROM {_texts(source, field)} WHERE {is_number} AND text <> '0'"
@@ -90,5 +108,6 @@ def _dates(source: Source, field: Field) -> str:
 def _ambiguous(source: Source, field: Field, example: str, problem: str) -> InputError:
     return InputError(
         f"The dates in the column {field.name!r} of {source.name}, such as {example[:40]!r}, "
-        f"{problem}. Give their form, as in --time-format '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'."
+        f"{problem}. Give their form, as in --time-format '%d/%m/%Y %H:%M', '%m/%d/%Y' or "
+        "'%y-%m-%d'."
     )

@@ -10,6 +10,10 @@ EXCEL = "excel"
 DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d"
 """Matches a date that starts with its day and month, in either order."""
 
+NUMBER_FORMS = {5: EXCEL, 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
+NUMBER_FORMS |= {14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%g"}
+"""What a number with so many digits may be, other than a Unix time."""
+
 _EXCEL_DAY_OF_1970 = 25569
 _CLOCKS = [
     f"%Y-%m-%d {hour}:%M{seconds}{noon}{zone}"
@@ -22,7 +26,7 @@ _CLOCK = r"(?:^|\D)(\d\d?:\d\d.*)$"
 
 
 class TimeForm(NamedTuple):
-    """What a value can't tell of itself."""
+    """How a column writes its times, where one value alone doesn't show it."""
 
     given: str | None = None  # by --time-format
     numbers: str | None = None  # EXCEL, or a pattern like %Y%m%d, where numbers aren't Unix times
@@ -30,6 +34,7 @@ class TimeForm(NamedTuple):
 
 
 def time_of(db: Database, raw: str, type_: str, form: TimeForm) -> Value:
+    """SQL for the times of a column of that type."""
     if type_.startswith(("timestamp", "date")):
         if type_.startswith("timestamptz_ns"):  # `isfinite` lacks that type.
             raw += "::TIMESTAMPTZ"
@@ -74,14 +79,15 @@ def as_number_form(raw: str, form: str) -> str:
     if form == EXCEL:
         time = _excel(number_of(raw))
     else:
-        digits = rf"regexp_extract({raw}::VARCHAR, '^(\d{{{len(form) + 2}}})(\.0+)?$', 1)"
-        time = f"epoch_us(try_strptime({digits}, '{form}'))"
+        [digits] = (count for count, each in NUMBER_FORMS.items() if each == form)
+        text = rf"regexp_extract({raw}::VARCHAR, '^(\d{{{digits}}})(\.0+)?$', 1)"
+        time = f"epoch_us(try_strptime({text}, '{form}'))"
     first, last = map(times.parse_time, ("1980-01-01", "2070-01-01"))
     return f"if({time} BETWEEN {first} AND {last}, {time}, NULL)"
 
 
 def _written(text: str, day_first: bool | None) -> str:
-    """A date in words or numbers, such as `Mar 10, 2024 8:12 PM`."""
+    """SQL for a date in words or numbers, such as `Mar 10, 2024 8:12 PM`."""
     orders = ["%d %b Y", "%b %d Y", "%d %B Y", "%B %d Y"]
     if day_first is not None:
         orders.insert(0, "%d %m Y" if day_first else "%m %d Y")
@@ -102,6 +108,7 @@ def _written(text: str, day_first: bool | None) -> str:
 
 
 def _at(day: str, clock: str) -> str:
+    """SQL for the time of an ISO date and a time of day, which may have AM, PM and a zone."""
     clock = f"upper({clock})"
     for unwanted, kept in (
         (r"[\s\pZ]*([AP])\.?M\.?", r" \1M"),
@@ -113,7 +120,7 @@ def _at(day: str, clock: str) -> str:
 
 
 def _excel(number: str) -> str:
-    """Days since 1900, to the nearest second."""
+    """SQL for the time of a number of days since 1900, to the nearest second."""
     return _unix(f"round(({number} - {_EXCEL_DAY_OF_1970}) * 86400)", "s")
 
 

@@ -52,7 +52,7 @@ def is_unparsed(raw: str, parsed: str) -> str:
     return f"if({parsed} IS NULL, NOT ({is_missing}), false)"
 
 
-def id_of(raw: str, type_: str) -> Value:
+def id_of(raw: str, type_: str, *, refuses_lists: bool) -> Value:
     if type_ in _EXACT_BELOW:  # One missing id makes pandas turn 17 into 17.0.
         return Value(
             f"if({raw} = trunc({raw}), try_cast({raw} AS BIGINT)::VARCHAR, "
@@ -64,6 +64,9 @@ def id_of(raw: str, type_: str) -> Value:
     if NUMBER_TYPE.fullmatch(type_):
         return Value(f"{raw}::VARCHAR", {})
     flaws = {f"strlen({raw}::VARCHAR) > {MAX_ID}": f"is too long: an id may have {MAX_ID:,} bytes"}
+    if refuses_lists:
+        is_list = " OR ".join(f"prefix({raw}::VARCHAR, '[' || chr({ord(q)}))" for q in "\"'")
+        flaws[is_list] = "is a list. Give --list-separator , to split it, or --list-separator none"
     if type_ == TEXT:
         flaws[f"if(strlen({raw}) < 26, {is_rounded(raw, '+')}, false)"] = ROUNDED
     return Value(f"nullif({raw}::VARCHAR, '')", flaws)

@@ -12,6 +12,7 @@ _LOGIN_PAUSE = parse_duration("30m")
 
 
 def settle_owners(db: Database, clicks: Clicks) -> None:
+    """Drop placeholders, fill in missing users, and part the sessions that visitors share."""
     present = set(db.connection.table("log").columns)
     by_user = clicks.columns.owner == "user"
     user = "owner" if by_user else "user"
@@ -56,9 +57,11 @@ def _is_placeholder(db: Database, clicks: Clicks, column: str) -> str:
 
 
 def _stand_in(db: Database, clicks: Clicks, user: str, role: str, has_none: str) -> None:
-    """Give each row without a user the only one that its anonymous id or order has elsewhere.
+    """Fill in missing users from the column `role`, which is an anonymous id or an order.
 
-    Without such a one, that id is the user. If a user has it too, it is named like `order:17`.
+    If other rows with that id have exactly one user, it is that user.
+
+    Otherwise the id itself is the user, and is named like `order:17` if a user has it too.
     """
     lacks = f'({user} IS NULL OR {has_none}) AND "{role}" IS NOT NULL'
     if not db.count(f"(FROM log WHERE {lacks} LIMIT 1)"):
@@ -84,7 +87,7 @@ def _stand_in(db: Database, clicks: Clicks, user: str, role: str, has_none: str)
 
 
 def _settle_sessions(db: Database, clicks: Clicks, visitor: str | None) -> None:
-    """A session id that several visitors share is a session of each, named like `ann/1`.
+    """Make a session id that several visitors share a session of each, named like `ann/1`.
 
     Where most ids are shared, they are numbered for each visitor, and `0` is one like any other.
     """

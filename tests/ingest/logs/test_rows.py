@@ -108,6 +108,32 @@ def test_views_are_not_lost_where_only_purchases_have_an_order(read):
     assert items_of(read(log)) == {"ann#1": ["a", "b", "b"]}
 
 
+def test_a_number_for_each_row_is_no_order(read):
+    log = table("user,transaction_id,item,ts", "ann,1,a,{}", "ann,2,b,{}")
+
+    assert items_of(read(log)) == {"ann#1": ["a", "b"]}
+
+
+def test_a_date_that_each_item_has_is_no_time(read):
+    rows = [f"s,{n % 2},2025-0{9 - n % 2}-01" for n in range(8)]
+
+    assert items_of(read(table("session,item,fresh", *rows))) == {"s": list("01010101")}
+
+
+def test_of_two_copies_the_earlier_click_stays_in_a_file_that_is_newest_first(read):
+    rows = [f"s,{item},{T + later}" for item, later in zip("cabaz", (1, 0, 0, 0, -1), strict=True)]
+
+    assert items_of(read(table("session,item,ts", *rows))) == {"s": list("zabc")}
+
+
+def test_a_few_lists_among_ids_are_refused_until_they_are_split(read):
+    log = pa.table({"session": ["s"] * 3, "item": ["a", "b", '["c", "d"]']})
+
+    with pytest.raises(InputError, match=r"row 3: .* is a list"):
+        read(log)
+    assert items_of(read(log, list_separator=",")) == {"s": list("abcd")}
+
+
 def test_floats_are_integers_unless_other_ids_are_decimals(read):
     def items(*ids):
         return read(table("session,item", *(f"s,{id_}" for id_ in ids)))["s"][0]

@@ -56,6 +56,7 @@ def test_a_log_and_a_request_read_times_alike(read, times):
         ("2024-03-10 8:12:00 PM", None, "2024-03-10T20:12:00Z"),
         ("45361,841667", None, "2024-03-10T20:12:00Z"),
         ("45361", "s", "1970-01-01T12:36:01Z"),
+        ("20240310100005250", None, "2024-03-10T10:00:05.25Z"),
         ("20240310", None, "2024-03-10T00:00:00Z"),
         ("20240310100005", None, "2024-03-10T10:00:05Z"),
     ],
@@ -65,7 +66,7 @@ def test_other_forms_of_times(read, time, pattern, meant):
 
 
 def test_a_date_and_a_time_of_day_in_two_columns(read):
-    log = "session,item,date,time\na,x,2023-11-15,00:00:01\na,y,2023-11-14,22:13:20\n"
+    log = "session_id,item_id,date,time\na,x,2023-11-15,00:00:01\na,y,2023-11-14,22:13:20\n"
     assert read(log)["a"] == (["y", "x"], [START, START + 6401 * SECOND])
     assert read(log, time_col="date+time") == read(log)
     with pytest.raises(InputError, match="'000001' is not a time of day"):
@@ -94,6 +95,7 @@ def test_a_time_too_large_to_subtract_is_refused(read):
         (["01/02/2020", "02/02/2020"], "may have the day or the month first.*--time-format"),
         (["13/02/2020", "02/13/2020"], "the day first in '13/02/2020' and the month first in"),
         (["24/03/10", "24/03/11"], "may have the day or the year first"),
+        (["2024-12-03", "13/03/2024"], "may have swapped the day and the month"),
         (["1700000000", "soon"], "line 3: 'soon' is not a time.*--time-format"),
         (["1700000000", "inf"], "line 3: 'inf' is not a time"),
     ],
@@ -124,6 +126,8 @@ def test_one_file_settles_day_and_month_for_its_folder_and_for_later_logs(read, 
         ("Zeitpunkt,signup_date", "14.03.2024 10:00,2020-01-01", "Zeitpunkt"),
         ("date,seen_at", "2024-03-14,2024-03-14 10:00:00", "seen_at"),
         ("order_date,order_time", "14-Mar-2024,10:00 AM", "order_date+order_time"),
+        ("date,time_on_page", "2024-03-14,00:07:11", "date"),
+        ("best_before", "2025-01-15", None),
         ("birth_date,price", "1990-01-01,45000", None),
     ],
 )
