@@ -25,7 +25,8 @@ DAY = 1_709_251_200  # 2024-03-01 UTC
 def timed(owner, rows):
     """A log of (owner, item, seconds into `DAY`)."""
     owners, items, seconds = zip(*rows, strict=True)
-    return pa.table({owner: owners, "item": items, "time": DAY + np.array(seconds)})
+    times, events = DAY + np.array(seconds), range(len(rows))  # No row is a copy of another.
+    return pa.table({owner: owners, "item": items, "time": times, "event_id": events})
 
 
 def learned(until, items="", pairs=()):

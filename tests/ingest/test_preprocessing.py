@@ -140,6 +140,7 @@ def test_the_summary(cli, tmp_path):
 
     assert cli(*command).out.splitlines()[:5] == [
         "Columns: user = user, item = sku, time = ts",
+        "Guess: The numbers in 'ts' are Unix times in s (--time-format).",
         "Sessions: a pause of more than 30m starts a new one (--gap).",
         "Rows: 5. Kept: 3. Dropped: 1 (missing value), 1 (short session).",
         "Times: 2024-03-01T00:00:00Z to 2024-03-01T00:00:02Z",

@@ -86,7 +86,7 @@ USERS = [
     (
         "formats/online-retail",
         {"task": "collaborative"},
-        delimited(",", lambda *r: (r[6], r[1], iso(r[4]))),
+        delimited(",", lambda *r: (r[6].removesuffix(".0"), r[1], iso(r[4]))),
     ),
 ]
 
@@ -113,7 +113,7 @@ def test_sessions(tmp_path, path, options, reader, gap):
             sessions[-1].append((item, round(time * 1000)))
     expected = [session for session in sessions if len(session) > 1]
 
-    dataset = prepared(tmp_path, BENCHMARKS / path, **options)
+    dataset = prepared(tmp_path, BENCHMARKS / path, keep=["duplicate", "return"], **options)
     found = [
         [(item, round(time / 1000)) for item, time in zip(*session, strict=True)]
         for split in SPLITS
@@ -129,7 +129,7 @@ def test_users(tmp_path, path, options, reader):
     clicks = list(reader(BENCHMARKS / path))
     expected = {user: list(dict(own)) for user, own in by_owner(clicks).items()}
 
-    dataset = prepared(tmp_path, BENCHMARKS / path, **options)
+    dataset = prepared(tmp_path, BENCHMARKS / path, keep=["duplicate", "return"], **options)
     assert users_in(dataset, *SPLITS) == expected
     kept = sum(map(len, expected.values()))
     assert kept + sum(dataset.manifest.dropped.values()) == dataset.manifest.rows == len(clicks)

@@ -159,7 +159,7 @@ class DelimitedFile:
         for cell in cells:
             breaks = f"len(string_split({cell}, chr(10))) - 1"
             tight = f"len(string_split(replace({cell}, {separator} || ' ', ''), {separator})) - 1"
-            enough = f"{tight} >= greatest(({breaks}) * {others}, {3 if others < 2 else 2})"
+            enough = f"{tight} >= ({breaks}) * {others} AND ({others} > 1 OR {breaks} > 2)"
             tests.append(f"if(contains({cell}, chr(10)), {enough}, false)")
         return f"list_bool_or([{', '.join(tests)}])"
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from recsys.data.column_names import USUAL, spellings
 from recsys.data.times import SECOND
 from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
 
-_MOST = 0.9
+_MOST = 0.95
+_MANY_SESSIONS = 20
 _MAX_POSITION = 10**6
 
 
@@ -17,7 +19,9 @@ def take_times_as_positions(db: Database, clicks: Clicks) -> None:
     ):
         return
     starts = f"SELECT min(time) <= {SECOND} AS restarts FROM log GROUP BY is_test, owner"
-    if not db.value(f"SELECT count(*) > 1 AND avg(restarts::INTEGER) > 0.5 FROM ({starts})"):
+    is_called_time = spellings(clicks.columns.fields["time"][0].name) & USUAL["time"]
+    least = _MANY_SESSIONS if is_called_time else 2
+    if not db.value(f"SELECT count(*) >= {least} AND avg(restarts::INTEGER) > 0.8 FROM ({starts})"):
         return
     _sort(db, "is_test, max(rowid) OVER (PARTITION BY is_test, owner), time, rowid")
     db.run("UPDATE log SET time = NULL")
@@ -44,13 +48,13 @@ def follow_positions(db: Database, clicks: Clicks) -> None:
 def turn_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:
     """Reverse those of the `files` whose times fall from row to row. Returns whether any does.
 
-    Steps within a session or user decide, as those may stand in any order. Without such, all do.
+    Steps within a session or user decide, as those may stand in any order. With few such, all do.
     """
     steps = """SELECT file, time - lag(time) OVER () AS step, file = lag(file) OVER () AS is_next,
         hash(owner) = lag(hash(owner)) OVER () AS is_own FROM log"""
     falls = "avg((step < 0)::INTEGER)"
     falling = db.rows(
-        f"""SELECT file, coalesce({falls} FILTER (is_own), {falls})
+        f"""SELECT file, if(avg(is_own::INTEGER) > 0.1, {falls} FILTER (is_own), {falls})
         FROM ({steps}) WHERE is_next AND step <> 0 GROUP BY file"""
     )
     if not (turned := sorted({file for file, share in falling if share >= _MOST} & set(files))):

@@ -149,7 +149,7 @@ def test_a_run_goes_on_matching_the_floats_that_it_has(tmp_path):
     dataset = prepared(tmp_path / "later", later, test=later, valid_fraction=0)
 
     for data in (later, dataset.path):
-        assert recsys.evaluate(run, data)["counts"]["unknown_targets"] == 0
+        assert recsys.evaluate(run, data)["unknown_targets"] == 0
 
 
 def test_ties_keep_their_order_where_only_the_sessions_are_newest_first(read):

@@ -116,7 +116,7 @@ def test_one_file_settles_day_and_month_for_its_folder_and_for_later_logs(read, 
     options = {"log_options": NO_SPLITS, "settings": settings}
     run = recsys.train("gng-ode", folder, out=tmp_path / "run", **options)["run"]
     child = recsys.train("gng-ode", later, init_from=run, out=tmp_path / "child", **options)
-    assert recsys.evaluate(run, later)["counts"]["examples"] == 1
+    assert recsys.evaluate(run, later)["examples"] == 1
     assert Run.open(Path(child["run"])).data.last_time == parse_time("2024-05-02")
 
 
