@@ -117,7 +117,7 @@ def test_one_file_settles_day_and_month_for_its_folder_and_for_later_logs(read, 
     run = recsys.train("gng-ode", folder, out=tmp_path / "run", **options)["run"]
     child = recsys.train("gng-ode", later, init_from=run, out=tmp_path / "child", **options)
     assert recsys.evaluate(run, later)["examples"] == 1
-    assert Run.open(Path(child["run"])).data.last_time == parse_time("2024-05-02")
+    assert Run.open(Path(child["run"])).data.last_start == parse_time("2024-05-01")
 
 
 @pytest.mark.parametrize(
