@@ -17,7 +17,7 @@ import recsys
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group
 from recsys.runs.run import Run
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 
 REQUESTS = 1000
 ROUNDS = 3
@@ -44,7 +44,7 @@ def latency(run: str, dataset: Dataset) -> None:
 
 def evaluation(run: Run, dataset: Dataset) -> None:
     model, _ = run.load_model()
-    task = task_for(dataset, run.settings, Group(torch.device("cpu")))
+    task = BoundTask(dataset, run.settings, Group(torch.device("cpu")))
     table, rows = model.index_vectors()["items"].detach(), run.settings.eval.batch_size
     queries, scores = torch.randn(rows, table.shape[1]), torch.empty(rows, len(table))
     examples = dataset.manifest.splits["test"].examples

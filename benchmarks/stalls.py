@@ -24,10 +24,10 @@ from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group
 from recsys.runs.run import Run
 from recsys.settings.resolve import resolve
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 from recsys.training.feed import on_one_core
 from recsys.training.packed import Packed
-from recsys.workflows.job import claim_run, train_run
+from recsys.workflows.train import claim_run, train_run
 
 
 def batches(folder: Path) -> Rows:
@@ -38,7 +38,7 @@ def batches(folder: Path) -> Rows:
         for dropout in (0, 0.2):
             values = {"model.dropout": dropout}
             settings = resolve("collaborative", "gode-cf", None, values, has_validation=False)
-            task = task_for(data, settings, Group(choose_device("cpu")))
+            task = BoundTask(data, settings, Group(choose_device("cpu")))
             model = task.new_model().to("meta")
             for padded in (False, True):
                 source, seconds = on_one_core(task, model, 0, padded=padded), []

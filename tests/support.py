@@ -30,7 +30,7 @@ from recsys.settings.resolve import resolve
 from recsys.storage import files
 from recsys.testing.samples import Recipe
 from recsys.training.step import Stepper
-from recsys.workflows.job import claim_run, train_run
+from recsys.workflows.train import claim_run, train_run
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(sys.executable).parent

@@ -41,7 +41,7 @@ def evaluate(
     """
     from recsys.data.dataset import HELD_OUT
     from recsys.runs.run import Run
-    from recsys.workflows.job import evaluate_run
+    from recsys.workflows.evaluate import evaluate_run
     from recsys.workflows.scoring_data import dataset_to_score
 
     if split not in HELD_OUT:

@@ -83,7 +83,7 @@ def train(
     from recsys.observers.trackers import Trackers
     from recsys.runs import nothing_new, warm_start
     from recsys.runs.run import Run, default_path
-    from recsys.workflows.job import claim_run, train_run
+    from recsys.workflows.train import claim_run, train_run
 
     earlier = None if init_from is None else Run.open(files.place(init_from)).served()
     if earlier:

@@ -18,7 +18,7 @@ from recsys.parallel.group import Group
 from recsys.runs.run import Run
 from recsys.settings.resolve import resolve
 from recsys.storage.files import StoragePath
-from recsys.workflows.job import claim_run, train_run
+from recsys.workflows.train import claim_run, train_run
 
 _STEPS, _STOP = 30, 11
 _PLAIN = {

@@ -20,7 +20,7 @@ from recsys.evaluation.ranks import MISS
 from recsys.parallel.group import Group
 from recsys.runs.run import RANKS, Run
 from recsys.storage import files
-from recsys.workflows.job import evaluate_run
+from recsys.workflows.evaluate import evaluate_run
 from recsys.workflows.scoring_data import dataset_to_score
 
 _log = logging.getLogger(__name__)

@@ -146,6 +146,7 @@ class Dataset:
         """Of each of `all_items`, in all that a model learns from. Rare items have theirs too."""
         return self._items["count"].to_numpy()
 
+    @cached_property
     def train_positions(self) -> Ints:
         """Of a collaborative dataset's examples, among the interactions of `train_data`."""
         return np.arange(self.manifest.splits["train"].examples)

@@ -104,6 +104,7 @@ class Extended(Dataset):
         own = self.own.low_ratings().select(PAIRS.names)
         return distinct_pairs(pa.concat_tables([earlier.filter(stands), own]))
 
+    @cached_property
     def train_positions(self) -> Ints:
         every, own = self.histories("train"), self._own_pairs(self.own.histories("train"))
         return np.flatnonzero(np.isin((every.rows << 32) + every.items, own))

@@ -108,6 +108,7 @@ class HeldOut(Dataset):
     def low_ratings(self) -> pa.Table:
         return self.own.low_ratings()
 
+    @cached_property
     def train_positions(self) -> Ints:
         """A user's held-out items come last."""
         every, earlier = self.histories("train"), self._renumbered(self.own.histories("train"))
@@ -127,7 +128,7 @@ class HeldOut(Dataset):
     def _training_split(self) -> Split:
         shards = list(self._own_shards.values())
         if self.users is not None:
-            shards = [shards[0].model_copy(update={"row_groups": [len(self.train_positions())]})]
+            shards = [shards[0].model_copy(update={"row_groups": [len(self.train_positions)]})]
         else:
             shards = [each.model_copy(update={"row_groups": self._sizes(each)}) for each in shards]
         splits = [self.own.manifest.splits[name] for name in SPLITS[:1] + self.learned]

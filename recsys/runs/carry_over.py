@@ -19,7 +19,7 @@ from recsys.runs.optimizer_state import Moments, by_weight, flattened
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
 from recsys.storage import files
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 
 _ROWS = 2**16
 
@@ -50,7 +50,7 @@ def carried_over(source: Source, run: Run, dataset: Dataset) -> tuple[Model, dic
     known = source.run.known.vocabularies
     with torch.random.fork_rng([]):
         release_freed_memory()
-        model = task_for(dataset, run.settings, Group(torch.device("cpu"))).new_model()
+        model = BoundTask(dataset, run.settings, Group(torch.device("cpu"))).new_model()
         release_freed_memory()
         old = source.load()
     if source.inherits:

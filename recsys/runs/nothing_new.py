@@ -18,7 +18,7 @@ from recsys.runs.warm_start import warn_of_overlap
 from recsys.runs.writer import Writer, claim
 from recsys.settings.resolve import Settings
 from recsys.storage import files
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 
 
 def settings_of(parent: Run, given: Settings) -> Settings:
@@ -53,7 +53,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     result: dict[str, Any] = {"model": run.settings.name, "steps": 0, "best_step": 0}
     result |= {"seconds": 0.0, "valid": None, "test": None, "test_counts": None, "baselines": {}}
     if dataset.has("test"):
-        task = task_for(dataset, run.settings, Group(torch.device("cpu")))
+        task = BoundTask(dataset, run.settings, Group(torch.device("cpu")))
         with files.parquet_parts(run.path / RANKS) as write:
             ranking = task.rank(model, "test", write=write)
         result |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}

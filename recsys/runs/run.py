@@ -35,6 +35,8 @@ from recsys.settings.resolve import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 from recsys.storage.remote import is_at_home
+from recsys.tasks import find_task
+from recsys.tasks.base import Task
 
 FORMAT_VERSION = 2
 
@@ -115,6 +117,10 @@ class Run:
             version = f"It was written by recsys {config.recsys_version!r}."
             raise InputError(f"Can't open {path}. {error} {version}") from None
         return cls(path, settings, config.data, config.parent, config.id, part)
+
+    @property
+    def task(self) -> Task:
+        return find_task(self.settings.task)
 
     @property
     def folder(self) -> StoragePath:

@@ -16,7 +16,7 @@ from recsys.search.proposals import propose
 from recsys.search.space import Resolve
 from recsys.search.table import describe
 from recsys.search.trial_runner import Attempt, Report
-from recsys.tasks.base import Task, task_for
+from recsys.tasks.bound import BoundTask
 
 _log = logging.getLogger(__name__)
 
@@ -110,8 +110,8 @@ class Trials(TrialScheduler):
         trials.append(Trial(number=len(trials), settings=values, last_step=last_step))
         return trials[-1]
 
-    def _task(self, values: dict[str, object]) -> Task:
-        return task_for(self._dataset, self._resolve(values), Group(torch.device("cpu")))
+    def _task(self, values: dict[str, object]) -> BoundTask:
+        return BoundTask(self._dataset, self._resolve(values), Group(torch.device("cpu")))
 
     def _is_late(self) -> bool:
         return self._record.seconds >= self._most_seconds

@@ -18,7 +18,7 @@ from recsys.search.folder import Status
 from recsys.settings.resolve import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
-from recsys.workflows.job import claim_run, train_run
+from recsys.workflows.train import claim_run, train_run
 
 Launch = Callable[..., dict[str, Any]]
 """Takes a `Work`, an `observer`, and by name the run and the dataset."""

@@ -1,198 +1,56 @@
-"""All that differs between kinds of recommendation: batches, ranking and the free baselines."""
+"""The interface of a kind of recommendation."""
 
-import math
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-import pyarrow as pa
-import torch
-
-from recsys.core.devices import keep_freed_memory
 from recsys.core.errors import InputError
-from recsys.data import shard_stream
 from recsys.data.arrays import Ints
-from recsys.data.dataset import Dataset, SplitName
-from recsys.data.draws import Purpose, generator
-from recsys.data.examples import Sessions
-from recsys.data.vocabulary import Vocabularies
-from recsys.evaluation.metrics import Metrics, session_metrics, user_metrics
-from recsys.evaluation.ranks import Ranking
-from recsys.evaluation.sessions import rank_sessions
-from recsys.evaluation.users import rank_users
-from recsys.models.base import Model, to_device
-from recsys.parallel.group import Group
-from recsys.parallel.split_columns import Columns
-from recsys.settings.resolve import Settings
+from recsys.data.dataset import Dataset
 
-_SECONDS_BETWEEN_NOTES = 15
-
-
-class Draft(NamedTuple):
-    """A worker's examples of a step, before the model has seen them."""
-
-    step: int
-    examples: Any
-    places: Ints  # of the examples in the global batch; a filler has none
-    global_size: int
-
-
-class Batch(NamedTuple):
-    """A worker's passes of a step. With no example it has a filler, to join the collectives."""
-
-    inputs: list[Any]  # what the model's `collate` built or, for a replayed step, one `Packed`
-    sizes: list[int]  # 0 for the filler
-    global_size: int
+if TYPE_CHECKING:
+    from recsys.evaluation.metrics import Metrics
+    from recsys.evaluation.ranks import Ranking
+    from recsys.settings.resolve import TrainConfig
 
 
 class Task(ABC):
+    """A kind of recommendation. It has no state, and imports torch and DuckDB only in methods."""
+
+    name: ClassVar[str]
+    owner: ClassVar[str]
+    """The word for what a row belongs to, such as "session" or "user"."""
     baselines: ClassVar[tuple[str, ...]]
-    rank_part: ClassVar[Callable[..., Ranking]]  # ranks this worker's examples
+    """The models that need no training, which are scored beside every run."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, group: Group) -> None:
-        self.dataset, self.settings, self.group = dataset, settings, group
-        examples = dataset.manifest.splits["train"].examples
-        self.steps_per_epoch = math.ceil(examples / settings.train.batch_size)
-        scheduled = settings.train.epochs * self.steps_per_epoch
-        self.last_step = min(scheduled, settings.train.max_steps or scheduled)
-        self.splits_columns = 1 < group.size <= settings.model_type.free_columns(settings.model)
+    def check_dataset(self, dataset: Dataset) -> None:
+        """Refuse a dataset that was prepared for another task."""
+        if (task := dataset.manifest.task) != self.name:
+            raise InputError(f"{dataset.path} is a {task} dataset, and this is a {self.name} run.")
 
-    @abstractmethod
-    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
-        """This worker's examples of an epoch, from that epoch's `first_step` on."""
+    # Training
 
     @abstractmethod
-    def metrics(self, ranking: Ranking) -> Metrics: ...
-
-    def rank(
+    def batches(
         self,
-        model: Model,
-        split: SplitName,
-        *,
-        max_examples: int | None = None,
-        vocabularies: Vocabularies | None = None,
-        write: Callable[[pa.Table], None] | None = None,
-    ) -> Ranking:
-        """Rank a split, in fp32. `vocabularies` are the model's, if they are not the dataset's.
+        dataset: Dataset,
+        config: "TrainConfig",
+        epoch: int,
+        first_step: int,
+        rank: int,
+        workers: int,
+    ) -> Iterator[tuple[Any, Ints, int]]:
+        """Yield one worker's part of each global batch of an epoch, from `first_step` on.
 
-        `write` is given every worker's examples with their ranks, a part at a time.
+        A part is the examples, their positions in the global batch, and that batch's size. A worker
+        without examples gets a filler, which has no position.
         """
 
-        def record(own: pa.Table | None) -> None:
-            for table in self.group.gather(own):
-                if write and table is not None:
-                    write(table)
+    # Evaluating
 
-        keep_freed_memory(self.group.device)
-        for module in model.eval().modules():
-            if isinstance(module, torch.nn.BatchNorm1d):  # The leader's statistics are saved.
-                own = {name: value.cpu() for name, value in module.state_dict().items()}
-                module.load_state_dict(self.group.gather(own)[0])
-        with torch.no_grad():
-            model.before_scoring()
-            part = type(self).rank_part(
-                lambda examples: model.score(to_device(model.collate(examples), self.group.device)),
-                vocabularies or self.dataset.vocabularies,
-                self.dataset,
-                split,
-                batch_size=self.settings.eval.batch_size,
-                max_examples=max_examples,
-                rank=self.group.rank,
-                workers=self.group.size,
-                record=record if write else None,
-            )
-        return Ranking.join(self.group.gather(part))
+    @abstractmethod
+    def rank(self, *arguments: Any, **options: Any) -> "Ranking":
+        """Rank the targets of one worker's examples. It takes what `rank_sessions` does."""
 
-    def new_model(
-        self,
-        settings: Settings | None = None,
-        *,
-        resumes: bool = False,
-        note: Callable[[str], None] = lambda _: None,
-    ) -> Model:
-        """A fitted model with its initial weights, which are the same on every worker."""
-        splits, settings = self.splits_columns and not settings, settings or self.settings
-        torch.default_generator.manual_seed(settings.train.seed)
-        model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
-        data = self.dataset.train_data()
-        model.fit(
-            replace(data, resumes=resumes, sessions=lambda: self._noting(data.sessions(), note))
-        )
-        if splits:
-            Columns.split(model, self.group)
-        return model.to(self.group.device)
-
-    def _noting(self, parts: Iterator[Sessions], note: Callable[[str], None]) -> Iterator[Sessions]:
-        """Say now and then how far a model has read the training split."""
-        noted, read, total = time.monotonic(), 0, self.dataset.manifest.splits["train"].examples
-        for sessions in parts:
-            yield sessions
-            read += len(sessions.items) - len(sessions)
-            if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
-                note(f"Read {read / total:.0%} of the training split.")
-                noted = time.monotonic()
-
-
-class SessionTask(Task):
-    baselines = ("popular", "trending", "recent")
-    rank_part = rank_sessions
-
-    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
-        config = self.settings.train
-        shares = shard_stream.stream(
-            self.dataset,
-            seed=config.seed,
-            epoch=epoch,
-            first_step=first_step,
-            batch_size=config.batch_size,
-            rank=self.group.rank,
-            workers=self.group.size,
-        )
-        filler = Sessions(np.array([0, 2]), np.array([0, 0]), np.array([0, 0])).examples()
-        for step, share in enumerate(shares, epoch * self.steps_per_epoch + first_step):
-            yield Draft(step, share.examples or filler, share.places, share.global_size)
-
-    def metrics(self, ranking: Ranking) -> Metrics:
-        return session_metrics(ranking)
-
-
-class CollaborativeTask(Task):
-    """Every worker holds the whole graph, and takes its slice of a batch or of the columns."""
-
-    baselines = ("popular", "trending")
-    rank_part = rank_users
-
-    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
-        seed, size = self.settings.train.seed, self.settings.train.batch_size
-        order = generator(seed, Purpose.EXAMPLE_ORDER, epoch).permutation(self._positions)
-        rank, workers = (0, 1) if self.splits_columns else (self.group.rank, self.group.size)
-        for step in range(first_step, self.steps_per_epoch):
-            whole = order[step * size : (step + 1) * size]
-            own = np.arange(rank, len(whole), workers)
-            examples = whole[own] if len(own) else whole[:1]
-            yield Draft(epoch * self.steps_per_epoch + step, examples, own, len(whole))
-
-    def metrics(self, ranking: Ranking) -> Metrics:
-        return user_metrics(ranking)
-
-    @cached_property
-    def _positions(self) -> Ints:
-        return self.dataset.train_positions()
-
-
-def check_backend(task: Task) -> None:
-    """Refuse a `model.backend` that can't compute on the task's device."""
-    settings = task.settings
-    if fault := settings.model_type.backend_fault(settings.model, task.group.device):
-        raise InputError(fault)
-
-
-def task_for(dataset: Dataset, settings: Settings, group: Group) -> Task:
-    if (task := dataset.manifest.task) != settings.task:
-        raise InputError(f"{dataset.path} is a {task} dataset, and this is a {settings.task} run.")
-    tasks: dict[str, type[Task]] = {"session": SessionTask, "collaborative": CollaborativeTask}
-    return tasks[settings.task](dataset, settings, group)
+    @abstractmethod
+    def metrics(self, ranking: "Ranking") -> "Metrics": ...

@@ -9,7 +9,7 @@ from torch import Tensor
 from recsys.core.errors import DivergedError
 from recsys.runs.run import Run
 from recsys.storage import files
-from recsys.tasks.base import Batch
+from recsys.tasks.bound import Batch
 from recsys.training.packed import Packed
 
 

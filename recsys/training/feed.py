@@ -14,7 +14,7 @@ import torch
 
 from recsys.data.draws import Draws
 from recsys.models.base import Model, to_device
-from recsys.tasks.base import Batch, Draft, Task
+from recsys.tasks.bound import Batch, BoundTask, Draft
 from recsys.training.batch_processes import builders
 from recsys.training.packed import Packed
 
@@ -25,7 +25,7 @@ _MOST_BUILDERS = 8
 _OTHER_CORES = 2  # for the step, and for reading the examples
 
 
-def feed(task: Task, model: Model, step: int, *, padded: bool) -> Generator[Batch]:
+def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator[Batch]:
     """The batches that follow `step` finished ones, without end."""
     device = task.group.device
     if device.type == "cpu":  # Every core is busy with the step: another thread would gain nothing.
@@ -50,7 +50,7 @@ def feed(task: Task, model: Model, step: int, *, padded: bool) -> Generator[Batc
         yield from stack.enter_context(closing(ahead(ready(batches))))
 
 
-def on_one_core(task: Task, model: Model, step: int, *, padded: bool) -> Iterator[Batch]:
+def on_one_core(task: BoundTask, model: Model, step: int, *, padded: bool) -> Iterator[Batch]:
     """The same batches, built by the thread that asks for them, and left on the host."""
     for draft in _drafts(task, step):
         if padded:
@@ -73,13 +73,13 @@ def _spare_cores() -> int:
     return min(share - _OTHER_CORES, _MOST_BUILDERS)
 
 
-def _drafts(task: Task, step: int) -> Iterator[Draft]:
+def _drafts(task: BoundTask, step: int) -> Iterator[Draft]:
     first_epoch, first_step = divmod(step, task.steps_per_epoch)
     for epoch in count(first_epoch):
         yield from task.drafts(epoch, first_step if epoch == first_epoch else 0)
 
 
-def _in_passes(task: Task, model: Model, draft: Draft) -> Batch:
+def _in_passes(task: BoundTask, model: Model, draft: Draft) -> Batch:
     passes = min(task.settings.train.accumulate, len(draft.places)) or 1
     bounds = [len(draft.examples) * n // passes for n in range(passes + 1)]
     parts = [slice(*pair) for pair in pairwise(bounds)]
@@ -87,7 +87,7 @@ def _in_passes(task: Task, model: Model, draft: Draft) -> Batch:
     return Batch(inputs, [len(draft.places[part]) for part in parts], draft.global_size)
 
 
-def _padded(task: Task, model: Model, draft: Draft) -> Any:
+def _padded(task: BoundTask, model: Model, draft: Draft) -> Any:
     return model.collate_padded(draft.examples, _draws(task, draft, slice(None)))
 
 
@@ -95,7 +95,7 @@ def _as_batch(draft: Draft, packed: Packed) -> Batch:
     return Batch([packed], [len(draft.places)], draft.global_size)
 
 
-def _draws(task: Task, draft: Draft, part: slice) -> Draws:
+def _draws(task: BoundTask, draft: Draft, part: slice) -> Draws:
     places = draft.places if len(draft.places) else np.array([0])
     epoch = draft.step // task.steps_per_epoch
     return Draws(task.settings.train.seed, epoch, draft.step, places[part], draft.global_size)

@@ -11,7 +11,7 @@ from recsys.runs.checkpoints import WEIGHTS, write_weights
 from recsys.runs.resume import latest_sound
 from recsys.runs.run import Run
 from recsys.runs.writer import HISTORY, Writer
-from recsys.tasks.base import Task
+from recsys.tasks.bound import BoundTask
 from recsys.training.loop import Loop
 
 
@@ -23,7 +23,7 @@ class Fitted(NamedTuple):
     valid: Metrics | None = None  # as the loop measured it, maybe on a sample
 
 
-def fit(task: Task, observer: LoopObserver, run: Run, writer: Writer | None) -> Fitted:
+def fit(task: BoundTask, observer: LoopObserver, run: Run, writer: Writer | None) -> Fitted:
     """Only the leader has a `writer`."""
     began = time.monotonic()
     checkpoint = latest_sound(run.checkpoints, task.group, observer)

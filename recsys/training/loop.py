@@ -21,7 +21,7 @@ from recsys.runs.checkpoints import Checkpoint, Progress
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
 from recsys.storage import files
-from recsys.tasks.base import Batch, Task
+from recsys.tasks.bound import Batch, BoundTask
 from recsys.training.checkpoint_timer import CheckpointTimer
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
@@ -45,7 +45,7 @@ class _Taken(NamedTuple):
 
 class Loop:
     def __init__(
-        self, run: Run, task: Task, model: Model, observer: LoopObserver, writer: Writer | None
+        self, run: Run, task: BoundTask, model: Model, observer: LoopObserver, writer: Writer | None
     ) -> None:
         """Only the leader has a `writer`."""
         self._writer = writer

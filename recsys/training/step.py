@@ -15,7 +15,7 @@ from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.parallel.split_columns import Columns
 from recsys.settings.resolve import TrainConfig
-from recsys.tasks.base import Batch
+from recsys.tasks.bound import Batch
 from recsys.training.optimizer import Optimizer
 from recsys.training.replay import Replay
 

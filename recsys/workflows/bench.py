@@ -22,7 +22,7 @@ from recsys.core.stopwatch import ACTIVITIES
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group, describe
 from recsys.settings.resolve import Settings
-from recsys.tasks.base import Batch, check_backend, task_for
+from recsys.tasks.bound import Batch, BoundTask, check_backend
 from recsys.training.feed import feed, on_one_core
 from recsys.training.step import Stepper, StepResult
 from recsys.workflows.memory import check_memory
@@ -52,7 +52,7 @@ def measure(
     profiled: bool = False,
 ) -> dict[str, Any]:
     """Steps and the reference product take turns, so that a machine's moods touch both."""
-    task = task_for(dataset, settings, group)
+    task = BoundTask(dataset, settings, group)
     check_backend(task)
     check_memory(task)
     model = task.new_model().train()

@@ -16,7 +16,7 @@ from recsys.runs.checkpoints import WEIGHTS, read_weights
 from recsys.runs.run import SERVED, Run
 from recsys.runs.writer import Writer, claim
 from recsys.settings.resolve import Settings, resolve
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 from recsys.training.fitting import fit, save_model
 
 
@@ -49,7 +49,7 @@ def catch_up(
                 save_start(training, writer, *carried_over(source, training, held_out))
                 release_freed_memory()
                 writer.wait()
-        fitted = fit(task_for(held_out, training.settings, group), observer, training, writer)
+        fitted = fit(BoundTask(held_out, training.settings, group), observer, training, writer)
         weights_hash = save_model(fitted.model, served, writer)
         new_items = held_out.manifest.items - dataset.manifest.items
         learned = {"examples": examples, "steps": fitted.steps, "new_items": new_items}

@@ -11,12 +11,12 @@ import torch
 from recsys.core.errors import InputError
 from recsys.data.dataset import HELD_OUT
 from recsys.models.base import Load
-from recsys.tasks.base import Task
+from recsys.tasks.bound import BoundTask
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_memory(task: Task, *, catches_up: bool = False) -> None:
+def check_memory(task: BoundTask, *, catches_up: bool = False) -> None:
     group, manifest, settings = task.group, task.dataset.manifest, task.settings
     shares = group.size if task.splits_columns else 1
     passes = group.size // shares * settings.train.accumulate

@@ -12,7 +12,7 @@ from recsys.distributed.tune import _Trial
 from recsys.parallel.group import launch_here
 from recsys.search.trial_runner import Attempt
 from recsys.settings.resolve import resolve
-from recsys.tasks.base import Task
+from recsys.tasks.bound import BoundTask
 from tests.support import SMALL
 
 
@@ -20,14 +20,14 @@ from tests.support import SMALL
 def test_a_reused_process_hands_back_the_last_trials_memory(
     dataset, tmp_path, monkeypatch, request, finishes
 ):
-    models, held, new_model = weakref.WeakSet(), [], Task.new_model
+    models, held, new_model = weakref.WeakSet(), [], BoundTask.new_model
 
     def noted(*arguments, **options):
         models.add(model := new_model(*arguments, **options))
         model.hook = lambda: model  # a cycle, as the hooks of a step make
         return model
 
-    monkeypatch.setattr(Task, "new_model", noted)
+    monkeypatch.setattr(BoundTask, "new_model", noted)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: held.append(len(models)))
     gc.disable()
     request.addfinalizer(gc.enable)

@@ -8,7 +8,7 @@ import torch
 import recsys
 from recsys.parallel.group import Group
 from recsys.runs.run import Run
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 from tests.support import BENCHMARKS, log_of, needs_benchmarks, prepared, sessions_in
 
 
@@ -74,7 +74,7 @@ def test_another_dataset_is_read_through_the_runs_vocabulary(tmp_path):
 
 def rank(trained, dataset, settings, **options):
     run = Run.open(Path(trained["run"]))
-    task = task_for(dataset, run.settings.updated(settings), Group(torch.device("cpu")))
+    task = BoundTask(dataset, run.settings.updated(settings), Group(torch.device("cpu")))
     return task, task.rank(run.load_model()[0], "test", **options)
 
 

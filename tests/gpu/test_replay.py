@@ -10,7 +10,7 @@ from recsys.data.synthetic import shop
 from recsys.models.base import to_device
 from recsys.parallel.group import Group
 from recsys.settings.resolve import resolve
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 from recsys.training.feed import feed, on_one_core
 from recsys.training.replay import Replay
 from recsys.training.step import Stepper
@@ -34,7 +34,7 @@ def set_up(dataset, preset, values):
     settings = resolve(
         dataset.manifest.task, model_for(dataset), preset, values, has_validation=True
     )
-    task = task_for(dataset, settings, Group(GPU))
+    task = BoundTask(dataset, settings, Group(GPU))
     return task, (model := task.new_model().train()), Stepper(model, settings.train, task.group)
 
 
@@ -129,7 +129,7 @@ def test_an_epoch_of_tmall_needs_few_shapes_and_little_padding(batch_size, tmp_p
     dataset = prepared(tmp_path, BENCHMARKS / "tmall/train.parquet", **NO_SPLITS)
     values = {"train.batch_size": batch_size, "model.dim": 8}
     settings = resolve("session", "gng-ode", None, values, has_validation=False)
-    task = task_for(dataset, settings, Group(torch.device("cpu")))
+    task = BoundTask(dataset, settings, Group(torch.device("cpu")))
     model, steps = task.new_model(), task.steps_per_epoch
     padded, plain = (islice(on_one_core(task, model, 0, padded=on), steps) for on in (True, False))
     shapes, sizes = set(), torch.zeros(2)

@@ -15,7 +15,7 @@ import recsys
 from recsys.data.dataset import Dataset
 from recsys.observers.recorders import History
 from recsys.runs.run import Run
-from recsys.tasks.base import SessionTask
+from recsys.tasks.session import SessionTask
 from tests.support import (
     FULL_SOFTMAX,
     PROGRAMS,

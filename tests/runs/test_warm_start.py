@@ -12,7 +12,7 @@ from recsys import InputError
 from recsys.data.synthetic import shop
 from recsys.runs.optimizer_state import by_weight
 from recsys.runs.run import Run
-from recsys.workflows.job import claim_run, train_run
+from recsys.workflows.train import claim_run, train_run
 from tests.support import (
     FULL_SOFTMAX,
     NO_DROPOUT,
@@ -126,7 +126,7 @@ def test_users_keep_their_earlier_items_but_not_todays_targets(tmp_path, caplog)
     seen = Run.open(tmp_path / "new").extend(today)
     graph = users_in(seen, "train")
     assert graph == {"ann": [*"abcx"], "cat": ["a"], "bob": [*"bcde"], "eve": [*"ae"]}
-    assert seen.all_items.decode(seen.histories("train").items[seen.train_positions()]) == [*"xa"]
+    assert seen.all_items.decode(seen.histories("train").items[seen.train_positions]) == [*"xa"]
     assert result["parent"]["users"] == {"shared": 1, "new": 1, "absent": 2}
     assert sorted(recsys.load(tmp_path / "new").recommend(user="bob")["items"]) == [*"axy"]
 

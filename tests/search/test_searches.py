@@ -15,7 +15,7 @@ import recsys
 from recsys import InputError
 from recsys.models.registry import MODELS, find
 from recsys.search.scheduler import Trials
-from recsys.tasks.base import Task
+from recsys.tasks.bound import BoundTask
 from tests.support import SMALL, assert_same_run, at_step, history, set_options
 
 RATES = {"train.lr": [0.02, 1e-7, 1e30]}
@@ -32,14 +32,14 @@ def statuses(result):
 def test_the_winner_is_an_ordinary_run_and_alone_sees_the_test_split(
     tune, dataset, tmp_path, monkeypatch
 ):
-    rank, tested = Task.rank, []
+    rank, tested = BoundTask.rank, []
 
     def watch(self, model, split, **options):
         if split == "test" and model.has_loss():
             tested.append(self.settings.train.lr)
         return rank(self, model, split, **options)
 
-    monkeypatch.setattr(Task, "rank", watch)
+    monkeypatch.setattr(BoundTask, "rank", watch)
     result = tune(RATES, search="grid")
     best, (usual, fast, slow, wild) = result["best"], by_number(result)
 

@@ -11,7 +11,7 @@ from recsys.data.dataset import SPLITS
 from recsys.data.held_out import HeldOut
 from recsys.data.synthetic import shop
 from recsys.training.loop import Loop
-from recsys.workflows import job
+from recsys.workflows import train as training
 from tests.support import (
     NO_DROPOUT,
     NO_SPLITS,
@@ -129,7 +129,7 @@ def test_it_resumes_without_scoring_again(runs, task, tmp_path, monkeypatch):
         train(dataset, tmp_path, {"train.checkpoint_every": 2})
     assert not (tmp_path / "result.json").exists()
     monkeypatch.undo()
-    monkeypatch.setattr(job, "fit", None)
+    monkeypatch.setattr(training, "fit", None)
 
     assert train(dataset, tmp_path)["test"] == result["test"]
     assert_same_run(tmp_path / "served", f"{result['run']}/served")

@@ -7,7 +7,7 @@ import pytest
 import recsys
 from recsys.models.registry import MODELS
 from recsys.settings.resolve import Settings
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 from tests.support import (
     NO_DROPOUT,
     SMALL,
@@ -73,7 +73,7 @@ def test_uneven_columns_are_joined_and_cut_again_for_other_workers(users_dataset
 
 
 def table_shape(dataset, settings, group, _):
-    return tuple(task_for(dataset, settings, group).new_model().table.shape)
+    return tuple(BoundTask(dataset, settings, group).new_model().table.shape)
 
 
 def test_a_worker_holds_only_its_columns(users_dataset):

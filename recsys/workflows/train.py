@@ -1,6 +1,6 @@
-"""What each worker does with a run folder: train it to its end, or score its model."""
+"""Train a run to its end, score it beside the baselines, and let it catch up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,18 +10,15 @@ from recsys.core.devices import as_memory_error
 from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
 from recsys.core.warning_list import PREFIX
-from recsys.data.dataset import Dataset, SplitName
-from recsys.data.options import ALREADY_LEARNED
-from recsys.data.unlearned import Unlearned
+from recsys.data.dataset import Dataset
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.runs.run import RANKS, Run
-from recsys.runs.warm_start import learned_by
 from recsys.runs.writer import Writer, claim
 from recsys.settings.resolve import resolve
 from recsys.storage import files
-from recsys.tasks.base import Task, check_backend, task_for
+from recsys.tasks.bound import BoundTask, check_backend
 from recsys.training.fitting import Fitted, fit, save_model
 from recsys.workflows.catch_up import catch_up
 from recsys.workflows.memory import check_memory
@@ -31,7 +28,7 @@ _FEW = 200  # sessions or users of a test split
 
 def claim_run(run: Run, dataset: Dataset) -> str:
     """Take the folder from any other writer, unless that would make the run shorter than it is."""
-    last_step = task_for(dataset, run.settings, Group(torch.device("cpu"))).last_step
+    last_step = BoundTask(dataset, run.settings, Group(torch.device("cpu"))).last_step
     if (steps := run.checkpoints.steps()) and steps[-1] > last_step:
         raise InputError(
             f"{run.path} has already taken {steps[-1]:,} steps, and train.epochs and "
@@ -56,7 +53,7 @@ def train_run(
     Unless it `tests`, the run is left unfinished once it is trained and validated. If it `serves`,
     it catches up on what it held out once it is scored. The command's `warnings` stay with it.
     """
-    task = task_for(dataset := run.extend(dataset), run.settings, group)
+    task = BoundTask(dataset := run.extend(dataset), run.settings, group)
     if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
         check_backend(task)
         check_memory(task, catches_up=serves and run.settings.train.catch_up)
@@ -83,74 +80,9 @@ def train_run(
         return run.finish(scores)
 
 
-@as_memory_error()
-def evaluate_run(
-    group: Group,
-    observer: LoopObserver,
-    run: Run,
-    dataset: Dataset,
-    split: SplitName,
-    write: Callable[[Any], None] | None = None,
-    peers: Sequence[Run] = (),
-) -> dict[str, Any]:
-    """On data other than its own, it leaves out what the run or one of its `peers` has learned."""
-    if not dataset.has(split):
-        advice = " Give a log with --data." * (split == "test")
-        raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
-    task_for(dataset, run.settings, group)  # It refuses the data of another task.
-    manifest, left_out = dataset.manifest, 0
-    if all(manifest.content_hash == each.scored().data.content_hash for each in (run, *peers)):
-        run = run.scored()
-        dataset = run.extend(dataset)
-    else:
-        run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
-    task = task_for(dataset, run.settings, group)
-    model, vocabularies = run.load_model()
-    if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
-        observer.on_note("Warning: only one of this dataset and the model's has times.")
-    observer.on_note(f"Scoring the {split} split.")
-    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
-    counts = ranking.counts() | {ALREADY_LEARNED: left_out}
-    return {"model": run.settings.name, "split": split, **counts, "metrics": task.metrics(ranking)}
-
-
-def _unlearned(
-    run: Run, peers: Sequence[Run], dataset: Dataset, split: SplitName, observer: LoopObserver
-) -> tuple[Run, Dataset, int]:
-    """Choose a model, and the examples that neither it nor those of its `peers` have learned.
-
-    That is the served model, unless only the one from before it caught up has any such example.
-    The number is of the examples that are left out.
-    """
-    manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
-    for model_of in (Run.served, Run.scored):
-        learned = [learned_by(model_of(each)) for each in (run, *peers)]
-        if (rest := Unlearned.of(dataset, split, learned)).examples:
-            break
-    if not rest.examples:
-        if manifest.task == "collaborative":
-            raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
-        rest = Unlearned.of(dataset, split, [])  # A model's fit to its own training data.
-    left_out = manifest.splits[split].examples - rest.examples
-    if model_of(run).part != run.served().part:
-        observer.on_note(
-            f"Warning: {who} has learned from all of this data. So the model from before it "
-            "caught up is scored. To score the one that recommends, give later data."
-        )
-    elif left_out:
-        observer.on_note(
-            f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
-        )
-    if overlap := learned[0].overlap(rest, split):
-        observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
-    if manifest.task == "collaborative":  # A log's are left out as it is read.
-        left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
-    return model_of(run), rest, left_out
-
-
 def _save_and_score(
     run: Run,
-    task: Task,
+    task: BoundTask,
     fitted: Fitted,
     observer: LoopObserver,
     writer: Writer | None,
@@ -172,12 +104,12 @@ def _save_and_score(
     return scores
 
 
-def _too_few(run: Run, task: Task) -> str | None:
+def _too_few(run: Run, task: BoundTask) -> str | None:
     """A warm start tests on a share of what is new, which on a quiet day is next to nothing."""
     count = task.dataset.manifest.splits["test"].sequences
     if not run.parent or not 0 < count < _FEW:
         return None
-    owners = "sessions" if run.settings.task == "session" else "users"
+    owners = f"{run.task.owner}s"
     return (
         f"the test split's figures are of too few {owners} to go by: {count}. To judge the model, "
         "evaluate it on the next log."
@@ -196,7 +128,7 @@ def _lost_to_a_baseline(scores: dict[str, Any], metric: str) -> str | None:
 
 
 def _score(
-    run: Run, task: Task, model: Model, valid: Metrics | None, observer: LoopObserver
+    run: Run, task: BoundTask, model: Model, valid: Metrics | None, observer: LoopObserver
 ) -> dict[str, Any]:
     """Score the held-out splits whole. `valid` is what the loop measured, maybe on a sample."""
     dataset, limit = task.dataset, run.settings.eval.max_examples
@@ -211,7 +143,7 @@ def _score(
         with ranks if task.group.leads else nullcontext(lambda _: None) as write:
             ranking = task.rank(model, "test", write=write)
         scores |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
-        for name in task.baselines:
+        for name in task.kind.baselines:
             if name != run.settings.name:
                 usual = resolve(run.settings.task, name, None, {}, has_validation=True)
                 baseline = task.new_model(usual)

@@ -1,0 +1,143 @@
+"""A task bound to a dataset, settings and a group of workers: what the training loop drives."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import torch
+
+from recsys.core.devices import keep_freed_memory
+from recsys.core.errors import InputError
+from recsys.data.arrays import Ints
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.vocabulary import Vocabularies
+from recsys.evaluation.metrics import Metrics
+from recsys.evaluation.ranks import Ranking
+from recsys.models.base import Model, to_device
+from recsys.parallel.group import Group
+from recsys.parallel.split_columns import Columns
+from recsys.settings.resolve import Settings
+from recsys.tasks import find_task
+
+_SECONDS_BETWEEN_NOTES = 15
+
+
+class Draft(NamedTuple):
+    """A worker's examples of a step, before the model has seen them."""
+
+    step: int
+    examples: Any
+    places: Ints  # of the examples in the global batch; a filler has none
+    global_size: int
+
+
+class Batch(NamedTuple):
+    """A worker's passes of a step. With no example it has a filler, to join the collectives."""
+
+    inputs: list[Any]  # what the model's `collate` built or, for a replayed step, one `Packed`
+    sizes: list[int]  # 0 for the filler
+    global_size: int
+
+
+class BoundTask:
+    """Gives this worker its batches, builds its model, and ranks splits with the other workers."""
+
+    def __init__(self, dataset: Dataset, settings: Settings, group: Group) -> None:
+        self.kind = find_task(settings.task)
+        self.kind.check_dataset(dataset)
+        self.dataset, self.settings, self.group = dataset, settings, group
+        examples = dataset.manifest.splits["train"].examples
+        self.steps_per_epoch = math.ceil(examples / settings.train.batch_size)
+        scheduled = settings.train.epochs * self.steps_per_epoch
+        self.last_step = min(scheduled, settings.train.max_steps or scheduled)
+        self.splits_columns = 1 < group.size <= settings.model_type.free_columns(settings.model)
+
+    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
+        """This worker's examples of an epoch, from that epoch's `first_step` on."""
+        rank, workers = (0, 1) if self.splits_columns else (self.group.rank, self.group.size)
+        config = self.settings.train
+        parts = self.kind.batches(self.dataset, config, epoch, first_step, rank, workers)
+        for step, part in enumerate(parts, epoch * self.steps_per_epoch + first_step):
+            yield Draft(step, *part)
+
+    def metrics(self, ranking: Ranking) -> Metrics:
+        return self.kind.metrics(ranking)
+
+    def rank(
+        self,
+        model: Model,
+        split: SplitName,
+        *,
+        max_examples: int | None = None,
+        vocabularies: Vocabularies | None = None,
+        write: Callable[[pa.Table], None] | None = None,
+    ) -> Ranking:
+        """Rank a split, in fp32. `vocabularies` are the model's, if they are not the dataset's.
+
+        `write` is given every worker's examples with their ranks, a part at a time.
+        """
+
+        def record(own: pa.Table | None) -> None:
+            for table in self.group.gather(own):
+                if write and table is not None:
+                    write(table)
+
+        keep_freed_memory(self.group.device)
+        for module in model.eval().modules():
+            if isinstance(module, torch.nn.BatchNorm1d):  # The leader's statistics are saved.
+                own = {name: value.cpu() for name, value in module.state_dict().items()}
+                module.load_state_dict(self.group.gather(own)[0])
+        with torch.no_grad():
+            model.before_scoring()
+            part = self.kind.rank(
+                lambda examples: model.score(to_device(model.collate(examples), self.group.device)),
+                vocabularies or self.dataset.vocabularies,
+                self.dataset,
+                split,
+                batch_size=self.settings.eval.batch_size,
+                max_examples=max_examples,
+                rank=self.group.rank,
+                workers=self.group.size,
+                record=record if write else None,
+            )
+        return Ranking.join(self.group.gather(part))
+
+    def new_model(
+        self,
+        settings: Settings | None = None,
+        *,
+        resumes: bool = False,
+        note: Callable[[str], None] = lambda _: None,
+    ) -> Model:
+        """A fitted model with its initial weights, which are the same on every worker."""
+        splits, settings = self.splits_columns and not settings, settings or self.settings
+        torch.default_generator.manual_seed(settings.train.seed)
+        model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
+        data = self.dataset.train_data()
+        model.fit(
+            replace(data, resumes=resumes, sessions=lambda: self._noting(data.sessions(), note))
+        )
+        if splits:
+            Columns.split(model, self.group)
+        return model.to(self.group.device)
+
+    def _noting(self, parts: Iterator[Sessions], note: Callable[[str], None]) -> Iterator[Sessions]:
+        """Say now and then how far a model has read the training split."""
+        noted, read, total = time.monotonic(), 0, self.dataset.manifest.splits["train"].examples
+        for sessions in parts:
+            yield sessions
+            read += len(sessions.items) - len(sessions)
+            if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
+                note(f"Read {read / total:.0%} of the training split.")
+                noted = time.monotonic()
+
+
+def check_backend(task: BoundTask) -> None:
+    """Refuse a `model.backend` that can't compute on the task's device."""
+    settings = task.settings
+    if fault := settings.model_type.backend_fault(settings.model, task.group.device):
+        raise InputError(fault)

@@ -1,0 +1,80 @@
+"""Score a run's model on one split of a dataset."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from recsys.core.devices import as_memory_error
+from recsys.core.errors import InputError
+from recsys.core.loop_observer import LoopObserver
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.options import ALREADY_LEARNED
+from recsys.data.unlearned import Unlearned
+from recsys.parallel.group import Group
+from recsys.runs.run import Run
+from recsys.runs.warm_start import learned_by
+from recsys.tasks.bound import BoundTask
+
+
+@as_memory_error()
+def evaluate_run(
+    group: Group,
+    observer: LoopObserver,
+    run: Run,
+    dataset: Dataset,
+    split: SplitName,
+    write: Callable[[Any], None] | None = None,
+    peers: Sequence[Run] = (),
+) -> dict[str, Any]:
+    """On data other than its own, it leaves out what the run or one of its `peers` has learned."""
+    if not dataset.has(split):
+        advice = " Give a log with --data." * (split == "test")
+        raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
+    run.task.check_dataset(dataset)
+    manifest, left_out = dataset.manifest, 0
+    if all(manifest.content_hash == each.scored().data.content_hash for each in (run, *peers)):
+        run = run.scored()
+        dataset = run.extend(dataset)
+    else:
+        run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
+    task = BoundTask(dataset, run.settings, group)
+    model, vocabularies = run.load_model()
+    if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
+        observer.on_note("Warning: only one of this dataset and the model's has times.")
+    observer.on_note(f"Scoring the {split} split.")
+    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
+    counts = ranking.counts() | {ALREADY_LEARNED: left_out}
+    return {"model": run.settings.name, "split": split, **counts, "metrics": task.metrics(ranking)}
+
+
+def _unlearned(
+    run: Run, peers: Sequence[Run], dataset: Dataset, split: SplitName, observer: LoopObserver
+) -> tuple[Run, Dataset, int]:
+    """Choose a model, and the examples that neither it nor those of its `peers` have learned.
+
+    That is the served model, unless only the one from before it caught up has any such example.
+    The number is of the examples that are left out.
+    """
+    manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
+    for model_of in (Run.served, Run.scored):
+        learned = [learned_by(model_of(each)) for each in (run, *peers)]
+        if (rest := Unlearned.of(dataset, split, learned)).examples:
+            break
+    if not rest.examples:
+        if manifest.task == "collaborative":
+            raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
+        rest = Unlearned.of(dataset, split, [])  # A model's fit to its own training data.
+    left_out = manifest.splits[split].examples - rest.examples
+    if model_of(run).part != run.served().part:
+        observer.on_note(
+            f"Warning: {who} has learned from all of this data. So the model from before it "
+            "caught up is scored. To score the one that recommends, give later data."
+        )
+    elif left_out:
+        observer.on_note(
+            f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
+        )
+    if overlap := learned[0].overlap(rest, split):
+        observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
+    if manifest.task == "collaborative":  # A log's are left out as it is read.
+        left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
+    return model_of(run), rest, left_out
