@@ -17,12 +17,11 @@ from recsys.data.dataset import (
     USERS,
     Dataset,
     Manifest,
-    Shard,
     Split,
 )
-from recsys.data.examples import Sessions
+from recsys.data.examples import TIMES, Sessions
 from recsys.data.options import PrepareOptions
-from recsys.data.shard_file import write_shard
+from recsys.data.shard_file import Shard, write_shard
 from recsys.data.synthetic import shop
 from recsys.data.times import SECOND
 from recsys.storage import files
@@ -61,7 +60,8 @@ def write_sessions(clicks: Clicks, out: Path) -> Dataset:
         for lane in range(_LANES):
             ids = own[lane::_LANES]
             _, rows = ranges(offsets[ids], offsets[ids + 1])
-            part = Sessions(offsets_of(np.diff(offsets)[ids]), clicks.item[rows], clicks.time[rows])
+            times = {TIMES: clicks.time[rows]}
+            part = Sessions(offsets_of(np.diff(offsets)[ids]), clicks.item[rows], times)
             shard = write_shard(_file(dataset, f"{split}-{lane:02}.parquet"), _ids(ids), part)
             dataset.manifest.splits[split].shards.append(shard)
     return _finish(dataset)

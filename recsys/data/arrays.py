@@ -1,4 +1,4 @@
-"""Array types, and index arithmetic for rows of unequal length that lie end to end."""
+"""Array types, and index arithmetic for ragged rows that are stored end to end."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ UNKNOWN = -1
 
 
 def offsets_of(lengths: Ints) -> Ints:
-    """`[2, 3]` gives `[0, 2, 5]`: where each row starts, then where the last one ends."""
+    """Where each row starts, then where the last one ends: `[2, 3]` gives `[0, 2, 5]`."""
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
@@ -23,6 +23,11 @@ def ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     lengths = stops - starts
     rows = np.repeat(np.arange(len(lengths)), lengths)
     return rows, np.arange(len(rows)) + (starts - offsets_of(lengths)[:-1])[rows]
+
+
+def positions_in_rows(row: Ints) -> Ints:
+    """Each element's position in its row, from sorted rows: `[0, 0, 3, 3]` gives `[0, 1, 0, 1]`."""
+    return np.arange(len(row)) - offsets_of(np.bincount(row))[row]
 
 
 def stable_order(values: Ints) -> Ints:
@@ -58,7 +63,7 @@ def inverse(order: Ints) -> Ints:
 
 
 def check_numbers(numbers: Ints, rows: int) -> Ints:
-    """Stored numbers become indices, which some native code follows unchecked."""
+    """Check that stored numbers are valid row indices: some native code doesn't check them."""
     if len(numbers) and not 0 <= numbers.min() <= numbers.max() < rows:
         raise ValueError("it numbers an item or a user that doesn't exist.")
     return numbers

@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 
 from recsys.data.arrays import Floats, Ints, changes, inverse, offsets_of, ranges, stable_order
-from recsys.data.examples import Examples
+from recsys.data.examples import TIMES, ClickColumns, Examples
 from recsys.data.times import SECOND
 
 _SPARE = 16
-"""Sessions beyond a round number. A worker's share of a batch varies by fewer."""
+"""Extra sessions in a padded batch. A worker's share of a batch varies by fewer than this."""
 
 
 @dataclass(frozen=True)
 class SessionBatch:
-    """Clicks lie session by session, in time order. A node is a distinct item of one session."""
+    """Clicks are in order of session, then of time. A node is a distinct item of one session."""
 
     offsets: Ints  # [sessions + 1], into the clicks
     wait: Floats  # [sessions], seconds from the last click to the request; NaN if not given
@@ -28,6 +28,7 @@ class SessionBatch:
     node_session: Ints  # [nodes]
     node_first: Ints  # [nodes], the node's first click
     node_latest: Ints  # [nodes], its latest click
+    click_columns: ClickColumns  # [clicks] each: all but the times, which are made relative above
     fillers: int = 0  # sessions at the end that only pad the batch
 
     @classmethod
@@ -42,13 +43,15 @@ class SessionBatch:
         elapsed = (times - times[offsets[session]]) / SECOND
         node, first, latest = _nodes(session, items)
         clicks = session, node, elapsed, gap
-        return cls(offsets, examples.wait, *clicks, items[first], session[first], first, latest)
+        nodes = items[first], session[first], first, latest
+        columns = {name: each[click] for name, each in examples.columns.items() if name != TIMES}
+        return cls(offsets, examples.wait, *clicks, *nodes, columns)
 
     def padded(self) -> Self:
-        """With filler sessions that bring the counts of sessions and of nodes to round numbers.
+        """Add filler sessions, so that the counts of sessions and of nodes are round numbers.
 
         A filler's clicks are all at one time, and each is a node. They copy the real nodes' items,
-        so that a step touches no other rows of the table.
+        so that a step touches no other rows of the table. Their other columns are zero.
         """
         fillers = _round_up(max(self.sessions - _SPARE + 1, 1)) + _SPARE - self.sessions
         extra = np.arange(_round_up(self.nodes + fillers) - self.nodes)
@@ -67,7 +70,8 @@ class SessionBatch:
             "node_latest": click,
         }
         joined = {name: np.append(getattr(self, name), more) for name, more in added.items()}
-        return type(self)(**joined, fillers=fillers)
+        columns = {name: np.pad(each, (0, len(extra))) for name, each in self.click_columns.items()}
+        return type(self)(**joined, click_columns=columns, fillers=fillers)
 
     def with_node_order(self, order: Ints) -> Self:
         """The same batch, with node `order[i]` numbered i."""
@@ -81,7 +85,7 @@ class SessionBatch:
         )
 
     def with_gaps(self, gaps: Floats | float) -> Self:
-        """The same clicks, these seconds apart."""
+        """The same batch, with these gaps in seconds between its clicks."""
         gap = np.where(np.diff(self.click_session, prepend=-1) > 0, 0.0, gaps)
         elapsed = gap.cumsum()
         elapsed -= elapsed[self.offsets[self.click_session]]
@@ -100,7 +104,7 @@ class SessionBatch:
         return len(self.node_item)
 
     @property
-    def transition_room(self) -> int | None:
+    def max_transitions(self) -> int | None:
         """In a padded batch, a round number that its transitions don't exceed."""
         if not self.fillers:
             return None
@@ -117,7 +121,7 @@ class SessionBatch:
         return self.click_node[self.last_click]
 
     def smallest_gaps(self, otherwise: float) -> Floats:
-        """Of each session, not counting gaps of zero."""
+        """Each session's smallest gap above zero, or `otherwise` if it has none."""
         gaps = np.where(self.click_gap > 0, self.click_gap, np.inf)
         return np.nan_to_num(np.minimum.reduceat(gaps, self.offsets[:-1]), posinf=otherwise)
 
@@ -132,7 +136,7 @@ class SessionBatch:
 
 
 def _nodes(session: Ints, items: Ints) -> tuple[Ints, Ints, Ints]:
-    """Each click's node, and each node's first and latest click. They are numbered by the first."""
+    """Each click's node, and each node's first and latest click. Nodes are in order of arrival."""
     order = stable_order(items)  # A session's clicks on one item then lie side by side.
     begins = changes(items[order]) | changes(session[order])
     starts = np.flatnonzero(begins)
@@ -144,6 +148,6 @@ def _nodes(session: Ints, items: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def _round_up(count: int) -> int:
-    """To one of four sizes for each doubling, which adds less than a quarter."""
+    """Round up to one of four sizes for each doubling, which adds less than a quarter."""
     unit = max(8, 2 ** count.bit_length() // 8)
     return math.ceil(count / unit) * unit

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, Field
 
 from recsys.core.errors import InputError
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
@@ -18,6 +18,7 @@ from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.latest_clicks import CLICKS, latest
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
+from recsys.data.shard_file import Shard, read_sessions
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.storage import files
@@ -33,16 +34,6 @@ CONTENT = re.compile("content-[0-9a-f]{16}")
 SplitName = Literal["train", "valid", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
 HELD_OUT = SPLITS[1:]
-
-
-class Shard(BaseModel):
-    file: str = Field(pattern=r"^\w[\w.-]*$")
-    sequences: PositiveInt  # sessions or users
-    row_groups: list[PositiveInt] = Field(min_length=1)  # the examples in each
-
-    @property
-    def examples(self) -> int:
-        return sum(self.row_groups)
 
 
 class Split(BaseModel):
@@ -204,18 +195,13 @@ class Dataset:
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         with self._file(shard.file) as file:
-            names = [n for n in ("items", "times", "is_new") if n in file.schema_arrow.names]
-            table = file.read_row_group(row_group, names, use_threads=False)
-            items, times, *marks = (column.combine_chunks() for column in table.columns)
-            offsets, numbers = (
-                p.to_numpy().astype(np.int64) for p in (items.offsets, items.values)
-            )
-            is_new = marks[0].values.to_numpy(zero_copy_only=False) if marks else None
-            sessions = Sessions(offsets, numbers, times.values.to_numpy(), is_new)
-            examples = len(sessions.targets()[1]) if marks else len(numbers) - len(items)
+            sessions = read_sessions(file, row_group)
+            examples = len(sessions.items) - len(sessions)
+            if sessions.is_new is not None:
+                examples = len(sessions.targets()[1])
             if examples != shard.row_groups[row_group]:
                 raise ValueError("it has other examples than the manifest says.")
-            check_numbers(numbers, len(self._items))
+            check_numbers(sessions.items, len(self._items))
             return sessions
 
     def session_ids(self, shard: Shard, row_group: int) -> pa.Array:

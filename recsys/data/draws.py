@@ -1,4 +1,4 @@
-"""Random numbers that depend on the seed and the place in the run, never on the worker count."""
+"""Random numbers that depend on the seed and the step, never on the worker count."""
 
 from enum import IntEnum
 
@@ -8,7 +8,7 @@ from recsys.data.arrays import Floats, Ints
 
 
 class Purpose(IntEnum):
-    """Keeps apart streams whose other keys are equal."""
+    """What a random stream is for. It separates streams whose other keys are equal."""
 
     ROW_GROUP_ORDER = 1
     EXAMPLE_ORDER = 2
@@ -22,17 +22,17 @@ def generator(seed: int, purpose: Purpose, *keys: int) -> np.random.Generator:
 
 
 class Draws:
-    """One step's draws. Every worker must ask for the same things in the same order."""
+    """One step's random numbers. Every worker must ask for the same things in the same order."""
 
-    def __init__(self, seed: int, epoch: int, step: int, places: Ints, global_size: int) -> None:
-        """`places` says where this worker's examples stand in the global batch."""
+    def __init__(self, seed: int, epoch: int, step: int, positions: Ints, global_size: int) -> None:
+        """`positions` are those of this worker's examples in the global batch."""
         self.shared = generator(seed, Purpose.STEP, step)
         self.epoch, self.global_size = epoch, global_size
-        self._seed, self._places = seed, places
+        self._seed, self._positions = seed, positions
 
     def per_example(self, *shape: int) -> Floats:
         """Uniform numbers in [0, 1), `[this worker's examples, *shape]`."""
-        return self.shared.random((self.global_size, *shape))[self._places]
+        return self.shared.random((self.global_size, *shape))[self._positions]
 
     def per_epoch(self) -> np.random.Generator:
         """A stream that starts the same in every step of the epoch."""

@@ -1,6 +1,6 @@
 """Sessions, and the examples that point into them. Prefixes are never copied out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,18 +8,32 @@ import numpy as np
 
 from recsys.data.arrays import UNKNOWN, Bools, Floats, Ints, offsets_of, ranges
 
+ClickColumns = Mapping[str, np.ndarray]
+"""What is known of each click besides its item: a `[clicks]` array for each column's name."""
+
+TIMES = "times"
+"""The column that every dataset has: each click's time in microseconds."""
+
+
+def select_clicks(columns: ClickColumns, clicks: Ints | Bools | slice) -> ClickColumns:
+    return {name: values[clicks] for name, values in columns.items()}
+
 
 @dataclass(frozen=True)
 class Examples:
     """Example i predicts `target[i]` from the clicks `start[i]:stop[i]` of a shared pool."""
 
     items: Ints  # [pool], known items only
-    times: Ints  # [pool], microseconds
+    columns: ClickColumns  # [pool] each
     start: Ints  # [examples]
     stop: Ints  # [examples]
     end: Ints  # [examples], where the session ends
     target: Ints  # [examples], may be UNKNOWN
     wait: Floats  # [examples], seconds from the last click to the request; NaN if not given
+
+    @property
+    def times(self) -> Ints:
+        return self.columns[TIMES]
 
     def __len__(self) -> int:
         return len(self.start)
@@ -35,29 +49,29 @@ class Examples:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process gets only the examples' own sessions, not the whole pool."""
+        """Pickle only the examples' own sessions, not the whole pool."""
         sessions, session = np.unique((self.start << 32) + self.end, return_inverse=True)
         start, end = np.divmod(sessions, 2**32)
         _, clicks = ranges(start, end)
         shift = (offsets_of(end - start)[:-1] - start)[session]
-        places = self.start + shift, self.stop + shift, self.end + shift
-        return type(self), (self.items[clicks], self.times[clicks], *places, self.target, self.wait)
+        pool = self.items[clicks], select_clicks(self.columns, clicks)
+        bounds = self.start + shift, self.stop + shift, self.end + shift
+        return type(self), (*pool, *bounds, self.target, self.wait)
 
     @classmethod
-    def request(cls, items: Ints, times: Ints, wait: float = np.nan) -> Self:
-        """One session whose next click is yet to come."""
-        length = np.array([len(items)])
-        return cls(items, times, 0 * length, length, length, np.array([UNKNOWN]), np.array([wait]))
+    def request(cls, items: Ints, columns: ClickColumns, wait: float = np.nan) -> Self:
+        """Make the example of one session whose next click is yet to come."""
+        start, stop = np.array([0]), np.array([len(items)])
+        return cls(items, columns, start, stop, stop, np.array([UNKNOWN]), np.array([wait]))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        shifts = np.repeat(
-            offsets_of(np.array([len(part.items) for part in parts]))[:-1],
-            [len(part) for part in parts],
-        )
+        pool_starts = offsets_of(np.array([len(part.items) for part in parts]))[:-1]
+        shifts = np.repeat(pool_starts, [len(part) for part in parts])
+        names = parts[0].columns
         return cls(
             items=np.concatenate([part.items for part in parts]),
-            times=np.concatenate([part.times for part in parts]),
+            columns={n: np.concatenate([part.columns[n] for part in parts]) for n in names},
             start=np.concatenate([part.start for part in parts]) + shifts,
             stop=np.concatenate([part.stop for part in parts]) + shifts,
             end=np.concatenate([part.end for part in parts]) + shifts,
@@ -76,8 +90,12 @@ class Sessions:
 
     offsets: Ints  # [sessions + 1]
     items: Ints  # [clicks], may be UNKNOWN
-    times: Ints  # [clicks], microseconds
-    is_new: Bools | None = None  # [clicks], false for those of a session's start that are learned
+    columns: ClickColumns  # [clicks] each
+    is_new: Bools | None = None  # [clicks], false where an earlier run has learned the click
+
+    @property
+    def times(self) -> Ints:
+        return self.columns[TIMES]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -89,7 +107,7 @@ class Sessions:
     def with_clicks(self, clicks: Bools | slice, offsets: Ints) -> Self:
         """Keep only these clicks, which `offsets` divides into sessions."""
         is_new = None if self.is_new is None else self.is_new[clicks]
-        return type(self)(offsets, self.items[clicks], self.times[clicks], is_new)
+        return type(self)(offsets, self.items[clicks], select_clicks(self.columns, clicks), is_new)
 
     def targets(self) -> tuple[Ints, Ints]:
         """Each target's session and click."""
@@ -114,7 +132,7 @@ class Sessions:
         session, click = self.targets()
         return Examples(
             items=self.items[known],
-            times=self.times[known],
+            columns=select_clicks(self.columns, known),
             start=known_before[self.offsets[session]],
             stop=known_before[click],
             end=known_before[self.offsets[session + 1]],

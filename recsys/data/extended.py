@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.data.arrays import UNKNOWN, Ints
-from recsys.data.dataset import SPLITS, Dataset, Shard, SplitName
+from recsys.data.dataset import SPLITS, Dataset, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.latest_clicks import latest
 from recsys.data.pairs import PAIRS, distinct_pairs, pair_numbers
 from recsys.data.run_vocabulary import RunVocabulary
+from recsys.data.shard_file import Shard
 from recsys.data.vocabulary import Vocabulary
 
 

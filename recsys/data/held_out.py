@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.data.arrays import Bools, Ints, offsets_of, ranges
-from recsys.data.dataset import SPLITS, Dataset, Shard, Split, SplitName
+from recsys.data.dataset import SPLITS, Dataset, Split, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.latest_clicks import latest
+from recsys.data.shard_file import Shard
 from recsys.data.vocabulary import Vocabulary
 
 

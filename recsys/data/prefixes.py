@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of
-from recsys.data.examples import Examples
+from recsys.data.examples import Examples, select_clicks
 from recsys.data.times import SECOND
 
 
@@ -33,7 +33,7 @@ class PartlyKnown(Examples):
         filled = replace(
             known,
             items=np.append(known.items, 0),
-            times=np.append(known.times, 0),
+            columns={name: np.pad(values, (0, 1)) for name, values in known.columns.items()},
             start=np.where(is_empty, last, known.start),
             stop=np.where(is_empty, last + 1, known.stop),
             end=np.where(is_empty, last + 1, known.end),
@@ -61,7 +61,7 @@ def known_clicks(whole: Examples, items: int) -> Examples:
     return replace(
         whole,
         items=whole.items[is_known],
-        times=times,
+        columns=select_clicks(whole.columns, is_known),
         start=before[whole.start],
         stop=stop,
         end=before[whole.end],

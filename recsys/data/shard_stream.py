@@ -1,8 +1,8 @@
 """Stream training examples so that a step's global batch is the same on any number of workers.
 
-Each training shard is a lane: a stream of its examples, shuffled anew in each epoch. Example j of
-a lane of n has the key (j + 1/2) / n, and a step takes the next `batch_size` keys. The manifest's
-counts therefore tell every worker the whole order, and it reads only the lanes that it owns.
+Each training shard is a stream of its examples, shuffled anew in each epoch. Example j of a shard
+of n has the key (j + 1/2) / n, and a step takes the next `batch_size` keys. The manifest's counts
+therefore tell every worker the whole order, and it reads only the shards that it owns.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.draws import Purpose, generator
 from recsys.data.examples import Examples
 
-# Lanes are read for many steps at a time, which spreads the cost of visiting each of them.
+# Shards are read for many steps at a time, which spreads the cost of visiting each of them.
 _BLOCK_EXAMPLES = 65_536
 
 
@@ -23,24 +23,23 @@ _BLOCK_EXAMPLES = 65_536
 class Share:
     """One worker's part of a global batch."""
 
-    examples: Examples | None  # None when no example of the step is in this worker's lanes
-    places: Ints  # where they stand in the global batch
+    examples: Examples | None  # None when no example of the step is in this worker's shards
+    positions: Ints  # of the examples in the global batch
     global_size: int
 
 
 def interleave(counts: Ints, start: int, stop: int) -> tuple[Ints, Ints]:
-    """The lane, and the index within it, of the examples at positions `start:stop` of an epoch."""
-    # About x * total keys lie below x, give or take half a key for each lane.
+    """The shard, and the index within it, of the examples at positions `start:stop` of an epoch."""
+    # About x * total keys lie below x, give or take half a key for each shard.
     margin, total = len(counts), counts.sum()
     low, high = (
         np.clip(np.ceil(position / total * counts - 0.5).astype(np.int64), 0, counts)
         for position in (start - margin, stop + margin)
     )
-    lane, index = ranges(low, high)
-    order = stable_order_of_reals((index + 0.5) / counts[lane])[
-        start - low.sum() : stop - low.sum()
-    ]
-    return lane[order], index[order]
+    shard, index = ranges(low, high)
+    keys, skipped = (index + 0.5) / counts[shard], low.sum()
+    order = stable_order_of_reals(keys)[start - skipped : stop - skipped]
+    return shard[order], index[order]
 
 
 def stream(
@@ -56,39 +55,37 @@ def stream(
     """Yield this worker's share of each step of an epoch, from its `first_step` on."""
     shards = dataset.manifest.splits["train"].shards
     dataset.fetch(shards[rank::workers])
-    counts = np.array([shard.examples for shard in shards])
+    counts = np.array([each.examples for each in shards])
     total = int(counts.sum())
-    lanes = {
-        number: _Lane(dataset, number, seed, epoch) for number in range(rank, len(counts), workers)
-    }
+    readers = {n: _ShardReader(dataset, n, seed, epoch) for n in range(rank, len(counts), workers)}
     block_size = batch_size * max(1, _BLOCK_EXAMPLES // batch_size)
     for block_start in range(first_step * batch_size, total, block_size):
-        lane, index = interleave(counts, block_start, min(block_start + block_size, total))
-        own = np.flatnonzero(lane % workers == rank)
-        block = _read(lanes, lane[own], index[own]) if len(own) else None
-        for start in range(0, len(lane), batch_size):
+        shard, index = interleave(counts, block_start, min(block_start + block_size, total))
+        own = np.flatnonzero(shard % workers == rank)
+        block = _read(readers, shard[own], index[own]) if len(own) else None
+        for start in range(0, len(shard), batch_size):
             low, high = np.searchsorted(own, (start, start + batch_size))
             yield Share(
                 examples=block[low:high] if block and high > low else None,
-                places=own[low:high] - start,
-                global_size=min(batch_size, len(lane) - start),
+                positions=own[low:high] - start,
+                global_size=min(batch_size, len(shard) - start),
             )
 
 
-def _read(lanes: dict[int, "_Lane"], lane: Ints, index: Ints) -> Examples:
-    """The examples (lane, index), in the order given. Each lane's indices are consecutive."""
-    counts, first = np.bincount(lane), np.full(lane.max() + 1, index.max())
-    np.minimum.at(first, lane, index)
+def _read(readers: dict[int, "_ShardReader"], shard: Ints, index: Ints) -> Examples:
+    """The examples (shard, index), in the order given. Each shard's indices are consecutive."""
+    counts, first = np.bincount(shard), np.full(shard.max() + 1, index.max())
+    np.minimum.at(first, shard, index)
     parts = [
         part
         for number in np.flatnonzero(counts).tolist()
-        for part in lanes[number].read(first[number], first[number] + counts[number])
+        for part in readers[number].read(first[number], first[number] + counts[number])
     ]
-    return Examples.join(parts)[(offsets_of(counts)[:-1] - first)[lane] + index]
+    return Examples.join(parts)[(offsets_of(counts)[:-1] - first)[shard] + index]
 
 
-class _Lane:
-    """One shard in one epoch: its row groups in random order, and each one's examples too."""
+class _ShardReader:
+    """Reads one shard in one epoch's order, which shuffles its row groups and within each."""
 
     def __init__(self, dataset: Dataset, number: int, seed: int, epoch: int) -> None:
         self._dataset, self._seed, self._keys = dataset, seed, (epoch, number)

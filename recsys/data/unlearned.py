@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from recsys.data.arrays import Ints
-from recsys.data.dataset import Dataset, Shard, SplitName
+from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.learned import Learned
 from recsys.data.pairs import pair_numbers
+from recsys.data.shard_file import Shard
 
 
 @dataclass(frozen=True)

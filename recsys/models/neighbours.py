@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from recsys.core.limits import USER_ITEMS
-from recsys.data.arrays import UNKNOWN, Floats, Ints, offsets_of, ranges
+from recsys.data.arrays import UNKNOWN, Floats, Ints, positions_in_rows, ranges
 from recsys.data.histories import Histories
 from recsys.data.train_data import TrainData
 
@@ -117,16 +117,11 @@ def strongest(matrix: sparse.sparray, k: int) -> tuple[Ints, Floats]:
     for first in range(0, rows, _SORTED_ROWS):
         block = matrix[first : first + _SORTED_ROWS].tocoo()
         order = np.lexsort((-block.data, block.row))
-        place = places_in_rows(block.row[order])
+        place = positions_in_rows(block.row[order])
         best, place = order[place < k], place[place < k]
         row = first + block.row[best]
         columns[row, place], values[row, place] = block.col[best], block.data[best]
     return columns, values
-
-
-def places_in_rows(row: Ints) -> Ints:
-    """`[0, 0, 3, 3, 3]` gives `[0, 1, 0, 1, 2]`."""
-    return np.arange(len(row)) - offsets_of(np.bincount(row))[row]
 
 
 def without_ties(votes: Tensor) -> Tensor:

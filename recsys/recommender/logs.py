@@ -11,7 +11,7 @@ import pyarrow as pa
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Ints, offsets_of, ranges
-from recsys.data.examples import Examples
+from recsys.data.examples import TIMES, Examples
 from recsys.data.histories import Histories
 from recsys.data.summary import describe_rows
 from recsys.data.vocabulary import Vocabularies, Vocabulary
@@ -104,7 +104,7 @@ def _of_sessions(sessions: "Requests", items: Vocabulary, size: int, needs_known
     own = np.flatnonzero(known) if needs_known else np.arange(len(known))
     start, stop = sessions.offsets[own], sessions.offsets[own + 1]
     target, wait = np.full(len(own), UNKNOWN), np.full(len(own), np.nan)
-    examples = Examples(numbers, sessions.times, start, stop, stop, target, wait)
+    examples = Examples(numbers, {TIMES: sessions.times}, start, stop, stop, target, wait)
     skipped = len(sessions.ids) - len(own)
     return Part(sessions.ids.take(own), examples, None, skipped, items.ids.take(others))
 

@@ -8,7 +8,7 @@ from recsys.core.errors import InputError, quoted
 from recsys.core.limits import ID_CHARACTERS, LISTED_UNKNOWN_ITEMS, REQUEST_ITEMS
 from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Ints
-from recsys.data.examples import Examples
+from recsys.data.examples import TIMES, Examples
 from recsys.data.histories import Histories
 from recsys.data.ids.objects import clicks_of
 from recsys.data.times import SECOND, Time, parse_time
@@ -53,7 +53,7 @@ def request_of(
     wait = np.nan if request is None else (request - clicks[-1]) / SECOND
     beyond = {id_: number for number, id_ in enumerate(unknown, len(vocabulary))}
     numbers[~known] = [beyond[id_] for id_ in ids if id_ in beyond]
-    return Examples.request(numbers, clicks, wait), unknown
+    return Examples.request(numbers, {TIMES: clicks}, wait), unknown
 
 
 def numbers_of(vocabulary: Vocabulary, ids: list[str], kind: str) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from recsys.data import shard_stream
 from recsys.data.arrays import Ints
 from recsys.data.dataset import Dataset
-from recsys.data.examples import Sessions
+from recsys.data.examples import TIMES, Sessions
 from recsys.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ class SessionTask(Task):
             rank=rank,
             workers=workers,
         )
-        filler = Sessions(np.array([0, 2]), np.array([0, 0]), np.array([0, 0])).examples()
-        return ((share.examples or filler, share.places, share.global_size) for share in shares)
+        filler = Sessions(np.array([0, 2]), np.array([0, 0]), {TIMES: np.array([0, 0])}).examples()
+        return ((share.examples or filler, share.positions, share.global_size) for share in shares)
 
     def rank(self, *arguments: Any, **options: Any) -> "Ranking":
         from recsys.evaluation.sessions import rank_sessions

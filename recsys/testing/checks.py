@@ -10,6 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from recsys.data.arrays import UNKNOWN
+from recsys.data.examples import TIMES
 from recsys.data.prefixes import PartlyKnown, items_in_columns, known_clicks
 from recsys.data.times import SECOND
 from recsys.evaluation.prefixes import score_prefixes
@@ -76,13 +77,13 @@ def a_prediction_never_sees_the_target_or_later_clicks(recipe: Recipe) -> None:
     model, example = recipe.build(), random_examples()[2:3]
     later = np.arange(len(example.items)) >= example.stop[0]
     other = replace(example, items=np.where(later, 0, example.items), target=np.array([0]))
-    other = replace(other, times=example.times + later * SECOND)
+    other = replace(other, columns={TIMES: example.times + later * SECOND})
     assert_close(scores_of(model, other), scores_of(model, example), **_exactly(recipe))
 
 
 def only_relative_times_matter(recipe: Recipe) -> None:
     model, examples = recipe.build(), random_examples()
-    shifted = replace(examples, times=examples.times + 1_700_000_001 * SECOND)
+    shifted = replace(examples, columns={TIMES: examples.times + 1_700_000_001 * SECOND})
     assert_close(scores_of(model, shifted), scores_of(model, examples), **_exactly(recipe))
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from recsys.data.arrays import UNKNOWN, offsets_of
 from recsys.data.draws import Draws
-from recsys.data.examples import Examples, Sessions
+from recsys.data.examples import TIMES, Examples, Sessions
 from recsys.data.histories import Histories
 from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
@@ -59,10 +59,11 @@ class Recipe(NamedTuple):
 
 def sessions_of(*sessions: tuple[Any, Any]) -> Sessions:
     """From (items, seconds) for each session."""
+    seconds = np.concatenate([times for _, times in sessions])
     return Sessions(
         offsets_of(np.array([len(items) for items, _ in sessions])),
         np.concatenate([items for items, _ in sessions]),
-        np.round(np.concatenate([times for _, times in sessions]) * SECOND).astype(np.int64),
+        {TIMES: np.round(seconds * SECOND).astype(np.int64)},
     )
 
 

@@ -1,8 +1,16 @@
+import pickle
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.data.arrays import UNKNOWN
 from recsys.data.batch import SessionBatch
+from recsys.data.examples import Examples
+from recsys.data.prefixes import PartlyKnown
+from recsys.data.shard_file import read_sessions, write_shard
 from recsys.testing.samples import prefixes_of, sessions_of
 
 
@@ -30,3 +38,18 @@ def test_an_unknown_item_is_skipped_in_a_prefix_and_stays_a_target():
     assert (examples.stop - examples.start).tolist() == [0, 1, 1, 2]
     batch = SessionBatch.pack(examples[3:], 10)
     assert (batch.node_item.tolist(), batch.click_gap.tolist()) == ([4, 5], [0, 3])
+
+
+def test_a_new_column_travels_by_name_from_the_shard_to_the_batch(tmp_path):
+    sessions = sessions_of(([1, 9, 2, 3], range(4)), ([4, 5], range(2)))
+    sessions = replace(sessions, columns={**sessions.columns, "event": 10 * sessions.items})
+    write_shard(tmp_path / "shard", pa.array(["a", "b"]), sessions)
+    examples = read_sessions(pq.ParquetFile(tmp_path / "shard"), 0).examples()
+    examples = pickle.loads(pickle.dumps(Examples.join([examples[3:], examples[2:3]])))
+    batch = SessionBatch.pack(PartlyKnown.of(examples, items=9), 10)
+
+    assert {name: each.tolist() for name, each in batch.click_columns.items()} == {
+        "event": [40, 10, 20]
+    }
+    padded = batch.padded()
+    assert padded.click_columns["event"].tolist() == [40, 10, 20] + [0] * (padded.offsets[-1] - 3)

@@ -14,7 +14,7 @@ SESSIONS = [[f"{n}-{click}" for click in range(2 + n * n % 11)] for n in range(9
 
 @pytest.fixture(scope="module")
 def unique(tmp_path_factory):
-    """Each target is another item. Five lanes of several row groups, read in several blocks."""
+    """Each target is another item. Five shards of several row groups, read in several blocks."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recsys.ingest.preparation.sessions.MAX_SHARDS", 5)
         patch.setattr("recsys.data.shard_file.ROW_GROUP_CLICKS", 20)
@@ -33,17 +33,17 @@ def steps(dataset, workers=1, **options):
     for shares in zip(*streams, strict=True):
         batch = {}
         for share in shares:
-            for n, place in enumerate(share.places):
+            for n, place in enumerate(share.positions):
                 one = share.examples
                 batch[place] = (*names[one.items[one.start[n] : one.stop[n]]], names[one.target[n]])
-        assert sum(len(share.places) for share in shares) == shares[0].global_size
+        assert sum(len(share.positions) for share in shares) == shares[0].global_size
         batches.append([batch[place] for place in range(shares[0].global_size)])
     return batches
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=9), st.data())
 def test_any_stretch_of_an_epoch_is_in_the_order_of_the_keys(counts, data):
-    keys = [(Fraction(2 * j + 1, n), lane, j) for lane, n in enumerate(counts) for j in range(n)]
+    keys = [(Fraction(2 * j + 1, n), shard, j) for shard, n in enumerate(counts) for j in range(n)]
     start = data.draw(st.integers(0, len(keys)))
     stop = data.draw(st.integers(start, len(keys)))
     found = zip(*shard_stream.interleave(np.array(counts), start, stop), strict=True)

@@ -1,4 +1,4 @@
-"""Write the tables that `sessions` or `users` made as Parquet files."""
+"""Write a prepared dataset's vocabularies and splits from DuckDB's tables to Parquet files."""
 
 import hashlib
 import json
@@ -13,15 +13,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.data.arrays import Ints, ranges
-from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Shard, Split, SplitName
-from recsys.data.examples import Sessions
-from recsys.data.shard_file import write_shard
+from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Split, SplitName
+from recsys.data.examples import TIMES, Sessions
+from recsys.data.shard_file import Shard, write_shard
 from recsys.data.times import SECOND
 from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
 from recsys.storage import files
 
-_GAPS = 65_536  # of each shard, for the median
+_GAPS = 65_536  # sampled from each shard, for the median
+_CLICK_COLUMNS = f"time AS {TIMES}"  # that a shard stores for each click, besides its item
 
 
 class Written(NamedTuple):
@@ -39,7 +40,7 @@ def write_sessions(db: Database, folder: Path, clicks: Clicks, given: set[str]) 
 
 
 def write_interactions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
-    """Every worker holds the whole graph, so a split is one shard."""
+    """Write a collaborative dataset. Every worker holds the whole graph: a split is one shard."""
     writer, splits = _Writer(db, folder, clicks.has_times), {}
     columns = "user, item, time" if clicks.has_times else "user, item"
     known_users = db.count("users WHERE known")
@@ -75,7 +76,7 @@ class _Writer:
         return Split(shards=[], times=span if self._has_times and None not in span else None)
 
     def write_query(self, file: str, query: str) -> None:
-        """The hash leaves out a column of times: a model sees only the order that they give."""
+        """Write a query's rows and hash them, less any times: a model sees only their order."""
         table = self._db.table(query)
         self._hash.update(f"{file} {len(table)}".encode())
         for column in (table[name] for name in table.column_names if name != "time"):
@@ -96,7 +97,7 @@ class _SessionWriter(_Writer):
 
     @property
     def median_gap(self) -> float:
-        """In seconds, of the training split's gaps other than zero. A large split is sampled."""
+        """The median of the training split's gaps above zero, in seconds, from a sample."""
         gaps = np.concatenate(self._gaps)
         return float(np.median(gaps)) / SECOND if len(gaps) else 1.0
 
@@ -130,13 +131,12 @@ class _SessionWriter(_Writer):
         numbers = self._db.rows(
             f"SELECT DISTINCT shard FROM dealt WHERE split = {split} ORDER BY 1"
         )
-        places = [
-            f"WHERE split = {split} AND shard = {shard} ORDER BY slot" for (shard,) in numbers
-        ]
+        filters = [f"WHERE split = {split} AND shard = {n} ORDER BY slot" for (n,) in numbers]
         clicks = self._db.tables(
-            f"SELECT slot, item, time, is_new FROM dealt {p}, time, row" for p in places
+            f"SELECT slot, item, is_new, {_CLICK_COLUMNS} FROM dealt {own}, time, row"
+            for own in filters
         )
-        named = self._db.tables(f"SELECT slot, id FROM sessions {place}" for place in places)
+        named = self._db.tables(f"SELECT slot, id FROM sessions {own}" for own in filters)
         with closing(clicks), closing(named):
             for (shard,), *tables in zip(numbers, clicks, named, strict=True):
                 yield shard, *self._sessions(split, shard, *tables)
@@ -144,17 +144,18 @@ class _SessionWriter(_Writer):
     def _sessions(
         self, split: int, shard: int, clicks: pa.Table, named: pa.Table
     ) -> tuple[pa.Array, Sessions]:
-        slot, codes, times, is_new = (column.to_numpy() for column in clicks.columns)
+        columns = {name: clicks[name].to_numpy() for name in clicks.column_names}
+        slot, codes, is_new = (columns.pop(name) for name in ("slot", "item", "is_new"))
         items = self._numbers[codes]
         starts = np.flatnonzero(np.diff(slot, prepend=-1))
         offsets = np.append(starts, len(clicks))
         ids = named["id"].take(np.searchsorted(named["slot"].to_numpy(), slot[starts]))
         if not self._has_times:
-            times = ranges(0 * starts, np.diff(offsets))[1] * SECOND
+            columns[TIMES] = ranges(0 * starts, np.diff(offsets))[1] * SECOND
         self._hash.update(json.dumps([split, shard, ids.to_pylist()]).encode())
-        for values in (offsets, items, times):
+        for values in (offsets, items, *columns.values()):
             self._hash.update(values.tobytes())
         if is_new.all():
-            return ids, Sessions(offsets, items, times)
+            return ids, Sessions(offsets, items, columns)
         self._hash.update(is_new.tobytes())
-        return ids, Sessions(offsets, items, times, is_new)
+        return ids, Sessions(offsets, items, columns, is_new)

@@ -7,13 +7,13 @@ from pydantic import Field
 from scipy import sparse
 from torch import Tensor
 
-from recsys.data.arrays import check_numbers, inverse, ranges
+from recsys.data.arrays import check_numbers, inverse, positions_in_rows, ranges
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, tensor
-from recsys.models.neighbours import places_in_rows, strongest, without_ties
+from recsys.models.neighbours import strongest, without_ties
 from recsys.models.session.config import SessionConfig
 
 
@@ -67,7 +67,7 @@ class VSknn(Model):
         nearest = np.full(len(pairs), config.max_length)
         np.minimum.at(nearest, pair, back[node] + 1)
         owner, session = np.divmod(pairs, 2**32)
-        kept = np.flatnonzero(places_in_rows(owner) < config.sample)
+        kept = np.flatnonzero(positions_in_rows(owner) < config.sample)
         likeness = np.bincount(pair, weight[node], len(pairs))[kept]
 
         shape = (batch.sessions, max(len(pairs), 1))

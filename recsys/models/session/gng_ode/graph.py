@@ -68,7 +68,7 @@ class TemporalGraph:
         else:
             wake = np.full(batch.nodes, -np.inf)
 
-        if not (room := batch.transition_room):
+        if not (room := batch.max_transitions):
             order = stable_order_of_reals(wake)
             batch, number = batch.with_node_order(order), inverse(order)
             source, target, wake = number[source], number[target], wake[order]
@@ -120,7 +120,7 @@ def neighbour_means(batch: SessionBatch) -> SparseMatrix:
     rows, columns = np.append(2 * later, 2 * earlier + 1), np.append(earlier, later)
     shape = (2 * batch.nodes, batch.nodes)
     values = 1 / np.bincount(rows)[rows]
-    if not (room := batch.transition_room):
+    if not (room := batch.max_transitions):
         return SparseMatrix.of(rows, columns, values, shape)
     return SparseMatrix(
         Csr.of(*with_zeros(rows, columns, values, shape[0], 2 * room), shape[0]),
