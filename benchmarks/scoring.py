@@ -16,6 +16,7 @@ import torch
 import recsys
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from recsys.tasks.bound import BoundTask
 
@@ -43,7 +44,7 @@ def latency(run: str, dataset: Dataset) -> None:
 
 
 def evaluation(run: Run, dataset: Dataset) -> None:
-    model, _ = run.load_model()
+    model, _ = load_model(run)
     task = BoundTask(dataset, run.settings, Group(torch.device("cpu")))
     table, rows = model.index_vectors()["items"].detach(), run.settings.eval.batch_size
     queries, scores = torch.randn(rows, table.shape[1]), torch.empty(rows, len(table))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from recsys.data.cache import Hold
     from recsys.data.dataset import Dataset
     from recsys.data.learned import Learned
-    from recsys.settings.resolve import Settings
+    from recsys.settings.run_settings import Settings
 
 
 def resolve_all(

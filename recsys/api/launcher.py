@@ -10,7 +10,7 @@ from recsys.storage.files import StoragePath
 
 if TYPE_CHECKING:
     from recsys.core.loop_observer import LoopObserver
-    from recsys.settings.resolve import Settings
+    from recsys.settings.run_settings import Settings
 
 
 @contextmanager

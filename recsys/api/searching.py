@@ -12,7 +12,7 @@ from recsys.storage import files
 from recsys.storage.files import PathLike
 
 if TYPE_CHECKING:
-    from recsys.settings.resolve import Settings
+    from recsys.settings.run_settings import Settings
 
 _log = logging.getLogger(__name__)
 

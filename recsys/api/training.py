@@ -82,12 +82,15 @@ def train(
     from recsys.observers.prometheus.exporter import Exporter
     from recsys.observers.trackers import Trackers
     from recsys.runs import nothing_new, warm_start
-    from recsys.runs.run import Run, default_path
+    from recsys.runs.default_folder import default_path
+    from recsys.runs.model_loading import check_size
+    from recsys.runs.resume import finished_result
+    from recsys.runs.run import Run
     from recsys.workflows.train import claim_run, train_run
 
     earlier = None if init_from is None else Run.open(files.place(init_from)).served()
     if earlier:
-        earlier.check_size("to start from")
+        check_size(earlier, "to start from")
     learned = warm_start.learned_by_parent(earlier) if earlier else None
     with Hold() as hold:
         dataset, resolved = resolve_all(
@@ -108,7 +111,7 @@ def train(
         run = Run.of(path, resolved, dataset, parent)
         if earlier and learned and not dataset.has("train"):
             nothing_new.announce(earlier, learned, dataset)
-        if result := run.finished_result():
+        if result := finished_result(run):
             _log.info("This run has already finished.")
             return result
         with (
@@ -119,7 +122,7 @@ def train(
             ) as launch,
             files.writing_to(path),
         ):
-            if result := run.finished_result():  # Another process may have written it meanwhile.
+            if result := finished_result(run):  # Another process may have written it meanwhile.
                 return result
             if earlier and not dataset.has("train"):
                 with hold.for_run(path):

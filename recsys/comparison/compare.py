@@ -13,7 +13,8 @@ from recsys.core.errors import InputError, unknown
 from recsys.data.arrays import Floats
 from recsys.evaluation import statistics
 from recsys.evaluation.metrics import SELECTING
-from recsys.runs.run import RESULT, Run
+from recsys.runs.layout import RESULT
+from recsys.runs.run import Run
 
 _log = logging.getLogger(__name__)
 

@@ -13,7 +13,9 @@ from recsys.comparison.page import write_page
 from recsys.core.errors import InputError, unknown
 from recsys.core.limits import EXPERIMENT_RUNS
 from recsys.data.dataset import Dataset
-from recsys.runs.run import CONFIG, EXPERIMENT, RESULT, Run
+from recsys.runs.layout import CONFIG, EXPERIMENT, RESULT
+from recsys.runs.resume import finished_result
+from recsys.runs.run import Run
 from recsys.search.scheduler import Finals
 from recsys.search.trial_runner import Attempt
 from recsys.search.tune import Runner
@@ -85,7 +87,7 @@ class Experiment:
         return experiment
 
     def unfinished(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if not self._run(attempt).finished_result()]
+        return [attempt for attempt in self.attempts if not finished_result(self._run(attempt))]
 
     def run(self, runner: Runner) -> dict[str, Any]:
         """A run that fails is left out of the report, and tried again the next time."""

@@ -18,7 +18,8 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.evaluation.metrics import GAINS
 from recsys.evaluation.ranks import MISS
 from recsys.parallel.group import Group
-from recsys.runs.run import RANKS, Run
+from recsys.runs.layout import RANKS
+from recsys.runs.run import Run
 from recsys.storage import files
 from recsys.workflows.evaluate import evaluate_run
 from recsys.workflows.scoring_data import dataset_to_score

@@ -14,7 +14,9 @@ from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.models.base import Model
 from recsys.recommender.recommender import Recommender
 from recsys.runs.checkpoints import WEIGHTS
-from recsys.runs.run import CONFIG, EXPORT, RESULT, SCORED, Run
+from recsys.runs.layout import CONFIG, EXPORT, RESULT, SCORED
+from recsys.runs.model_loading import load_model
+from recsys.runs.run import Run
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -52,7 +54,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
         raise InputError(f"{out} exists and is not empty. Choose a new --out.")
 
     with files.writing_to(out), files.staging(out) as staged:
-        model, known = run.load_model()
+        model, known = load_model(run)
         facts = _Facts(
             model=run.settings.name,
             run=str(run.path),
@@ -70,7 +72,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
         del recommender
         files.write_document(out / EXPORT, facts, FORMAT_VERSION)
         if scored.part != run.part:  # to evaluate it on its own dataset
-            scored.load_model()
+            load_model(scored)
             _copy_model(scored, out / SCORED)
         for file in list(staged.iterdir()):
             files.move(file, out / file.name)

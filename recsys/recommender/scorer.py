@@ -21,6 +21,7 @@ from recsys.models.base import Repeats, Votes, to_device
 from recsys.recommender.filters import Filter
 from recsys.recommender.logs import Part
 from recsys.recommender.output import schema_for
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 
 _ById = list[dict[str, float]]
@@ -43,7 +44,7 @@ class Scorer:
     """
 
     def __init__(self, run: Run, device: str) -> None:
-        self._model, self.vocabularies = run.load_model()
+        self._model, self.vocabularies = load_model(run)
         self._device, self._items = torch.device(device), len(self.vocabularies.items)
         self._rows = rows_at_a_time(self._items, run.settings.eval.batch_size)
         self.needs_known = not self._model.repeats_unknown_items()

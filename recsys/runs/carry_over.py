@@ -15,6 +15,7 @@ from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.runs.checkpoints import DamagedError, Progress
+from recsys.runs.model_loading import load_model
 from recsys.runs.optimizer_state import Moments, by_weight, flattened
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
@@ -37,7 +38,7 @@ class Source(NamedTuple):
 
 def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
     """Begin a run with a finished one's model and vocabulary."""
-    source = Source(parent, lambda: parent.load_model()[0], parent.selected_step(), inherits=True)
+    source = Source(parent, lambda: load_model(parent)[0], parent.selected_step(), inherits=True)
     model, moments = carried_over(source, run, dataset)
     with Writer.of(run.path, token) as writer:
         run.begin(dataset)

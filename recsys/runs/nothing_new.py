@@ -13,10 +13,12 @@ from recsys.data.options import ALREADY_LEARNED
 from recsys.data.times import format_time
 from recsys.parallel.group import Group
 from recsys.runs.checkpoints import WEIGHTS, DamagedError, Progress, Weights, write_weights
-from recsys.runs.run import RANKS, Run
+from recsys.runs.layout import RANKS
+from recsys.runs.model_loading import load_model
+from recsys.runs.run import Run
 from recsys.runs.warm_start import warn_of_overlap
 from recsys.runs.writer import Writer, claim
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.tasks.bound import BoundTask
 
@@ -42,7 +44,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     A separate test log is scored, in this process.
     """
     run = replace(run, data=run.data.model_copy(update={"median_gap": parent.data.median_gap}))
-    dataset, (model, _) = Extended.of(own, parent.known), parent.load_model()
+    dataset, (model, _) = Extended.of(own, parent.known), load_model(parent)
     with Writer.of(run.path, claim(run.path)) as writer:
         run.begin(dataset)
         parent.known.copy_to(run.inherited.folder)

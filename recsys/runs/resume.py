@@ -3,13 +3,74 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
 from recsys.parallel.group import Group
-from recsys.runs.checkpoints import Checkpoint, Checkpoints, DamagedError
+from recsys.runs.checkpoints import (
+    Checkpoint,
+    Checkpoints,
+    DamagedError,
+)
+from recsys.runs.documents import RunResult
+from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES
+from recsys.runs.run import Run
+from recsys.storage import files
 
 T = TypeVar("T")
+
+_LENGTH = ("train.epochs", "train.max_steps")
+
+
+def finished_result(run: Run) -> dict[str, Any] | None:
+    """The result, if the folder holds this very run, finished. Refuses any other content."""
+    if not (run.path / CONFIG).exists():
+        if not files.is_vacant(run.path):
+            raise InputError(f"{run.path} exists and is not a run. Choose another --out.")
+        return None
+    if (run.path / EXPORT).exists():
+        raise InputError(f"{run.path} is an export, and can't train on. Choose another --out.")
+    stored = Run.open(run.path)
+    if differences := _differences(run, stored):
+        raise InputError(
+            f"{run.path} holds another run: {'; '.join(differences)}. Choose another --out."
+        )
+    return run.result() if (run.path / RESULT).exists() and _ends_as(run, stored) else None
+
+
+def pending_scores(run: Run) -> dict[str, Any] | None:
+    """What `keep_scores` has kept, if this very run has stopped since."""
+    if not (run.path / SCORES).exists() or not _ends_as(run, Run.open(run.path)):
+        return None
+    return files.read_document(run.path / SCORES, RunResult, FORMAT_VERSION).model_dump()
+
+
+def _ends_as(run: Run, other: Run) -> bool:
+    ours, theirs = ((s.identity(), s.train.catch_up) for s in (run.settings, other.settings))
+    return ours == theirs
+
+
+def _differences(run: Run, stored: Run) -> list[str]:
+    if stored.settings.name != run.settings.name:
+        return [f"its model is {stored.settings.name}, not {run.settings.name}"]
+    theirs, ours = stored.settings.identity(*_LENGTH), run.settings.identity(*_LENGTH)
+    differences = [
+        f"its {key} is {theirs[key]}, not {ours[key]}" for key in ours if theirs[key] != ours[key]
+    ]
+    if stored.data.content_hash != run.data.content_hash:
+        differences.append(
+            f"its data had the hash {stored.data.content_hash[:10]} (at {stored.data.path}), "
+            f"not {run.data.content_hash[:10]}"
+        )
+    parents = [each.parent and each.parent.weights_hash[:10] for each in (stored, run)]
+    if parents[0] != parents[1]:
+        was, now = (
+            f"the weights {short} of {each.parent.path}" if each.parent else "scratch"
+            for short, each in zip(parents, (stored, run), strict=True)
+        )
+        differences.append(f"it started from {was}, not from {now}")
+    return differences
 
 
 def latest_sound(

@@ -16,8 +16,10 @@ from recsys.data.pairs import PAIRS, pair_ids
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.runs.carry_over import source_rows, start_from
 from recsys.runs.documents import Overlap, Parent
-from recsys.runs.run import SERVED, Run
-from recsys.settings.resolve import Settings
+from recsys.runs.layout import SERVED
+from recsys.runs.model_loading import load_model
+from recsys.runs.run import Run
+from recsys.settings.run_settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ def learned_by(run: Run) -> Learned:
         and run.part != SERVED
         and issubclass(run.settings.model_type, EmbeddingModel)
     ):
-        model, _ = run.load_model()  # Its graph lacks the interactions that it only held out.
+        model, _ = load_model(run)  # Its graph lacks the interactions that it only held out.
         assert isinstance(model, EmbeddingModel)
         pairs = pair_ids(model.graph.histories.rows, model.graph.histories.items, users, items)
     data, clicks, unrecorded = run.data, run.known.latest_clicks(), _unrecorded_until(run)

@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from recsys.models.base import Model
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 
 Shapes = Mapping[str, Sequence[int]]
 

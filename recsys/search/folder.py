@@ -6,9 +6,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from recsys.core.errors import InputError
-from recsys.runs.run import SEARCH
+from recsys.runs.layout import SEARCH
 from recsys.search.space import Space
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 

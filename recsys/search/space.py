@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from recsys.core.config import Config
 from recsys.core.errors import InputError
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 
 _UNSEARCHABLE = {
     "train.seed": "Repeat the winner with --seeds.",

@@ -13,9 +13,10 @@ from recsys.core.observer import Record
 from recsys.data.dataset import Dataset
 from recsys.observers.prometheus.run_status import RunStatus
 from recsys.observers.trackers import Trackers
+from recsys.runs.resume import finished_result
 from recsys.runs.run import Run
 from recsys.search.folder import Status
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 from recsys.workflows.train import claim_run, train_run
@@ -92,7 +93,7 @@ class TrialRunner(LoopObserver):
     def _train(self, run: Run, dataset: Dataset, launch: Launch, tests: bool) -> None:
         try:
             with files.writing_to(run.path), Trackers(run) as trackers:
-                run.finished_result()  # Refuses another run's folder.
+                finished_result(run)  # Refuses another run's folder.
                 work = partial(train_run, token=claim_run(run, dataset), tests=tests)
                 observer = Observers(self._run_status, trackers, self)
                 result = trackers.finish(launch(work, observer=observer, run=run, dataset=dataset))

@@ -15,7 +15,9 @@ from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.dataset import Dataset
 from recsys.observers.trackers import create
-from recsys.runs.run import SETTINGS, Run
+from recsys.runs.layout import SETTINGS
+from recsys.runs.resume import finished_result
+from recsys.runs.run import Run
 from recsys.search import report
 from recsys.search.folder import Plan, Search, Trial
 from recsys.search.options import SearchOptions
@@ -120,7 +122,7 @@ def _test(
         )
 
     def result(attempt: Attempt) -> dict[str, Any] | None:
-        return Run.of(search.path / attempt.name, attempt.settings, dataset).finished_result()
+        return finished_result(Run.of(search.path / attempt.name, attempt.settings, dataset))
 
     runner(finals := Finals([attempt for attempt in attempts if not result(attempt)]))
     if not result(attempts[0]):

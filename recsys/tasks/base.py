@@ -11,7 +11,7 @@ from recsys.data.dataset import Dataset
 if TYPE_CHECKING:
     from recsys.evaluation.metrics import Metrics
     from recsys.evaluation.ranks import Ranking
-    from recsys.settings.resolve import TrainConfig
+    from recsys.settings.train_config import TrainConfig
 
 
 class Task(ABC):

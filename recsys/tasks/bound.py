@@ -20,7 +20,7 @@ from recsys.evaluation.ranks import Ranking
 from recsys.models.base import Model, to_device
 from recsys.parallel.group import Group
 from recsys.parallel.split_columns import Columns
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.tasks import find_task
 
 _SECONDS_BETWEEN_NOTES = 15

@@ -14,7 +14,7 @@ from recsys.tasks.base import Task
 if TYPE_CHECKING:
     from recsys.evaluation.metrics import Metrics
     from recsys.evaluation.ranks import Ranking
-    from recsys.settings.resolve import TrainConfig
+    from recsys.settings.train_config import TrainConfig
 
 
 class SessionTask(Task):

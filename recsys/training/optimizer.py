@@ -9,7 +9,7 @@ from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.parallel.split_columns import SPLIT, Columns
 from recsys.runs.optimizer_state import Moments, by_weight, flattened
-from recsys.settings.resolve import TrainConfig
+from recsys.settings.train_config import TrainConfig
 from recsys.training.row_optimizer import RowOptimizer
 
 _ADAMS_KEYS = ("exp_avg", "exp_avg_sq", "step")

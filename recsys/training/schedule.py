@@ -1,6 +1,6 @@
 """The learning rate is a function of the step, so it has no state to save."""
 
-from recsys.settings.resolve import TrainConfig
+from recsys.settings.train_config import TrainConfig
 
 _DECAY_EPOCHS = 3
 

@@ -14,7 +14,7 @@ from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.parallel.split_columns import Columns
-from recsys.settings.resolve import TrainConfig
+from recsys.settings.train_config import TrainConfig
 from recsys.tasks.bound import Batch
 from recsys.training.optimizer import Optimizer
 from recsys.training.replay import Replay

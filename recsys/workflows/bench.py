@@ -21,7 +21,7 @@ from recsys.core.loop_observer import LoopObserver
 from recsys.core.stopwatch import ACTIVITIES
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group, describe
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.tasks.bound import Batch, BoundTask, check_backend
 from recsys.training.feed import feed, on_one_core
 from recsys.training.step import Stepper, StepResult

@@ -13,9 +13,12 @@ from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.runs.carry_over import Source, carried_over, save_start
 from recsys.runs.checkpoints import WEIGHTS, read_weights
-from recsys.runs.run import SERVED, Run
+from recsys.runs.layout import SERVED
+from recsys.runs.model_loading import model_with
+from recsys.runs.run import Run
 from recsys.runs.writer import Writer, claim
-from recsys.settings.resolve import Settings, resolve
+from recsys.settings.resolve import resolve
+from recsys.settings.run_settings import Settings
 from recsys.tasks.bound import BoundTask
 from recsys.training.fitting import fit, save_model
 
@@ -39,7 +42,7 @@ def catch_up(
     training = replace(served, settings=_settings(run, dataset, held_out, scores["best_step"]))
 
     def load() -> Model:
-        return run.model_with(read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
+        return model_with(run, read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
 
     with Writer.of(served.folder, claim(served.folder)) if group.leads else nullcontext() as writer:
         if writer:

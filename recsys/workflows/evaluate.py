@@ -10,6 +10,7 @@ from recsys.data.dataset import Dataset, SplitName
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.unlearned import Unlearned
 from recsys.parallel.group import Group
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from recsys.runs.warm_start import learned_by
 from recsys.tasks.bound import BoundTask
@@ -37,7 +38,7 @@ def evaluate_run(
     else:
         run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
     task = BoundTask(dataset, run.settings, group)
-    model, vocabularies = run.load_model()
+    model, vocabularies = load_model(run)
     if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
     observer.on_note(f"Scoring the {split} split.")

@@ -15,6 +15,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.options import LogOptions
 from recsys.data.summary import describe_rows, summary
 from recsys.ingest.sources import open_dataset
+from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.run import Run
 
 _log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def dataset_to_score(
     """
     if data is None:
         refuse_log_options(given)
-        yield run.scored().dataset()
+        yield dataset_of(run.scored())
     elif dataset := open_dataset(data, given):
         yield dataset
     elif split != "test":

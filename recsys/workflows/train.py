@@ -14,7 +14,9 @@ from recsys.data.dataset import Dataset
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
 from recsys.parallel.group import Group
-from recsys.runs.run import RANKS, Run
+from recsys.runs.layout import RANKS
+from recsys.runs.resume import pending_scores
+from recsys.runs.run import Run
 from recsys.runs.writer import Writer, claim
 from recsys.settings.resolve import resolve
 from recsys.storage import files
@@ -61,7 +63,7 @@ def train_run(
         Writer.of(run.path, token) if group.leads else nullcontext() as writer,
         torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
     ):
-        scores = group.gather(run.pending_scores() if writer else None)[0]
+        scores = group.gather(pending_scores(run) if writer else None)[0]
         if scores is None or not tests:
             if writer:
                 run.begin(dataset)

@@ -7,6 +7,7 @@ import torch
 
 import recsys
 from recsys.parallel.group import Group
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from recsys.tasks.bound import BoundTask
 from tests.support import BENCHMARKS, log_of, needs_benchmarks, prepared, sessions_in
@@ -75,7 +76,7 @@ def test_another_dataset_is_read_through_the_runs_vocabulary(tmp_path):
 def rank(trained, dataset, settings, **options):
     run = Run.open(Path(trained["run"]))
     task = BoundTask(dataset, run.settings.updated(settings), Group(torch.device("cpu")))
-    return task, task.rank(run.load_model()[0], "test", **options)
+    return task, task.rank(load_model(run)[0], "test", **options)
 
 
 def test_the_batch_size_changes_no_metric(trained, dataset):

@@ -9,6 +9,7 @@ import recsys
 from recsys.data.synthetic import shop
 from recsys.evaluation.metrics import user_metrics
 from recsys.evaluation.users import rank_users
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from tests.support import BENCHMARKS, log_of_users, needs_benchmarks, prepared, train, users_in
 
@@ -62,7 +63,7 @@ def test_batches_and_workers_change_no_digit(by_time):
 
 
 def test_no_held_out_interaction_is_in_the_graph(users_dataset, users_trained):
-    model, vocabularies = Run.open(Path(users_trained["run"])).load_model()
+    model, vocabularies = load_model(Run.open(Path(users_trained["run"])))
     graph = model.graph.matrix(torch.device("cpu")) @ torch.eye(model.graph.nodes)
     user, item = graph[: model.users, model.users :].nonzero().T.numpy()
     edges = set(zip(vocabularies.users.decode(user), vocabularies.items.decode(item), strict=True))

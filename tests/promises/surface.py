@@ -17,7 +17,8 @@ from recsys.data.options import PrepareOptions
 from recsys.ingest.downloads import NAMED
 from recsys.models.registry import MODELS
 from recsys.observers.prometheus.series import HELP
-from recsys.settings.resolve import EvalConfig, TrainConfig
+from recsys.settings.eval_config import EvalConfig
+from recsys.settings.train_config import TrainConfig
 from tests.promises.results import results
 
 LISTING = Path(__file__).with_name("surface.txt")

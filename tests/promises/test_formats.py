@@ -9,7 +9,8 @@ import recsys
 from recsys import InputError
 from recsys.data.dataset import Dataset
 from recsys.models.registry import MODELS
-from recsys.runs.run import Run, default_path
+from recsys.runs.default_folder import default_path
+from recsys.runs.run import Run
 from tests.promises.write_fixtures import MAIN, SEARCH
 from tests.support import losses, tuning_here
 

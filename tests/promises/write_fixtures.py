@@ -10,7 +10,7 @@ from pathlib import Path
 import recsys
 from recsys.data.synthetic import shop
 from recsys.models.registry import MODELS
-from recsys.runs.run import FORMAT_VERSION
+from recsys.runs.layout import FORMAT_VERSION
 from tests.support import tuning_here
 
 TINY = {"model.dim": 4, "model.dropout": 0, "train.batch_size": 16, "train.precision": "fp32"}

@@ -7,6 +7,8 @@ import recsys
 from recsys.data import latest_clicks
 from recsys.ingest.sources import find_dataset
 from recsys.runs import warm_start
+from recsys.runs.dataset_lookup import dataset_of
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from tests.support import NO_SPLITS, SMALL, prepared, users_in
 
@@ -100,7 +102,7 @@ def test_users_late_rows_are_learned_and_a_test_log_never_is(tmp_path):
     result = train("gode-cf", new, tmp_path / "1", init_from=tmp_path / "0")
     assert any("too few users" in text for text in result["warnings"])
     child = Run.open(tmp_path / "1")
-    graph = users_in(child.extend(child.dataset()), "train")
+    graph = users_in(child.extend(dataset_of(child)), "train")
     assert (graph["0-0"], graph["0-1"]) == ([*"abc"], [*"bcda"])
     assert sorted(recsys.load(tmp_path / "1").recommend(user="0-0")["items"]) == [*"de"]
 
@@ -126,7 +128,7 @@ def test_counts_add_up_over_a_daily_chain(tmp_path):
 
     def counts(folder):
         run = Run.open(folder)
-        model, known = run.load_model()
+        model, known = load_model(run)
         ids, (neighbours, weights) = known.items.ids.to_pylist(), model._distinct()
         pairs = {
             (ids[row], ids[neighbours[row, place]]): weights[row, place]

@@ -10,6 +10,7 @@ import torch
 import recsys
 from recsys import InputError
 from recsys.data.synthetic import shop
+from recsys.runs.model_loading import load_model
 from recsys.runs.optimizer_state import by_weight
 from recsys.runs.run import Run
 from recsys.workflows.train import claim_run, train_run
@@ -49,7 +50,7 @@ def days(request, tmp_path_factory, trained, users_trained):
 
 def rows_by_id(run, step):
     """{(kind, id): the table's row and its two moments}, and the other weights likewise."""
-    (model, ids), checkpoint = run.load_model(), run.checkpoints.load(step)
+    (model, ids), checkpoint = load_model(run), run.checkpoints.load(step)
     moments, [(table, kinds)] = by_weight(checkpoint.optimizer), model.id_tables.items()
     found = {name: [checkpoint.weights[name], *moments[name][:2]] for name in moments}
     keys = [(kind, id_) for kind in kinds for id_ in getattr(ids, kind).ids.to_pylist()]

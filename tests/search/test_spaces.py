@@ -10,7 +10,8 @@ from recsys.search.folder import Plan, SearchRecord, Trial
 from recsys.search.halving import falls_behind, rungs_for
 from recsys.search.proposals import importance, propose
 from recsys.search.space import Range, check_space, holds, split_space, usual_space
-from recsys.settings.resolve import flatten, resolve
+from recsys.settings.file import flatten
+from recsys.settings.resolve import resolve
 from tests.support import prepared
 
 

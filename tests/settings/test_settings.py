@@ -4,7 +4,8 @@ import pytest
 
 from recsys import InputError
 from recsys.settings.file import read_settings
-from recsys.settings.resolve import Settings, resolve
+from recsys.settings.resolve import resolve
+from recsys.settings.run_settings import Settings
 from tests.support import ROOT
 
 

@@ -10,6 +10,7 @@ from recsys import InputError
 from recsys.core.errors import StoreError
 from recsys.data.dataset import Dataset
 from recsys.data.synthetic import shop
+from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.run import Run
 from recsys.runs.writer import claim
 from recsys.storage import files, remote
@@ -48,7 +49,7 @@ def test_the_default_folders_may_be_in_a_store(s3, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     run = recsys.train("item-knn", shop(100))["run"]
 
-    assert run.startswith("s3://") and isinstance(Run.open(files.place(run)).dataset(), Dataset)
+    assert run.startswith("s3://") and isinstance(dataset_of(Run.open(files.place(run))), Dataset)
     assert recsys.load(run).recommend_all(tmp_path / "all.csv", k=1)["rows"] > 0
 
 

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import recsys
 from recsys.data.synthetic import shop
 from recsys.runs.run import Run
-from recsys.settings.resolve import TrainConfig
+from recsys.settings.train_config import TrainConfig
 from recsys.training.feed import ahead
 from recsys.training.loop import Loop
 from recsys.training.schedule import learning_rate

@@ -6,7 +6,7 @@ import pytest
 
 import recsys
 from recsys.models.registry import MODELS
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.tasks.bound import BoundTask
 from tests.support import (
     NO_DROPOUT,

@@ -1,0 +1,53 @@
+"""Find the dataset that a stored run was trained on."""
+
+from collections.abc import Iterator
+
+from recsys.core.errors import InputError
+from recsys.data.cache import IN_RUN
+from recsys.data.dataset import MANIFEST, Dataset
+from recsys.runs.documents import ExportOrigin
+from recsys.runs.layout import EXPERIMENT, EXPORT, FORMAT_VERSION, SEARCH
+from recsys.runs.run import Run
+from recsys.storage import files
+from recsys.storage.files import StoragePath
+from recsys.storage.remote import is_at_home
+
+
+def dataset_of(run: Run) -> Dataset:
+    """The dataset that the run was trained on."""
+    for folder in _keepers(run):
+        if (folder / IN_RUN / MANIFEST).exists():
+            dataset = Dataset.open(folder / IN_RUN)
+            if dataset.manifest.content_hash == run.data.content_hash:
+                return dataset
+    if not is_at_home(run.data.path, str(run.path)):
+        raise InputError(
+            f"The run's dataset is at {run.data.path!r}, which is not the run's own store. "
+            "If you trust that address, give it with --data."
+        )
+    if not (path := files.place(run.data.path)).exists():
+        advice = "Name one with --data."
+        raise InputError(f"The run's dataset, {run.data.path}, is gone. {advice}")
+    dataset = Dataset.open(path)
+    if dataset.manifest.content_hash != run.data.content_hash:
+        raise InputError(
+            f"{run.data.path} has changed since the run was trained on it. To use it as it "
+            "is now, name it with --data."
+        )
+    return dataset
+
+
+def _keepers(run: Run) -> Iterator[StoragePath]:
+    """The folders that may have a copy of its dataset, which the cache deletes in time.
+
+    They are its own, that of the run which an export came from, and a search or experiment.
+    """
+    folders = [run.path]
+    if (run.path / EXPORT).exists():
+        origin = files.read_document(run.path / EXPORT, ExportOrigin, FORMAT_VERSION).run
+        if is_at_home(origin, str(run.path)):
+            folders.append(files.place(origin))
+    yield from folders
+    for outer in (folder.parent.parent for folder in folders):
+        if (outer / SEARCH).exists() or (outer / EXPERIMENT).exists():
+            yield outer

@@ -1,0 +1,16 @@
+"""The names of the files in a run folder. `docs/training.md` describes them."""
+
+FORMAT_VERSION = 2
+
+SETTINGS = "settings.yaml"
+SEARCH = "search.json"  # marks a folder of runs
+EXPERIMENT = "experiment.json"  # likewise
+EXPORT = "export.json"  # marks a run without its checkpoints
+
+SERVED = "served"  # in a run, the folder of the model that has caught up
+SCORED = "scored"  # in an export, the folder of the model before that
+
+CONFIG = "config.json"
+RESULT = "result.json"
+SCORES = "scores.json"  # the result of a run that has yet to catch up
+RANKS = "ranks-test.parquet"
