@@ -18,14 +18,14 @@ import recsys
 from recsys.core.stopwatch import Stopwatch
 from recsys.core.usage import Usage
 from recsys.observers.prometheus.run_status import RunStatus
-from recsys.parallel.usage_meter import Meter
+from recsys.parallel.usage_meter import UsageMeter
 from recsys.training.loop import Loop
 
 PORT = 9465
 SCRAPER = f"while sleep 1; do curl -s --noproxy '*' -o /dev/null 127.0.0.1:{PORT}/metrics; done"
 IN_THE_LOOP = [
     (Stopwatch, "begin"),
-    (Meter, "rows"),
+    (UsageMeter, "rows"),
     (Usage, "of"),
     (RunStatus, "on_step"),
     (RunStatus, "on_usage"),

@@ -29,7 +29,7 @@ from recsys.search.local import run_here
 from recsys.settings.resolve import resolve
 from recsys.storage import files
 from recsys.testing.samples import Recipe
-from recsys.training.step import Stepper
+from recsys.training.step import TrainStep
 from recsys.workflows.train import claim_run, train_run
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -142,7 +142,7 @@ def shorten_check(patch):
 
 def at_step(monkeypatch, wanted, action):
     """Call `action` with the model before the step that has this number."""
-    create, take = Stepper.__init__, Stepper.__call__
+    create, take = TrainStep.__init__, TrainStep.__call__
 
     def remember(self, model, *rest):
         self.model = model
@@ -153,8 +153,8 @@ def at_step(monkeypatch, wanted, action):
             action(self.model)
         return take(self, batch, done, lr)
 
-    monkeypatch.setattr(Stepper, "__init__", remember)
-    monkeypatch.setattr(Stepper, "__call__", step)
+    monkeypatch.setattr(TrainStep, "__init__", remember)
+    monkeypatch.setattr(TrainStep, "__call__", step)
 
 
 def history(run):

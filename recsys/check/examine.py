@@ -85,7 +85,7 @@ def _collectives(group: Group) -> str:
     """Those that training uses, on the device."""
     ranks = list(range(group.size))
     values = torch.full((_EXCHANGED,), float(group.rank), device=group.device)
-    ids, _ = group.join_rows(values[:1].long(), values[None, :4])
+    ids, _ = group.gather_rows(values[:1].long(), values[None, :4])
     began = time.perf_counter()
     group.average([values])
     error = (values - sum(ranks) / group.size).abs().max().item()

@@ -106,7 +106,7 @@ class Trials:
         task = self.dataset.manifest.task
         settings = resolve(task, self.model, None, _PLAIN | values, has_validation=False)
         run, observer = Run.of(folder, settings, self.dataset), _Losses()
-        token = group.gather(claim_run(run, self.dataset) if group.leads else "")[0]
+        token = group.gather(claim_run(run, self.dataset) if group.is_leader else "")[0]
         result = train_run(group, observer, run, self.dataset, token)
         return _Outcome(observer.losses, result)
 

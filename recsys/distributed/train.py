@@ -62,8 +62,8 @@ def launch(
 
 def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | None:
     group = Group.join(get_device())
-    observer = relay if group.leads else LoopObserver()
-    if group.leads and relay.count_start():
+    observer = relay if group.is_leader else LoopObserver()
+    if group.is_leader and relay.count_start():
         observer.on_restart()
     try:
         return work(group, Observers(observer, DrainNotice(observer)), **folders.here())

@@ -21,7 +21,7 @@ class Group:
     rank: int = 0
     size: int = 1
     host: dist.ProcessGroup | None = None  # gloo, so that values on the host never wait for a GPU
-    watch: Stopwatch = field(default_factory=Stopwatch)
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @classmethod
     def join(cls, device: torch.device) -> "Group":
@@ -37,7 +37,7 @@ class Group:
         return self.size if self.distributed else None
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Only the leader writes files and reports progress."""
         return self.rank == 0
 
@@ -48,10 +48,14 @@ class Group:
             dist.all_gather_object(values, value, group=self.host)
         return values
 
+    def broadcast(self, value: T) -> T:
+        """The leader's value, once every worker has called this."""
+        return self.gather(value)[0]
+
     def total(self, values: Tensor) -> Tensor:
         """Sum a tensor on the host over the workers, in place."""
         if self.distributed:
-            with self.watch.exchanging():
+            with self.stopwatch.exchanging():
                 dist.all_reduce(values, group=self.host)
         return values
 
@@ -66,16 +70,14 @@ class Group:
     def average(self, tensors: list[Tensor]) -> None:
         """Average tensors on the device over the workers, in place and in one call."""
         flat = torch.cat([each.flatten() for each in tensors]).div_(self.size)
-        with self.watch.exchanging():
+        with self.stopwatch.exchanging():
             dist.all_reduce(flat)
         parts = flat.split([each.numel() for each in tensors])
         means = [part.view_as(each) for part, each in zip(parts, tensors, strict=True)]
         torch._foreach_copy_(tensors, means)
 
-    def join_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def gather_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Every worker's `ids`, `[n]`, and fp32 `rows`, `[n, dim]`. One call carries both."""
-        if not self.distributed:
-            return ids, rows
         own = torch.zeros(self.size, dtype=torch.int64)
         own[self.rank] = len(ids)
         sizes = self.total(own).tolist()
@@ -83,7 +85,7 @@ class Group:
         packed[: len(ids), 0] = ids.int().view(torch.float32)
         packed[: len(ids), 1:] = rows
         received = [torch.empty_like(packed) for _ in sizes]
-        with self.watch.exchanging():
+        with self.stopwatch.exchanging():
             dist.all_gather(received, packed)
         joined = torch.cat([part[:size] for part, size in zip(received, sizes, strict=True)])
         return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()

@@ -10,7 +10,7 @@ from recsys.parallel.group import Group
 _SECONDS_BETWEEN_LOOKS = 1
 
 
-class Meter:
+class UsageMeter:
     def __init__(self, group: Group) -> None:
         self._group, self._process = group, psutil.Process()
         self._memory, self._due = (0, 0), 0.0
@@ -22,5 +22,5 @@ class Meter:
             gpu = torch.cuda.memory_reserved(group.device) if group.device.type == "cuda" else 0
             self._memory = self._process.memory_info().rss, gpu
             self._due = now + _SECONDS_BETWEEN_LOOKS
-        own = [solver_evaluations, *self._memory, *group.watch.seconds()]
+        own = [solver_evaluations, *self._memory, *group.stopwatch.seconds()]
         return [own if rank == group.rank else [0] * len(own) for rank in range(group.size)]

@@ -87,7 +87,7 @@ def latest_sound(
         return value
 
     def is_sound(best: int) -> bool:
-        return not group.leads or bool(checkpoints.weights(best))
+        return not group.is_leader or bool(checkpoints.weights(best))
 
     for step in reversed(group.gather(checkpoints.steps())[0]):
         if not (found := on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")):

@@ -18,8 +18,8 @@ from recsys.data.vocabulary import Vocabularies
 from recsys.evaluation.metrics import Metrics
 from recsys.evaluation.ranks import Ranking
 from recsys.models.base import Model, to_device
+from recsys.parallel.choose import choose_strategy
 from recsys.parallel.group import Group
-from recsys.parallel.split_columns import Columns
 from recsys.settings.run_settings import Settings
 from recsys.tasks import find_task
 
@@ -54,11 +54,11 @@ class BoundTask:
         self.steps_per_epoch = math.ceil(examples / settings.train.batch_size)
         scheduled = settings.train.epochs * self.steps_per_epoch
         self.last_step = min(scheduled, settings.train.max_steps or scheduled)
-        self.splits_columns = 1 < group.size <= settings.model_type.free_columns(settings.model)
+        self.strategy = choose_strategy(settings, group)
 
     def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
         """This worker's examples of an epoch, from that epoch's `first_step` on."""
-        rank, workers = (0, 1) if self.splits_columns else (self.group.rank, self.group.size)
+        rank, workers = self.strategy.replica, self.strategy.replicas
         config = self.settings.train
         parts = self.kind.batches(self.dataset, config, epoch, first_step, rank, workers)
         for step, part in enumerate(parts, epoch * self.steps_per_epoch + first_step):
@@ -87,12 +87,8 @@ class BoundTask:
                     write(table)
 
         keep_freed_memory(self.group.device)
-        for module in model.eval().modules():
-            if isinstance(module, torch.nn.BatchNorm1d):  # The leader's statistics are saved.
-                own = {name: value.cpu() for name, value in module.state_dict().items()}
-                module.load_state_dict(self.group.gather(own)[0])
         with torch.no_grad():
-            model.before_scoring()
+            self.strategy.before_scoring(model.eval())
             part = self.kind.rank(
                 lambda examples: model.score(to_device(model.collate(examples), self.group.device)),
                 vocabularies or self.dataset.vocabularies,
@@ -114,15 +110,15 @@ class BoundTask:
         note: Callable[[str], None] = lambda _: None,
     ) -> Model:
         """A fitted model with its initial weights, which are the same on every worker."""
-        splits, settings = self.splits_columns and not settings, settings or self.settings
+        is_baseline, settings = settings is not None, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
         data = self.dataset.train_data()
         model.fit(
             replace(data, resumes=resumes, sessions=lambda: self._noting(data.sessions(), note))
         )
-        if splits:
-            Columns.split(model, self.group)
+        if not is_baseline:
+            self.strategy.shard_model(model)
         return model.to(self.group.device)
 
     def _noting(self, parts: Iterator[Sessions], note: Callable[[str], None]) -> Iterator[Sessions]:

@@ -15,7 +15,7 @@ from recsys.tasks.bound import BoundTask
 from recsys.training.loop import Loop
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     model: Model
     seconds: float
     steps: int = 0
@@ -23,23 +23,23 @@ class Fitted(NamedTuple):
     valid: Metrics | None = None  # as the loop measured it, maybe on a sample
 
 
-def fit(task: BoundTask, observer: LoopObserver, run: Run, writer: Writer | None) -> Fitted:
+def fit(task: BoundTask, observer: LoopObserver, run: Run, writer: Writer | None) -> FitResult:
     """Only the leader has a `writer`."""
     began = time.monotonic()
     checkpoint = latest_sound(run.checkpoints, task.group, observer)
     model = task.new_model(resumes=bool(checkpoint), note=observer.on_note)
     if not model.has_loss():
-        return Fitted(model, time.monotonic() - began)
+        return FitResult(model, time.monotonic() - began)
     loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
     loop.begin(checkpoint)
     del checkpoint  # It is as large as the model and its optimiser.
     loop.train()
-    return Fitted(model, loop.progress.seconds, loop.progress.step, *loop.select())
+    return FitResult(model, loop.progress.seconds, loop.progress.step, *loop.select())
 
 
-def save_model(model: Model, run: Run, writer: Writer | None) -> str:
-    """The leader returns the file's hash."""
-    weights = model.state_dict()  # The leader may need every worker's columns.
+def save_model(task: BoundTask, model: Model, run: Run, writer: Writer | None) -> str:
+    """Write the run's weights. Every worker must call this, and the leader gets their hash."""
+    weights = task.strategy.state_dict(model)
     if writer is None:
         return ""
     with writer.replacing(run.folder / WEIGHTS) as partial:

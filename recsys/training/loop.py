@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from recsys.core.observer import Record, Start
 from recsys.core.usage import Usage
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.parallel.usage_meter import Meter
+from recsys.parallel.usage_meter import UsageMeter
 from recsys.runs.checkpoints import Checkpoint, Progress
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
@@ -26,7 +27,7 @@ from recsys.training.checkpoint_timer import CheckpointTimer
 from recsys.training.divergence import diverged
 from recsys.training.feed import feed
 from recsys.training.schedule import learning_rate
-from recsys.training.step import Stepper, StepResult
+from recsys.training.step import StepResult, TrainStep
 
 # A GPU's losses are read in groups, and some steps late, so that it has work meanwhile.
 _STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 16}
@@ -51,8 +52,8 @@ class Loop:
         self._writer = writer
         self._run, self._task, self._model, self._observer = run, task, model, observer
         self._group, self._train, self._eval = task.group, run.settings.train, run.settings.eval
-        self._stepper = Stepper(model, self._train, task.group)
-        self._watch, self._meter = task.group.watch, Meter(task.group)
+        self._stepper = TrainStep(model, self._train, task.strategy)
+        self._watch, self._meter = task.group.stopwatch, UsageMeter(task.group)
         self._validates = task.dataset.has("valid")
         self._last_step = task.last_step
 
@@ -65,7 +66,7 @@ class Loop:
         if checkpoint:
             self.progress = checkpoint.progress
             with files.reading(run.checkpoints.path(self.progress.step)), as_memory_error():
-                self._model.load_state_dict(checkpoint.weights)
+                self._task.strategy.load_state_dict(self._model, checkpoint.weights)
                 self._stepper.optimizer.load_state_dict(checkpoint.optimizer)
         elif run.parent or run.part:
             raise InputError(f"{run.folder} has no sound checkpoint. Delete it, and start again.")
@@ -143,7 +144,9 @@ class Loop:
             return progress.step, last
         assert progress.best_step is not None
         if progress.best_step != progress.step:
-            self._model.load_state_dict(self._run.checkpoints.weights(progress.best_step))
+            self._task.strategy.load_state_dict(
+                self._model, self._run.checkpoints.weights(progress.best_step)
+            )
         return progress.best_step, progress.best
 
     def _finished(self) -> bool:
@@ -166,7 +169,7 @@ class Loop:
         steps, unread[:] = unread[:count], unread[count:]
         figures = [taken.result.read() for taken in steps]
         ended = unread[0].began if unread else time.perf_counter()
-        late = self._group.leads and self._timer.is_due()
+        late = self._group.is_leader and self._timer.is_due()
         wishes = [late or self._observer.wants_checkpoint(), self._observer.wants_stop()]
         totals, [(saves, stops)], usage = self._group.total_rows(
             figures, [wishes], self._meter.rows(self._stepper.solver_evaluations)
@@ -219,7 +222,10 @@ class Loop:
         self._observer.before_checkpoint()
         self._report_checkpoint()
         self._timer.begin()
-        states = self._model.state_dict, self._stepper.optimizer.state_dict
+        states = (
+            partial(self._task.strategy.state_dict, self._model),
+            self._stepper.optimizer.state_dict,
+        )
         if self._writer:
             keep = self._train.keep_checkpoints
             self._run.checkpoints.save(self._writer, self.progress, *states, keep)

@@ -1,24 +1,23 @@
-"""Clip a model's gradients and apply AdamW, to its tables and to its other weights."""
+"""Clip a model's gradients and apply AdamW, to its sparse tables and to its dense weights."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from recsys.models.base import Model
-from recsys.parallel.group import Group
-from recsys.parallel.split_columns import SPLIT, Columns
+from recsys.parallel.strategy import Strategy
 from recsys.runs.optimizer_state import Moments, by_weight, flattened
 from recsys.settings.train_config import TrainConfig
 from recsys.training.row_optimizer import RowOptimizer
 
-_ADAMS_KEYS = ("exp_avg", "exp_avg_sq", "step")
+_ADAM_KEYS = ("exp_avg", "exp_avg_sq", "step")
 
 
 class Optimizer:
-    def __init__(self, model: Model, config: TrainConfig, group: Group) -> None:
-        self._config, self._group = config, group
-        self._columns = Columns.of(model)  # of the first parameter
+    def __init__(self, model: Model, config: TrainConfig, strategy: Strategy) -> None:
+        self._config, self._strategy = config, strategy
         self._weights = dict(model.named_parameters())
         self._tables = {
             f"{name}.weight": RowOptimizer(
@@ -40,25 +39,23 @@ class Optimizer:
             fused=config.fused,
         )
 
-    def step(self, lr: float | Tensor, *, contributes: bool) -> Tensor:
-        """Uses up the gradients, and returns their norm before clipping.
+    def dense_gradients(self) -> list[Tensor]:
+        return [weight.grad for weight in self.dense if weight.grad is not None]
 
-        The dense ones are the workers' means already. A filler's rows don't contribute.
+    def step(self, lr: float | Tensor, *, has_examples: bool) -> Tensor:
+        """Update the weights and clear the gradients. Returns their norm before clipping.
+
         With `lr` on the device, the step can be recorded in a CUDA graph.
         """
-        group, tables = self._group, self._tables.values()
-        touched = [table.collect(group, contributes=contributes) for table in tables]
-        dense = [p.grad for p in self.dense if p.grad is not None]
-        if self._columns:
-            norm = self._columns.sum_gradients(dense[0], dense[1:])
-        else:
-            norm = nn.utils.get_total_norm(dense + [gradient.norm for gradient in touched])
+        strategy, tables, dense = self._strategy, self._tables.values(), self.dense_gradients()
+        touched = [table.take_gradient(strategy, has_examples=has_examples) for table in tables]
+        norm = strategy.finish_gradients(dense, [gradient.norm for gradient in touched])
         # Only on a CPU is it free to ask whether clipping would change anything.
-        if group.device.type != "cpu" or norm > self._config.clip:
+        if strategy.group.device.type != "cpu" or norm > self._config.clip:
             factor = (self._config.clip / norm).clamp(max=1)
             torch._foreach_mul_(dense + [gradient.rows for gradient in touched], factor)
 
-        # The fused step is the same either way, but torch checks that this flag is true to life.
+        # The fused step is the same either way, but torch checks that `capturable` is right.
         capturing = isinstance(lr, Tensor) and torch.cuda.is_current_stream_capturing()
         for parameters in self._adam.param_groups:
             parameters |= {"lr": lr, "capturable": capturing}
@@ -69,22 +66,21 @@ class Optimizer:
         return norm
 
     def state_dict(self) -> dict[str, Tensor]:
-        """The same on any number of workers. Every worker must call it."""
+        """Each weight's moments, as they are saved. Every worker must call this."""
         moments = {name: table.moments for name, table in self._tables.items()}
         for name, weight in self._weights.items():
             if state := self._adam.state.get(weight):
-                moments[name] = Moments(*(state[key] for key in _ADAMS_KEYS))
-        if self._columns:
-            moments[SPLIT] = moments[SPLIT].map(self._columns.to_save)
-        return flattened(moments)
+                moments[name] = Moments(*(state[key] for key in _ADAM_KEYS))
+        gather = self._strategy.gather_weight
+        return flattened({name: own.map(partial(gather, name)) for name, own in moments.items()})
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        """A weight that `state` lacks starts anew."""
+        """Load saved moments. Those of a weight that `state` lacks start from zero."""
         for name, saved in by_weight(state).items():
-            own = saved.map(self._columns.cut) if self._columns and name == SPLIT else saved
+            own = saved.map(partial(self._strategy.shard_weight, name))
             own = own.fitted_to(weight := self._weights[name])
             if name in self._tables:
                 self._tables[name].moments = own
             else:  # Only the fused step keeps its count on the device.
                 own = own if self._config.fused else own._replace(step=own.step.cpu())
-                self._adam.state[weight] = dict(zip(_ADAMS_KEYS, own, strict=True))
+                self._adam.state[weight] = dict(zip(_ADAM_KEYS, own, strict=True))

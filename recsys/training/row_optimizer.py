@@ -1,4 +1,4 @@
-"""AdamW for a table, at the cost of the rows that a step touches."""
+"""AdamW for a sparse table: it updates only the rows that a step has read."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from recsys.parallel.group import Group
+from recsys.parallel.data_parallel import sum_by_id
+from recsys.parallel.strategy import Strategy
 from recsys.runs.optimizer_state import Moments
 
-_FREE_TO_ASK = ("cpu",)
+_DEDUPLICATING_DEVICES = ("cpu",)
 """Elsewhere the number of distinct ids would cost a host sync, so duplicates stay."""
 
 
@@ -36,25 +37,23 @@ class RowOptimizer:
 
     @cached_property
     def _first(self) -> Tensor:
+        """Scratch space for the position at which each id first occurs in a step."""
         return torch.zeros(len(self._table), dtype=torch.int64, device=self._table.device)
 
-    def collect(self, group: Group, *, contributes: bool) -> RowGradient:
-        """Take the table's sparse gradient, and average it over the workers as DDP would."""
+    def take_gradient(self, strategy: Strategy, *, has_examples: bool) -> RowGradient:
+        """Clear the table's gradient, and return its mean over the workers."""
         grad, self._table.grad = self._table.grad, None
         assert grad is not None, "a table must be read in every step"
-        own = slice(None) if contributes else slice(0)
-        ids, rows = grad._indices()[0, own], grad._values()[own]
-        if ids.device.type not in _FREE_TO_ASK:
-            ids, rows = group.join_rows(ids, rows)
-            return self._with_duplicates(ids, rows / group.size if group.size > 1 else rows)
-        ids, rows = _distinct(ids, rows)
-        if group.size > 1:
-            ids, rows = _distinct(*group.join_rows(ids, rows.div_(group.size)))
+        own = slice(None) if has_examples else slice(0)  # A filler example updates no row.
+        ids, rows = strategy.average_rows(grad._indices()[0, own], grad._values()[own])
+        if ids.device.type not in _DEDUPLICATING_DEVICES:
+            return self._with_duplicates(ids, rows)
+        ids, rows = sum_by_id(ids, rows)
         return RowGradient(ids, rows, torch.linalg.vector_norm(rows))
 
     def _with_duplicates(self, ids: Tensor, rows: Tensor) -> RowGradient:
-        places = torch.arange(len(ids), device=ids.device)
-        first = self._first.scatter_reduce_(0, ids, places, "amin", include_self=False)[ids]
+        positions = torch.arange(len(ids), device=ids.device)
+        first = self._first.scatter_reduce_(0, ids, positions, "amin", include_self=False)[ids]
         sums = torch.zeros_like(rows).index_add_(0, first, rows)
         return RowGradient(ids, sums.index_select(0, first), torch.linalg.vector_norm(sums))
 
@@ -76,8 +75,3 @@ class RowOptimizer:
         )
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, ids, part)
-
-
-def _distinct(ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-    ids, places = ids.unique(return_inverse=True)
-    return ids, rows.new_zeros(len(ids), rows.shape[1]).index_add_(0, places, rows)

@@ -1,19 +1,15 @@
-"""One optimisation step. Precision and parallelism are applied to the model from outside."""
+"""One training step: forward, backward and update, taken eagerly or replayed as a CUDA graph."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from recsys.core import devices
-from recsys.core.stopwatch import Stopwatch
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
-from recsys.parallel.group import Group
-from recsys.parallel.split_columns import Columns
+from recsys.parallel.strategy import Loss, Strategy
 from recsys.settings.train_config import TrainConfig
 from recsys.tasks.bound import Batch
 from recsys.training.optimizer import Optimizer
@@ -21,12 +17,12 @@ from recsys.training.replay import Replay
 
 
 class StepResult:
-    """A step's figures on their way to the host. Reading them waits for no later step."""
+    """A step's losses, on their way to the host. Reading them waits for no later step."""
 
-    def __init__(self, names: list[str], figures: Tensor) -> None:
+    def __init__(self, names: list[str], values: Tensor) -> None:
         self.names = names  # of the loss's terms
-        self._figures = figures.to("cpu", non_blocking=True)
-        self._arrived = torch.cuda.Event() if figures.is_cuda else None
+        self._values = values.to("cpu", non_blocking=True)
+        self._arrived = torch.cuda.Event() if values.is_cuda else None
         if self._arrived:
             self._arrived.record()
 
@@ -34,139 +30,100 @@ class StepResult:
         """This worker's part of each term's mean over the global batch, and the gradient's norm."""
         if self._arrived:
             self._arrived.synchronize()
-        return self._figures.tolist()
+        return self._values.tolist()
 
 
-class _Outcome(NamedTuple):
+class _Output(NamedTuple):
     names: list[str]
-    figures: Tensor  # the terms and, once the weights are updated, the gradient's norm
+    values: Tensor  # the terms and, once the weights are updated, the gradient's norm
     evaluations: int  # by the solver
     gradients: tuple[Tensor | None, ...] = ()  # that are yet to be exchanged
 
 
-class Stepper:
-    def __init__(self, model: Model, config: TrainConfig, group: Group) -> None:
-        self._model, self._config, self._group = model, config, group
+class TrainStep:
+    def __init__(self, model: Model, config: TrainConfig, strategy: Strategy) -> None:
+        self._model, self._config, self._strategy = model, config, strategy
+        self._device = device = strategy.group.device
         self.solver_evaluations = 0
-        self.precision = devices.choose_precision(config.precision, group.device)
-        devices.keep_freed_memory(group.device)
-        self.optimizer = Optimizer(model, config, group)
+        self.precision = devices.choose_precision(config.precision, device)
+        devices.keep_freed_memory(device)
+        self.optimizer = Optimizer(model, config, strategy)
         self._weights = list(model.parameters())
-        self._loss: Callable[[Any], dict[str, Tensor]] = model.loss
-        self._no_exchange: Callable[[], AbstractContextManager[Any]] = nullcontext
-        self._countdown = _Countdown(len(self._weights), group.watch)
-        self._splits_columns = Columns.of(model) is not None
 
         self._compiled_evaluations: int | None = None  # in each step; compiled code counts none
-        self.replay: Replay[_Outcome] | None = None
+        self.replay: Replay[_Output] | None = None
         """If set, the batches must be padded."""
         if self._can_replay():
-            self.replay = Replay(group.device)
-            self._lr, self._share = (torch.ones((), device=group.device) for _ in range(2))
-        elif group.distributed and self.optimizer.dense and not self._splits_columns:
-            # Small buckets let the exchange start while the backward pass still runs.
-            self._loss = shared = DistributedDataParallel(
-                _Loss(model, self.optimizer.dense), gradient_as_bucket_view=True, bucket_cap_mb=1
-            )
-            self._no_exchange = shared.no_sync
-            for parameter in self._weights:
-                parameter.register_post_accumulate_grad_hook(self._countdown)
+            self._loss, self.replay = Loss(model.loss), Replay(device)
+            self._lr, self._share = (torch.ones((), device=device) for _ in range(2))
+        else:
+            self._loss = strategy.wrap_loss(model, self.optimizer.dense)
 
     def __call__(self, batch: Batch, step: int, lr: float) -> StepResult:
         self._seed_dropout(step)
-        contributes = any(batch.sizes)
         if self.replay is None:
             shares = [size / batch.global_size for size in batch.sizes]
-            outcome = self._update(self._backward(batch.inputs, shares), lr, contributes)
-        elif not self._group.distributed:
-            self._lr.fill_(lr)
-            outcome = self.replay(self._whole_step, *batch.inputs)
-        else:  # The exchange is not recorded, since its sizes depend on the other workers' batches.
-            self._share.fill_(batch.sizes[0] / batch.global_size)
-            outcome = self.replay(self._own_gradients, *batch.inputs)
-            for weight, gradient in zip(self._weights, outcome.gradients, strict=True):
-                weight.grad = gradient
-            self._group.average([p.grad for p in self.optimizer.dense if p.grad is not None])
-            outcome = self._update(outcome, lr, contributes)
+            output = self._update(self._backward(batch.inputs, shares), lr, any(batch.sizes))
+        else:
+            output = self._replayed(self.replay, batch, lr)
         if self._compiled_evaluations is not None:
-            outcome = outcome._replace(evaluations=self._compiled_evaluations)
+            output = output._replace(evaluations=self._compiled_evaluations)
         elif self.replay and self._config.compile:
             # The first step has sent the model's constants to the device, and has counted.
-            self._compiled_evaluations = outcome.evaluations
-            self._loss, self.replay = self._model.compiled_loss(), Replay(self._group.device)
-        self.solver_evaluations += outcome.evaluations
-        return StepResult(outcome.names, outcome.figures)
+            self._compiled_evaluations = output.evaluations
+            self._loss, self.replay = Loss(self._model.compiled_loss()), Replay(self._device)
+        self.solver_evaluations += output.evaluations
+        return StepResult(output.names, output.values)
+
+    def _backward(self, micro_batches: list[Any], shares: Sequence[float | Tensor]) -> _Output:
+        """Accumulate the gradients of micro-batches. Each has its share of the global batch."""
+        before, terms, in_bf16 = self._model.solver_evaluations(), [], self.precision == "bf16"
+        for number, (inputs, share) in enumerate(zip(micro_batches, shares, strict=True), 1):
+            with self._loss.micro_batch(is_last=number == len(shares)):
+                with torch.autocast(self._device.type, torch.bfloat16, enabled=in_bf16):
+                    means = self._loss.compute(inputs)
+                parts = torch.stack(list(means.values())) * share
+                (parts.sum() * self._strategy.replicas).backward()  # They will be averaged.
+            terms.append(parts.detach() / self._strategy.model_shards)  # Each has the same loss.
+        evaluations = self._model.solver_evaluations() - before
+        return _Output(list(means), sum(terms[1:], terms[0]), evaluations)
+
+    def _update(self, output: _Output, lr: float | Tensor, has_examples: bool) -> _Output:
+        norm = self.optimizer.step(lr, has_examples=has_examples)
+        return output._replace(values=torch.cat([output.values, norm.view(1)]))
 
     def _can_replay(self) -> bool:
-        """Workers that split the columns exchange in mid-pass. Passes are for large steps."""
+        """Steps that need several micro-batches are too large to gain from it."""
         config = self._config
         allowed = config.replay and config.fused and config.accumulate == 1
-        on_gpu = self._group.device.type == "cuda"
-        return allowed and on_gpu and not self._splits_columns and self._model.can_replay()
+        recordable = self._device.type == "cuda" and self._strategy.graph_scope != "nothing"
+        return allowed and recordable and self._model.can_replay()
 
-    def _whole_step(self, inputs: Any) -> _Outcome:
-        return self._update(self._backward([inputs], [1.0]), self._lr, contributes=True)
+    def _replayed(self, replay: Replay[_Output], batch: Batch, lr: float) -> _Output:
+        """Replay as much of the step as a graph can hold, and take the rest eagerly."""
+        if self._strategy.graph_scope == "step":
+            self._lr.fill_(lr)
+            return replay(self._whole_step, *batch.inputs)
+        self._share.fill_(batch.sizes[0] / batch.global_size)
+        output = replay(self._local_gradients, *batch.inputs)
+        for weight, gradient in zip(self._weights, output.gradients, strict=True):
+            weight.grad = gradient
+        self._strategy.average_gradients(self.optimizer.dense_gradients())
+        return self._update(output, lr, any(batch.sizes))
 
-    def _own_gradients(self, inputs: Any) -> _Outcome:
-        outcome = self._backward([inputs], [self._share])
+    def _whole_step(self, inputs: Any) -> _Output:
+        return self._update(self._backward([inputs], [1.0]), self._lr, has_examples=True)
+
+    def _local_gradients(self, inputs: Any) -> _Output:
+        output = self._backward([inputs], [self._share])
         gradients = tuple(weight.grad for weight in self._weights)
         self._model.zero_grad()
-        return outcome._replace(gradients=gradients)
-
-    def _backward(self, passes: list[Any], shares: Sequence[float | Tensor]) -> _Outcome:
-        """Add up the passes' gradients. Each has its share of the global batch."""
-        device, workers = self._group.device.type, self._group.size
-        # Gradients are averaged over the workers. Those that split columns have the same examples.
-        boost, copies = (1, workers) if self._splits_columns else (workers, 1)
-        before, terms = self._model.solver_evaluations(), []
-        for number, (inputs, share) in enumerate(zip(passes, shares, strict=True), 1):
-            with self._no_exchange() if number < len(passes) else nullcontext():
-                with torch.autocast(device, torch.bfloat16, enabled=self.precision == "bf16"):
-                    means = self._loss(inputs)
-                parts = torch.stack(list(means.values())) * share
-                with self._countdown:
-                    (parts.sum() * boost).backward()
-            terms.append(parts.detach() / copies)
-        evaluations = self._model.solver_evaluations() - before
-        return _Outcome(list(means), sum(terms[1:], terms[0]), evaluations)
-
-    def _update(self, outcome: _Outcome, lr: float | Tensor, contributes: bool) -> _Outcome:
-        norm = self.optimizer.step(lr, contributes=contributes)
-        return outcome._replace(figures=torch.cat([outcome.figures, norm.view(1)]))
+        return output._replace(gradients=gradients)
 
     def _seed_dropout(self, step: int) -> None:
-        random = generator(self._config.seed, Purpose.DROPOUT, step, self._group.rank)
+        random = generator(self._config.seed, Purpose.DROPOUT, step, self._strategy.group.rank)
         seed = int(random.integers(2**63))
-        if self._group.device.type == "cuda":
+        if self._device.type == "cuda":
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
-
-
-class _Countdown:
-    """Once the last gradient is there, the rest of a backward pass is the wait for DDP."""
-
-    def __init__(self, gradients: int, watch: Stopwatch) -> None:
-        self._gradients = self._left = gradients
-        self._watch = watch
-
-    def __enter__(self) -> None:
-        self._left = self._gradients
-
-    def __call__(self, _: Tensor) -> None:
-        self._left -= 1
-        if not self._left:
-            self._watch.begin("exchange")
-
-    def __exit__(self, *_: object) -> None:
-        if not self._left:
-            self._watch.begin("compute")
-
-
-class _Loss(nn.Module):
-    """What DDP sees: the loss as `forward`, and only the dense parameters."""
-
-    def __init__(self, model: Model, dense: list[nn.Parameter]) -> None:
-        super().__init__()
-        self.dense = nn.ParameterList(dense)
-        self.forward = model.loss

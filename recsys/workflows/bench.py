@@ -24,7 +24,7 @@ from recsys.parallel.group import Group, describe
 from recsys.settings.run_settings import Settings
 from recsys.tasks.bound import Batch, BoundTask, check_backend
 from recsys.training.feed import feed, on_one_core
-from recsys.training.step import Stepper, StepResult
+from recsys.training.step import StepResult, TrainStep
 from recsys.workflows.memory import check_memory
 
 _WARMUP_STEPS = {"cpu": 5, "cuda": 40}
@@ -56,7 +56,7 @@ def measure(
     check_backend(task)
     check_memory(task)
     model = task.new_model().train()
-    stepper = Stepper(model, settings.train, group)
+    stepper = TrainStep(model, settings.train, task.strategy)
     steps, padded = 0, stepper.replay is not None
     where = describe(group.device.type, group.workers)
     observer.on_note(f"Timing steps on {where} in {stepper.precision}.")
@@ -65,19 +65,19 @@ def measure(
         nonlocal steps
         examples, began = 0, time.perf_counter()
         unread: deque[StepResult] = deque()
-        with group.watch.running(group.device):
+        with group.stopwatch.running(group.device):
             for _ in range(count):
-                group.watch.begin("data")
+                group.stopwatch.begin("data")
                 batch = next(batches)
-                group.watch.begin("compute")
+                group.stopwatch.begin("compute")
                 unread.append(stepper(batch, steps, settings.train.lr))
                 steps, examples = steps + 1, examples + batch.global_size
                 if len(unread) > _MOST_UNREAD:
                     unread.popleft().read()
-            group.watch.begin("data")
+            group.stopwatch.begin("data")
             if not math.isfinite(sum(unread[-1].read())):
                 raise DivergedError("The loss is not finite under these settings: nothing to time.")
-            waited = group.watch.seconds()[ACTIVITIES.index("data")]
+            waited = group.stopwatch.seconds()[ACTIVITIES.index("data")]
         return _Round(examples, time.perf_counter() - began, waited)
 
     with closing(feed(task, model, 0, padded=padded)) as batches:

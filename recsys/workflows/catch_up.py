@@ -44,7 +44,11 @@ def catch_up(
     def load() -> Model:
         return model_with(run, read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
 
-    with Writer.of(served.folder, claim(served.folder)) if group.leads else nullcontext() as writer:
+    with (
+        Writer.of(served.folder, claim(served.folder))
+        if group.is_leader
+        else nullcontext() as writer
+    ):
         if writer:
             served.begin(held_out)
             if run.settings.model_type.has_loss() and not served.checkpoints.steps():
@@ -52,8 +56,9 @@ def catch_up(
                 save_start(training, writer, *carried_over(source, training, held_out))
                 release_freed_memory()
                 writer.wait()
-        fitted = fit(BoundTask(held_out, training.settings, group), observer, training, writer)
-        weights_hash = save_model(fitted.model, served, writer)
+        task = BoundTask(held_out, training.settings, group)
+        fitted = fit(task, observer, training, writer)
+        weights_hash = save_model(task, fitted.model, served, writer)
         new_items = held_out.manifest.items - dataset.manifest.items
         learned = {"examples": examples, "steps": fitted.steps, "new_items": new_items}
         if writer:

@@ -18,8 +18,8 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 def check_memory(task: BoundTask, *, catches_up: bool = False) -> None:
     group, manifest, settings = task.group, task.dataset.manifest, task.settings
-    shares = group.size if task.splits_columns else 1
-    passes = group.size // shares * settings.train.accumulate
+    shares = task.strategy.model_shards
+    passes = task.strategy.replicas * settings.train.accumulate
     examples = manifest.splits["train"].examples
     at_a_time = math.ceil(min(settings.train.batch_size, examples) / passes)
     load = Load(manifest.items, manifest.users or 0, examples, at_a_time, shares)
@@ -28,7 +28,7 @@ def check_memory(task: BoundTask, *, catches_up: bool = False) -> None:
     needs = {"cpu": footprint.host}
     needs[str(group.device)] = needs.get(str(group.device), 0) + footprint.device
     learnable = HELD_OUT[:1] if manifest.has_test_log else HELD_OUT
-    if catches_up and group.leads and any(task.dataset.has(split) for split in learnable):
+    if catches_up and group.is_leader and any(task.dataset.has(split) for split in learnable):
         needs["cpu"] = max(needs["cpu"], footprint.host + footprint.carrying)
     own = [(_identify(name), need, free_bytes(name)) for name, need in needs.items()]
     claims = [claim for each in group.gather(own) for claim in each]

@@ -21,7 +21,7 @@ from recsys.runs.writer import Writer, claim
 from recsys.settings.resolve import resolve
 from recsys.storage import files
 from recsys.tasks.bound import BoundTask, check_backend
-from recsys.training.fitting import Fitted, fit, save_model
+from recsys.training.fitting import FitResult, fit, save_model
 from recsys.workflows.catch_up import catch_up
 from recsys.workflows.memory import check_memory
 
@@ -60,7 +60,7 @@ def train_run(
         check_backend(task)
         check_memory(task, catches_up=serves and run.settings.train.catch_up)
     with (
-        Writer.of(run.path, token) if group.leads else nullcontext() as writer,
+        Writer.of(run.path, token) if group.is_leader else nullcontext() as writer,
         torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
     ):
         scores = group.gather(pending_scores(run) if writer else None)[0]
@@ -85,12 +85,12 @@ def train_run(
 def _save_and_score(
     run: Run,
     task: BoundTask,
-    fitted: Fitted,
+    fitted: FitResult,
     observer: LoopObserver,
     writer: Writer | None,
     warnings: Sequence[str],
 ) -> dict[str, Any]:
-    weights_hash = save_model(fitted.model, run, writer)
+    weights_hash = save_model(task, fitted.model, run, writer)
     scores = {"model": run.settings.name, "steps": fitted.steps, "best_step": fitted.best_step}
     scores |= {"seconds": fitted.seconds, **_score(run, task, fitted.model, fitted.valid, observer)}
     scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
@@ -142,7 +142,7 @@ def _score(
     if dataset.has("test"):
         observer.on_note("Scoring the test split.")
         ranks = files.parquet_parts(run.path / RANKS)
-        with ranks if task.group.leads else nullcontext(lambda _: None) as write:
+        with ranks if task.group.is_leader else nullcontext(lambda _: None) as write:
             ranking = task.rank(model, "test", write=write)
         scores |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
         for name in task.kind.baselines:

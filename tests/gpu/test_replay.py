@@ -13,7 +13,7 @@ from recsys.settings.resolve import resolve
 from recsys.tasks.bound import BoundTask
 from recsys.training.feed import feed, on_one_core
 from recsys.training.replay import Replay
-from recsys.training.step import Stepper
+from recsys.training.step import TrainStep
 from tests.gpu import simulation
 from tests.gpu.support import GPU, on_gpu
 from tests.support import BENCHMARKS, NO_SPLITS, SMALL, model_for, needs_benchmarks, prepared
@@ -35,7 +35,8 @@ def set_up(dataset, preset, values):
         dataset.manifest.task, model_for(dataset), preset, values, has_validation=True
     )
     task = BoundTask(dataset, settings, Group(GPU))
-    return task, (model := task.new_model().train()), Stepper(model, settings.train, task.group)
+    model = task.new_model().train()
+    return task, model, TrainStep(model, settings.train, task.strategy)
 
 
 def take_steps(dataset, preset, values):
@@ -65,7 +66,9 @@ def with_and_without_recording(dataset, values):
 
 
 def with_the_rate_baked_in(dataset, values):
-    Stepper._whole_step = lambda self, inputs: self._update(self._backward([inputs], [1]), lr, True)
+    TrainStep._whole_step = lambda self, inputs: self._update(
+        self._backward([inputs], [1]), lr, True
+    )
     lr = torch.full((), 1e-2, device=GPU)
     return with_and_without_replay(dataset, None, values)
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 from recsys.parallel.group import Group
+from recsys.parallel.strategy import SingleDevice
 from recsys.training.row_optimizer import RowOptimizer
 
 ROWS = 6
-ALONE = Group(torch.device("cpu"))
+ALONE = SingleDevice(Group(torch.device("cpu")))
 
 
 def tables():
@@ -22,9 +23,9 @@ def backward(table, ids):
     (table(torch.tensor(ids)) + 3).square().sum().backward()
 
 
-@pytest.mark.parametrize("free_to_ask", [("cpu",), ()], ids=["as on a CPU", "as on a GPU"])
+@pytest.mark.parametrize("devices", [("cpu",), ()], ids=["as on a CPU", "as on a GPU"])
 @given(st.lists(st.lists(st.integers(0, ROWS - 1), min_size=1, max_size=9), max_size=5))
-def test_steps_equal_sparse_adam(free_to_ask, steps):
+def test_steps_equal_sparse_adam(devices, steps):
     ours, theirs = tables()
     optimizer = RowOptimizer(ours.weight, weight_decay=0)
     reference = torch.optim.SparseAdam(theirs.parameters(), lr=0.1)
@@ -32,8 +33,8 @@ def test_steps_equal_sparse_adam(free_to_ask, steps):
         reference.zero_grad()
         backward(ours, ids)
         backward(theirs, ids)
-        with patch("recsys.training.row_optimizer._FREE_TO_ASK", free_to_ask):
-            gradient = optimizer.collect(ALONE, contributes=True)
+        with patch("recsys.training.row_optimizer._DEDUPLICATING_DEVICES", devices):
+            gradient = optimizer.take_gradient(ALONE, has_examples=True)
         assert gradient.norm.item() == pytest.approx(theirs.weight.grad.to_dense().norm().item())
         optimizer.step(gradient.ids, gradient.rows, lr=0.1)
         reference.step()
@@ -47,7 +48,7 @@ def test_only_touched_rows_decay_and_once():
     for table, decay in ((decayed, 0.5), (plain, 0.0)):
         optimizer = RowOptimizer(table.weight, decay)
         backward(table, [1, 4, 1])
-        optimizer.step(*optimizer.collect(ALONE, contributes=True)[:2], lr=0.1)
+        optimizer.step(*optimizer.take_gradient(ALONE, has_examples=True)[:2], lr=0.1)
 
     expected = torch.zeros_like(before)
     expected[[1, 4]] = 0.05 * before[[1, 4]]

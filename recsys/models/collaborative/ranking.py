@@ -18,6 +18,13 @@ from recsys.models.collaborative.pairs import Pairs, PairSampler
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.ops import is_eager_cpu, log_partition, unit
 
+JoinColumns = Callable[[Tensor], Tensor]
+"""Gives rows all their columns, where a worker holds only some of the `free_columns`."""
+
+
+def _whole(table: Tensor) -> Tensor:
+    return table
+
 
 class Inputs(NamedTuple):
     pairs: Pairs
@@ -34,8 +41,6 @@ class RankingModel(EmbeddingModel):
 
     def __init__(self, config: RankingConfig, items: int, users: int) -> None:
         super().__init__(config, items, users, config.recency_decay, config.transitions)
-        self.join_columns: Callable[[Tensor], Tensor] = _whole
-        """Training replaces it where a worker has only some of the `free_columns`."""
 
     @classmethod
     def footprint(cls, config: Any, load: Load) -> Footprint:
@@ -68,7 +73,7 @@ class RankingModel(EmbeddingModel):
         pairs = self._sampler(examples, draws, masks=False, padded=True)
         return Inputs(pairs, self.entry_draws(draws))
 
-    def loss(self, inputs: Inputs) -> dict[str, Tensor]:
+    def loss(self, inputs: Inputs, join_columns: JoinColumns = _whole) -> dict[str, Tensor]:
         (rows, places, weight, bias, masked), drawn = inputs
         values, last_hop = None if drawn is None else self.entry_values(drawn), None
         if self.uses_last_hop and is_eager_cpu(self.table):
@@ -76,7 +81,8 @@ class RankingModel(EmbeddingModel):
         matrix = self.graph.matrix(self.table.device, values)
         final, penalised = self.propagate(Propagation(matrix, values, rows, last_hop))
         sizes = [len(weight), len(weight), len(places) - 2 * len(weight)]
-        users, positives, negatives = self._compared(final).index_select(0, places).split(sizes)
+        final = self._compared(join_columns(final))
+        users, positives, negatives = final.index_select(0, places).split(sizes)
 
         if bias is None:
             margins = (users * (negatives - positives)).sum(dim=1)
@@ -89,28 +95,22 @@ class RankingModel(EmbeddingModel):
         terms = {self.config.loss: (weight * F.softplus(margins)).mean()}
         if self.config.penalty:
             squares = (
-                self.join_columns(penalised)
-                .square()
-                .sum(dim=1)
-                .index_select(0, places)
-                .split(sizes)
+                join_columns(penalised).square().sum(dim=1).index_select(0, places).split(sizes)
             )
             own = squares if bias is None else squares[:2]  # Shared negatives are no pair's own.
             terms["penalty"] = self.config.penalty / 2 * sum(part.mean() for part in own)
         return terms
 
-    def vectors(self) -> Tensor:
+    def before_scoring(self, join_columns: JoinColumns = _whole) -> None:
+        self._vectors = self.vectors(join_columns).detach()
+
+    def vectors(self, join_columns: JoinColumns = _whole) -> Tensor:
         graph, device = self.graph, self.table.device
-        final = self._compared(self.propagate(Propagation(graph.matrix(device)))[0])
+        final = self._compared(join_columns(self.propagate(Propagation(graph.matrix(device)))[0]))
         if not self.config.popularity:
             return final
         lately = np.bincount(self.users + graph.histories.items, graph.weights**2, graph.nodes)
         return final * tensor((1 + lately[:, None]) ** self.config.popularity).to(device)
 
     def _compared(self, final: Tensor) -> Tensor:
-        final = self.join_columns(final)
         return unit(final) if self.config.loss == "softmax" else final
-
-
-def _whole(table: Tensor) -> Tensor:
-    return table
