@@ -10,7 +10,7 @@ from recsys.models.base import Model, Preset
 from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
-from recsys.models.neighbours import without_ties
+from recsys.models.ops import without_ties
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes

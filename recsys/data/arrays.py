@@ -11,7 +11,7 @@ UNKNOWN = -1
 """The number of an item that is outside the vocabulary."""
 
 
-def offsets_of(lengths: Ints) -> Ints:
+def offsets_of(lengths: Ints | Bools) -> Ints:
     """Where each row starts, then where the last one ends: `[2, 3]` gives `[0, 2, 5]`."""
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
     np.cumsum(lengths, out=offsets[1:])

@@ -143,7 +143,9 @@ class Dataset:
         return np.arange(self.manifest.splits["train"].examples)
 
     def train_data(self) -> TrainData:
-        data = TrainData(self.item_counts(), timed_items=self._timed_items)
+        data = TrainData(
+            self.item_counts(), timed_items=self._timed_items, statistics_cache=self._statistics
+        )
         if self.manifest.median_gap is None:
             return replace(data, histories=self.histories("train")[: self.manifest.users])
         gap, has_times = self.manifest.median_gap, self.manifest.has_times
@@ -212,6 +214,10 @@ class Dataset:
     @property
     def _content(self) -> StoragePath:
         return self.path / self.manifest.content_folder
+
+    @cached_property
+    def _statistics(self) -> dict[Any, Any]:
+        return {}
 
     @cached_property
     def _items(self) -> pa.Table:

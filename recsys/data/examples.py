@@ -128,7 +128,7 @@ class Sessions:
     def examples(self) -> Examples:
         """An example for each target. Unknown items are skipped in prefixes."""
         known = self.items != UNKNOWN
-        known_before = offsets_of(known.astype(np.int64))
+        known_before = offsets_of(known)
         session, click = self.targets()
         return Examples(
             items=self.items[known],

@@ -1,7 +1,8 @@
 """What a model may learn from the training split outside of its batches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from recsys.data.arrays import Ints
 from recsys.data.examples import Sessions
@@ -12,9 +13,10 @@ from recsys.data.histories import Histories
 class TrainData:
     item_counts: Ints  # [items], clicks in the training split
     median_gap: float = 1.0  # seconds between a session's clicks, not counting gaps of zero
-    histories: Histories | None = None  # of each user, in a collaborative dataset
+    histories: Histories | None = None  # each user's items, in a collaborative dataset
     has_times: bool = True  # Without them, a click's time is its position in its session.
-    sessions: Callable[[], Iterator[Sessions]] = lambda: iter(())  # reads them, a part at a time
-    # The items and times of its clicks or interactions, a part at a time. Without times, none.
+    sessions: Callable[[], Iterator[Sessions]] = lambda: iter(())  # yields them, a part at a time
+    # Yields the items and times of the clicks, a part at a time. Without times, it yields nothing.
     timed_items: Callable[[], Iterator[tuple[Ints, Ints]]] = lambda: iter(())
     resumes: bool = False  # A checkpoint is about to replace the weights and buffers.
+    statistics_cache: dict[Any, Any] = field(default_factory=dict)  # one for each dataset

@@ -158,3 +158,9 @@ class _LogPartition(torch.autograd.Function):
         queries, candidates, terms, total = ctx.saved_tensors
         weight = (grad / total).to(terms.dtype)[:, None]
         return (terms @ candidates) * weight, terms.T @ (queries * weight), None, None, None
+
+
+def without_ties(votes: Tensor) -> Tensor:
+    """Break ties in favour of the more popular item, which has the lower number."""
+    offsets = torch.linspace(0, 1e-10, votes.shape[1], dtype=torch.float64, device=votes.device)
+    return votes - offsets

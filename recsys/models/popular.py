@@ -1,4 +1,4 @@
-"""The baseline that recommends the same to everyone."""
+"""The baselines that recommend the same to everyone: popular items, and trending ones."""
 
 from collections.abc import Sized
 
@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from recsys.core.config import Config
 from recsys.data.draws import Draws
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, tensor
 
@@ -19,10 +20,17 @@ class Popular(Model):
         self.counts = nn.Buffer(torch.zeros(items))
 
     def fit(self, data: TrainData) -> None:
-        self.counts.copy_(tensor(data.item_counts))
+        self.counts.copy_(tensor(Statistics(data).popularity))
 
     def collate(self, examples: Sized, draws: Draws | None = None) -> int:
         return len(examples)
 
     def score(self, inputs: int) -> Tensor:
         return self.counts.repeat(inputs, 1)
+
+
+class Trending(Popular):
+    """An item scores by its recent clicks. Without times, this is `Popular`."""
+
+    def fit(self, data: TrainData) -> None:
+        self.counts.copy_(tensor(Statistics(data).trending()))

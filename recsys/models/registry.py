@@ -32,7 +32,7 @@ def _task(task: str, *models: tuple[str, str, str]) -> list[Entry]:
 
 
 _POPULAR = "recsys.models.popular:Popular"
-_TRENDING = "recsys.models.trending:Trending"
+_TRENDING = "recsys.models.popular:Trending"
 
 MODELS = (
     *_task(

@@ -13,10 +13,10 @@ from recsys import InputError
 from recsys.data.dataset import SPLITS, Dataset
 from recsys.data.learned import Learned
 from recsys.data.pairs import PAIRS
+from recsys.data.statistics import Statistics
 from recsys.data.times import SECOND
 from recsys.data.vocabulary import Vocabulary
 from recsys.ingest.sources import find_dataset
-from recsys.models.neighbours import followers
 from tests.support import NO_SPLITS, log_of, prepared, sessions_in, users_in
 
 DAY = 1_709_251_200  # 2024-03-01 UTC
@@ -48,7 +48,7 @@ def counts_in(dataset):
     ids, data = dataset.vocabulary.ids.to_pylist(), dataset.train_data()
     counts = Counter(dict(zip(ids, data.item_counts.tolist(), strict=True)))
     if ids:
-        columns, values = followers(data, np.array([2.0, 1.0]), len(ids))
+        columns, values = Statistics(data).transitions(np.array([2.0, 1.0]), len(ids))
         for row, place in zip(*values.nonzero(), strict=True):
             counts[ids[row] + ids[columns[row, place]]] = values[row, place]
     return +counts

@@ -13,10 +13,10 @@ from recsys.core import limits
 from recsys.data import prefixes
 from recsys.data.dataset import Dataset
 from recsys.data.histories import Histories
+from recsys.data.neighbours import cooccurrences
 from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.graph import Graph
 from recsys.models.collaborative.pairs import PairSampler
-from recsys.models.neighbours import cooccurrences
 from tests.support import NO_SPLITS, SMALL, prepared
 
 BEFORE, AMONG, AFTER = 1_700_000_000, 1_710_002_000, 1_720_000_000

@@ -10,9 +10,9 @@ from recsys.core.config import Config
 from recsys.core.errors import InputError
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
+from recsys.data.neighbours import cooccurrences
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, tensor
-from recsys.models.neighbours import cooccurrences
 from recsys.models.sparse import Csr
 
 _COPIES = 3  # of the matrix, while it is inverted

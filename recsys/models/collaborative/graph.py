@@ -13,8 +13,9 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from recsys.data.arrays import Floats, check_numbers, offsets_of, ranges, stable_order
+from recsys.data.arrays import Floats, check_numbers, offsets_of, stable_order
 from recsys.data.histories import Histories
+from recsys.data.neighbours import pairs_within
 from recsys.models.base import tensor, to_device
 from recsys.models.sparse import Csr, SparseMatrix
 
@@ -31,8 +32,7 @@ def recency_weights(histories: Histories, decay: float) -> Floats:
 
 def _transitions(histories: Histories, window: int, items: int) -> sparse.coo_array:
     """`[items, items]`: an item that came n after another, up to `window`, adds 1 / n."""
-    after = np.arange(1, len(histories.items) + 1)
-    earlier, later = ranges(after, after + np.minimum(histories.later(), window))
+    earlier, later = pairs_within(histories.offsets, window)
     pairs = histories.items[earlier], histories.items[later]
     return sparse.csr_array((1 / (later - earlier), pairs), (items, items)).tocoo()
 

@@ -12,9 +12,10 @@ from recsys.core.config import Config
 from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, tensor
-from recsys.models.neighbours import nearest, without_ties
+from recsys.models.ops import without_ties
 
 
 class ItemKnnConfig(Config):
@@ -41,10 +42,7 @@ class ItemKnn(Model):
             lengths = np.sqrt(data.item_counts[i] * data.item_counts[j])
             return shared * (i != j) / (lengths + self.config.shrinkage + 1e-6)
 
-        assert data.histories is not None
-        neighbours, similarities = nearest(
-            data.histories, self.items, self.config.neighbours, cosine
-        )
+        neighbours, similarities = Statistics(data).similar_items(self.config.neighbours, cosine)
         self.neighbours.copy_(tensor(neighbours))
         self.similarities.copy_(tensor(similarities))
 

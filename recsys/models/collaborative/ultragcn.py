@@ -9,11 +9,11 @@ from torch import Tensor
 
 from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Preset, tensor
 from recsys.models.collaborative.config import CLASSIC_TRAINING, EmbeddingConfig
 from recsys.models.collaborative.embedding import EmbeddingModel
-from recsys.models.neighbours import nearest
 from recsys.models.ops import Dropout
 
 
@@ -74,7 +74,7 @@ class UltraGcn(EmbeddingModel):
         def weigh(i: Ints, j: Ints, shared: Floats) -> Floats:
             return shared * _by_degree(sums[i], sums[j])
 
-        self._neighbours = nearest(histories, self.items, self.config.neighbours, weigh)
+        self._neighbours = Statistics(data).similar_items(self.config.neighbours, weigh)
 
     def targets(self, interactions: Ints, draws: Draws) -> Inputs:
         config, histories = self.config, self.graph.histories

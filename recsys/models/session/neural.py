@@ -16,6 +16,7 @@ from recsys.data.examples import Examples
 from recsys.data.prefixes import PartlyKnown
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, Queries, Repeats, SavedNumber
+from recsys.models.item_encoder import ItemEncoder
 from recsys.models.ops import Dropout, log_partition, rows_and_units, unit
 from recsys.models.sampling import NegativeSampler
 from recsys.models.session.config import SPACE, NeuralConfig
@@ -23,7 +24,7 @@ from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import RepeatHead
 from recsys.models.session.targets import Targets
 from recsys.models.session.unknown import RepeatsUnknown, UnknownNodes
-from recsys.models.session.votes import Neighbours, NextClicks
+from recsys.models.session.votes import NeighbourVotes, NextClicks
 
 _STATES = 20  # vectors that even a session of one click leaves for the backward pass
 _COPIED_BYTES = 2**27
@@ -53,10 +54,10 @@ class NeuralSessionModel(Model):
     def __init__(self, config: NeuralConfig, items: int, state_dim: int | None = None) -> None:
         """`state_dim` is the width of the nodes' states, where that is not `config.dim`."""
         super().__init__(config, items)
-        self.table = nn.Embedding(items, config.dim, sparse=config.negatives > 0)
+        self.table = ItemEncoder(items, config.dim, sparse=config.negatives > 0)
         self.voting = self.repeat = self.repeats_unknown = None
         if config.repeat_head:
-            self.voting = Neighbours(items, config.votes) if config.votes else None
+            self.voting = NeighbourVotes(items, config.votes) if config.votes else None
             self.repeat = RepeatHead(config.dim, state_dim or config.dim, votes=config.votes > 0)
             self.repeats_unknown = RepeatsUnknown()
         self.dropout = Dropout(config.dropout)
@@ -95,7 +96,7 @@ class NeuralSessionModel(Model):
         self._sampler = NegativeSampler(data.item_counts)
         if self.voting and not data.resumes:
             self.voting.fit(data)
-            self.voting.smooth(self.table.weight, self.config.smoothing)
+            self.table.smooth(self.voting.items, self.voting.counts, self.config.smoothing)
 
     def inherit(self, parent: Self, source: Ints) -> None:
         if self.voting and parent.voting:
@@ -128,8 +129,8 @@ class NeuralSessionModel(Model):
         if self.config.negatives:
             return self.table(rows), None
         if self.config.similarity == "cosine":
-            return rows_and_units(self.table.weight, rows)
-        return self.table(rows), self._compared(self.table.weight)
+            return rows_and_units(self.table.catalogue(), rows)
+        return self.table(rows), self._compared(self.table.catalogue())
 
     def _terms(self, inputs: Inputs, rows: Tensor, catalogue: Tensor | None) -> dict[str, Tensor]:
         nodes, structure, targets, following, _ = inputs
@@ -186,7 +187,7 @@ class NeuralSessionModel(Model):
         return Queries(self._query(sessions), *self.voting.vote(choices[1], nodes, repeats))
 
     def index_vectors(self) -> dict[str, Tensor]:
-        return {"items": self._compared(self.table.weight)}
+        return {"items": self._compared(self.table.catalogue())}
 
     def train(self, mode: bool = True) -> Self:
         """Also forgets the items' vectors: call `eval()` again after changing the weights."""
@@ -237,7 +238,7 @@ class NeuralSessionModel(Model):
 
         Under cosines, a large table is spared that copy: the products are scaled instead.
         """
-        table = self.table.weight
+        table = self.table.catalogue()
         spares = self.config.similarity == "cosine" and table.nbytes > _COPIED_BYTES
         if (known := self._cached) is None or torch.is_grad_enabled():
             if spares:

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recsys.data.arrays import Floats, Ints, changes, ranges, stable_order
 from recsys.data.batch import SessionBatch
 from recsys.data.examples import Examples
+from recsys.data.neighbours import Neighbours
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Repeats, Votes, tensor
-from recsys.models.neighbours import added, followers
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import Choice
 
@@ -57,7 +57,9 @@ class NextClicks(NamedTuple):
         return cls(tensor(examples.target), tensor(chance), tensor(own))
 
 
-class Neighbours(nn.Module):
+class NeighbourVotes(nn.Module):
+    """Each item's k neighbours with their counts, and the votes that follow from those."""
+
     def __init__(self, items: int, k: int) -> None:
         super().__init__()
         self.items = nn.Buffer(torch.zeros(items, k, dtype=torch.int32))
@@ -65,21 +67,12 @@ class Neighbours(nn.Module):
 
     def fit(self, data: TrainData) -> None:
         weights = 1 / np.arange(1, _WINDOW + 1)
-        self._keep(*followers(data, weights, self.items.shape[1], both_ways=True))
+        self._store(Statistics(data).transitions(weights, self.items.shape[1], both_ways=True))
 
-    def inherit(self, parent: "Neighbours", source: Ints) -> None:
+    def inherit(self, parent: "NeighbourVotes", source: Ints) -> None:
         """Add the parent's counts. `source` is each item's number there, or `UNKNOWN`."""
-        ours, theirs = ((each.items.numpy(), each.counts.numpy()) for each in (self, parent))
-        self._keep(*added(ours, theirs, source))
-
-    @torch.no_grad()
-    def smooth(self, table: Tensor, hops: int) -> None:
-        """Turn random rows towards their neighbours', and keep their mean length."""
-        length = table.norm(dim=1).mean()
-        shares = F.normalize(self.counts, p=1)
-        for _ in range(hops):
-            table += F.embedding_bag(self.items, table, mode="sum", per_sample_weights=shares)
-            table *= length / table.norm(dim=1, keepdim=True)
+        own, theirs = (Neighbours(v.items.numpy(), v.counts.numpy()) for v in (self, parent))
+        self._store(own.merge(theirs, source))
 
     def loss(self, voters: Choice, nodes: Nodes, following: NextClicks) -> Tensor:
         """For each session, -log P(its next click), by the votes or else by popularity.
@@ -112,6 +105,7 @@ class Neighbours(nn.Module):
         counts = self.counts.index_select(0, nodes.item)
         return self.items.index_select(0, nodes.item), counts, counts.sum(dim=1) + _DOUBT
 
-    def _keep(self, items: Ints, counts: Floats) -> None:
-        self.items.copy_(tensor(items))
-        self.counts.copy_(tensor(counts * (items != np.arange(len(items))[:, None])))
+    def _store(self, neighbours: Neighbours) -> None:
+        is_other = neighbours.items != np.arange(len(self.items))[:, None]
+        self.items.copy_(tensor(neighbours.items))
+        self.counts.copy_(tensor(neighbours.weights * is_other))

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from recsys.data import neighbours
 from recsys.data.draws import Draws
-from recsys.models import neighbours
 from tests.models.collaborative.support import (
     ITEMS,
     USERS,

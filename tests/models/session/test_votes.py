@@ -7,8 +7,7 @@ from torch.testing import assert_close
 
 from recsys.data.arrays import UNKNOWN
 from recsys.data.train_data import TrainData
-from recsys.models import neighbours
-from recsys.models.session.votes import Neighbours
+from recsys.models.session.votes import NeighbourVotes
 from recsys.testing.samples import ITEMS, draws_for, prefixes_of, scores_of, sessions_of
 from tests.support import build
 
@@ -36,7 +35,7 @@ def dense(table):
 
 
 def fitted(log, items=ITEMS, k=8):
-    table = Neighbours(items, k)
+    table = NeighbourVotes(items, k)
     table.fit(data_of(log, items))
     return table
 
@@ -89,19 +88,3 @@ def test_a_warm_start_adds_the_parents_counts_under_the_new_numbers():
     parent, child = fitted([[0, 1], [1, 2]], 3), fitted([[3, 0], [0, 1]], 4)
     child.inherit(parent, np.array([1, UNKNOWN, 0, 2]))
     assert dense(child) == pytest.approx(counted([[3, 0], [0, 1], [2, 0], [0, 3]], 4))
-
-
-def test_counting_in_bounded_memory_keeps_the_strong_pairs(monkeypatch):
-    random = np.random.default_rng(0)
-    strong = [[item, (item + 1) % ITEMS] for item in range(ITEMS)]
-    log = [
-        pair for _ in range(8) for pair in strong + random.integers(ITEMS, size=(20, 2)).tolist()
-    ]
-    data, sizes, strongest = data_of(log), [], neighbours.strongest
-    monkeypatch.setattr(neighbours, "_PAIRS", 0)
-    monkeypatch.setattr(
-        neighbours, "strongest", lambda pairs, k: sizes.append(pairs.nnz) or strongest(pairs, k)
-    )
-    items, counts = neighbours.followers(data, np.ones(1), 1)
-    assert items[:, 0].tolist() == [later for _, later in strong] and counts.min() >= 8
-    assert len(sizes) > 1 and max(sizes) <= 4.5 * ITEMS

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.data.arrays import Floats, Ints
+from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
+from recsys.data.neighbours import Neighbours
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import tensor
-from recsys.models.neighbours import added, followers
 from recsys.models.session.baselines.recipes import SR_GNN_TRAINING, published
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.config import NeuralConfig
@@ -65,24 +66,26 @@ class GceGnn(NeuralSessionModel):
     def fit(self, data: TrainData) -> None:
         super().fit(data)
         if not data.resumes:
-            self._keep(*followers(data, np.ones(_WINDOW), self.config.neighbours, both_ways=True))
+            k = self.config.neighbours
+            self._store(Statistics(data).transitions(np.ones(_WINDOW), k, both_ways=True))
 
     def inherit(self, parent: Self, source: Ints) -> None:
         super().inherit(parent, source)
-        self._keep(*added(self._distinct(), parent._distinct(), source))
+        self._store(self._stored().merge(parent._stored(), source))
 
-    def _keep(self, neighbours: Ints, counts: Floats) -> None:
-        """An item with too few neighbours repeats them, and one with none has itself."""
-        neighbours[counts[:, 0] == 0, 0] = np.flatnonzero(counts[:, 0] == 0)
-        turn = np.arange(counts.shape[1]) % (counts > 0).sum(axis=1, keepdims=True).clip(1)
-        self.neighbours.copy_(tensor(np.take_along_axis(neighbours, turn, 1)))
-        self.counts.copy_(tensor(np.take_along_axis(counts, turn, 1)))
+    def _store(self, graph: Neighbours) -> None:
+        """Fill the buffers. An item with few neighbours repeats them; one with none has itself."""
+        found = (graph.weights > 0).sum(axis=1, keepdims=True)
+        slots = np.arange(self.config.neighbours) % found.clip(1)
+        neighbours, counts = (np.take_along_axis(each, slots, 1) for each in graph)
+        self.neighbours.copy_(tensor(np.where(found, neighbours, np.arange(self.items)[:, None])))
+        self.counts.copy_(tensor(counts))
 
-    def _distinct(self) -> tuple[Ints, Floats]:
-        """The graph with a count of 0 for the repeats, which begin where the first comes again."""
+    def _stored(self) -> Neighbours:
+        """Undo `_store`: a row's repeats begin where its first neighbour comes again."""
         neighbours = self.neighbours.numpy()
-        is_first_turn = (neighbours == neighbours[:, :1]).cumsum(axis=1) == 1
-        return neighbours, self.counts.numpy() * is_first_turn
+        is_distinct = (neighbours == neighbours[:, :1]).cumsum(axis=1) == 1
+        return Neighbours(neighbours, self.counts.numpy() * is_distinct)
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Graph]:
         return batch, Graph.of(batch)

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from recsys.core.config import Config
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, tensor
-from recsys.models.neighbours import followers, without_ties
+from recsys.models.ops import without_ties
 
 
 class SequentialRulesConfig(Config):
@@ -35,7 +36,7 @@ class SequentialRules(Model):
 
     def fit(self, data: TrainData) -> None:
         by_distance = np.arange(1.0, self.config.window + 1) ** -self.config.decay
-        items, weights = followers(data, by_distance, self.config.neighbours)
+        items, weights = Statistics(data).transitions(by_distance, self.config.neighbours)
         self.followers.copy_(tensor(items))
         self.weights.copy_(tensor(weights))
 

@@ -66,10 +66,9 @@ class TiSasRec(NeuralSessionModel):
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
         terms = super().loss(inputs)
         if self.config.penalty:
-            tables = [
-                *self.positions.weight.chunk(2, dim=1),
-                *self.intervals.weight.chunk(2, dim=1),
-            ]
-            tables += [] if self.table.sparse else [self.table.weight]
+            both = self.positions.weight, self.intervals.weight
+            tables = [half for table in both for half in table.chunk(2, dim=1)]
+            if not self.config.negatives:  # A sampled softmax updates only some items' vectors.
+                tables.append(self.table.catalogue())
             terms["penalty"] = self.config.penalty * sum(table.norm() for table in tables)
         return terms

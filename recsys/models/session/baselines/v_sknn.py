@@ -11,9 +11,10 @@ from recsys.data.arrays import check_numbers, inverse, positions_in_rows, ranges
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
+from recsys.data.neighbours import Neighbours
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, tensor
-from recsys.models.neighbours import strongest, without_ties
+from recsys.models.ops import without_ties
 from recsys.models.session.config import SessionConfig
 
 
@@ -71,9 +72,8 @@ class VSknn(Model):
         likeness = np.bincount(pair, weight[node], len(pairs))[kept]
 
         shape = (batch.sessions, max(len(pairs), 1))
-        best, values = strongest(
-            sparse.coo_array((likeness, (owner[kept], kept)), shape), config.neighbours
-        )
+        candidates = sparse.coo_array((likeness, (owner[kept], kept)), shape)
+        best, values = Neighbours.top(candidates, config.neighbours)
         row, place = np.nonzero(values)
         best = best[row, place]
         votes = (values[row, place] / nearest[best] ** config.decay).astype(np.float32)

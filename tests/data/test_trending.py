@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recsys
-from recsys.data.train_data import TrainData
-from recsys.models import trending
+from recsys.data import trending
 from tests.support import log_of, prepared, train
 
 
@@ -40,9 +39,8 @@ def test_without_times_it_is_popular(tmp_path):
 @given(st.lists(st.lists(st.integers(0, 10**6), max_size=9), max_size=9))
 def test_it_keeps_the_latest_clicks_in_order(parts):
     times = [np.array(part, np.int64) for part in parts]
-    data = TrainData(np.ones(1), timed_items=lambda: ((each + 1, each) for each in times))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trending, "_LATEST", 5)
-        found = trending._latest_items(data)
+        found = trending._latest_items((each + 1, each) for each in times)
 
     assert found.tolist() == sorted(time + 1 for part in parts for time in part)[-5:]

@@ -1,0 +1,67 @@
+"""The counts of a training split that models and baselines share."""
+
+from collections.abc import Callable, Iterator
+from typing import Self
+
+import numpy as np
+
+from recsys.data.arrays import Floats, Ints, offsets_of
+from recsys.data.examples import Sessions
+from recsys.data.neighbours import Neighbours, cooccurrences, count_transitions
+from recsys.data.train_data import TrainData
+from recsys.data.trending import trending_scores
+
+_KEPT_BYTES = 2**26  # A larger table of neighbours isn't cached: its model holds a copy anyway.
+
+
+class Statistics:
+    """Counts on first use, and caches with the dataset. Callers must not change the results."""
+
+    def __init__(self, data: TrainData) -> None:
+        self._data, self._cache, self._items = data, data.statistics_cache, len(data.item_counts)
+        self.popularity = data.item_counts  # [items], each one's clicks
+
+    def as_of(self, time: int) -> Self:
+        """The statistics of the clicks before `time`. Histories have no times, and are left out."""
+        data, counts = self._data, np.zeros_like(self.popularity)
+
+        def timed_items() -> Iterator[tuple[Ints, Ints]]:
+            for items, times in data.timed_items():
+                yield items[times < time], times[times < time]
+
+        def sessions() -> Iterator[Sessions]:
+            for part in data.sessions():
+                is_earlier = part.times < time
+                yield part.with_clicks(is_earlier, offsets_of(is_earlier)[part.offsets])
+
+        for items, _ in timed_items():
+            np.add.at(counts, items, 1)
+        return type(self)(TrainData(counts, sessions=sessions, timed_items=timed_items))
+
+    def trending(self) -> Floats:
+        """A score for each item, by its recent clicks."""
+        if "trending" not in self._cache:
+            self._cache["trending"] = trending_scores(self._data.timed_items(), self.popularity)
+        return self._cache["trending"]
+
+    def transitions(self, weights: Floats, k: int, *, both_ways: bool = False) -> Neighbours:
+        """The k items that most follow each item in sessions or, `both_ways`, are most near it.
+
+        Two clicks that are n apart add `weights[n - 1]`.
+        """
+        if found := self._cache.get(key := (tuple(weights), k, both_ways)):
+            return found
+        found = count_transitions(self._data.sessions(), self._items, weights, k, both_ways)
+        if found.items.nbytes + found.weights.nbytes <= _KEPT_BYTES:
+            self._cache[key] = found
+        return found
+
+    def similar_items(self, k: int, weigh: Callable[[Ints, Ints, Floats], Floats]) -> Neighbours:
+        """For each item i, the k items j with the most `weigh(i, j, users who have both)`."""
+        assert self._data.histories is not None
+        found = Neighbours(np.zeros((self._items, k), np.int64), np.zeros((self._items, k)))
+        for first, block in cooccurrences(self._data.histories, self._items):
+            block.data = weigh(first + block.row, block.col, block.data)
+            rows = slice(first, first + block.shape[0])
+            found.items[rows], found.weights[rows] = Neighbours.top(block, k)
+        return found
