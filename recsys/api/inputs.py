@@ -29,14 +29,11 @@ def resolve_all(
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
 
     from recsys.ingest.sources import find_dataset
-    from recsys.settings.resolve import remark_on
 
     dataset = find_dataset(data, log_options, tasks, test=test, learned=learned, hold=hold)
     for text in dataset.manifest.warnings:  # It may have been prepared by an earlier command.
         warn(text)
-    settings, usual = (settings_for(model, dataset, preset, each, is_warm) for each in (given, {}))
-    remark_on(settings, usual, given)
-    return dataset, settings
+    return dataset, settings_for(model, dataset, preset, given, is_warm=is_warm, explain=True)
 
 
 def settings_for(
@@ -44,14 +41,14 @@ def settings_for(
     dataset: "Dataset",
     preset: str | None,
     given: Mapping[str, Any],
-    is_warm: bool = False,
+    **options: bool,
 ) -> "Settings":
     from recsys.settings.resolve import resolve
 
     task, validates = dataset.manifest.task, dataset.has("valid")
     examples = dataset.manifest.splits["train"].examples
     return resolve(
-        task, model, preset, given, has_validation=validates, is_warm=is_warm, examples=examples
+        task, model, preset, given, has_validation=validates, examples=examples, **options
     )
 
 

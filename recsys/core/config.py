@@ -16,7 +16,7 @@ class Config(BaseModel):
     )
 
     def without_effect(self) -> dict[str, str]:
-        """The fields that the others' values leave idle, and what each would need."""
+        """Return the fields that have no effect with these values, and what each one needs."""
         return {}
 
     @classmethod
@@ -33,5 +33,5 @@ class Config(BaseModel):
 
 
 def unmet(**conditions: tuple[object, str]) -> dict[str, str]:
-    """For `without_effect`: of each field, whether it has an effect, and what that needs."""
+    """Build the result of `without_effect` from `field=(has an effect, what it needs)`."""
     return {field: need for field, (is_met, need) in conditions.items() if not is_met}

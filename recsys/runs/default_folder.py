@@ -1,14 +1,27 @@
-"""The name of a run's folder when the user gives no `--out`."""
+"""The name of a run's folder when the user gives no `--out`. It stays the same across releases."""
+
+from typing import Any
 
 from recsys.data.dataset import Dataset
 from recsys.runs.documents import Parent
+from recsys.runs.migrations import original_values
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
-from recsys.storage.files import StoragePath
 
 
-def default_path(settings: Settings, dataset: Dataset, parent: Parent | None) -> StoragePath:
-    """A run that `train.max_steps` stopped is the start of the run without it, in its folder."""
-    values = settings.identity("train.max_steps", defaults=False)
+def default_path(settings: Settings, dataset: Dataset, parent: Parent | None) -> files.StoragePath:
+    """Name a folder after the settings, data and parent. Raising `train.max_steps` resumes it."""
+    values = naming_values(settings, "train.max_steps")
     hashes = [dataset.manifest.content_hash, *([parent.weights_hash] if parent else [])]
     return files.default_folder(settings.name, [values, *hashes])
+
+
+def naming_values(settings: Settings, *without: str) -> dict[str, Any]:
+    """Return the settings that go into a folder's name: those that left their original value."""
+    original = original_values(settings.task, settings.name)
+    changed = settings.values(exclude_defaults=True)
+    return {
+        key: value
+        for key, value in settings.identity(*without).items()
+        if (value != original[key] if key in original else key in changed)
+    }

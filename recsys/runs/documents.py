@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from recsys.data.dataset import Dataset
+from recsys.data.inherited_options import options_to_inherit
 from recsys.evaluation.metrics import Metrics
 
 
@@ -13,18 +15,39 @@ class DataFacts(BaseModel):
     path: str
     content_hash: str
     has_times: bool
-    median_gap: float | None = Field(gt=0, lt=1e13)  # of sessions
-    last_time: int | None  # of the training split, or of a parent's if that is later
-    first_time: int | None = None  # likewise, if that is earlier. Format 1 has none.
-    unrecorded_until: int | None = None  # the last click of an ancestor of format 1
-    last_start: int | None = None  # when the training split's latest session began
+    median_gap: float | None = Field(gt=0, lt=1e13)  # between a session's clicks
+    last_time: int | None  # the last click that the run or an ancestor trained on
+    first_time: int | None  # the first such click, if it is known
+    unrecorded_until: int | None  # clicks learned up to then may be missing from clicks.parquet
+    last_start: int | None  # when the training split's latest session began
     columns: dict[str, str | None]
-    log_options: dict[str, Any]  # that a later log is read with
-    day_first: bool | None = None  # likewise
+    log_options: dict[str, Any]  # for reading later logs
+    day_first: bool | None  # whether the log's dates have the day before the month
+
+    @classmethod
+    def of(cls, dataset: Dataset, parent: "Parent | None") -> "DataFacts":
+        manifest = dataset.manifest
+        times = [parent.first_time, parent.last_time] if parent else []
+        if span := manifest.splits["train"].times:
+            times += [span[0], min(span[1], manifest.last_time or span[1])]
+        began = manifest.splits["train"].last_start
+        return cls(
+            path=str(dataset.path),
+            content_hash=manifest.content_hash,
+            has_times=manifest.has_times,
+            median_gap=manifest.median_gap,
+            last_time=max((time for time in times if time is not None), default=None),
+            first_time=min((time for time in times if time is not None), default=None),
+            unrecorded_until=parent.unrecorded_until if parent else None,
+            last_start=began if began and began <= (manifest.last_time or began) else None,
+            columns=manifest.columns,
+            log_options=options_to_inherit(manifest),
+            day_first=manifest.day_first,
+        )
 
 
 class Overlap(BaseModel):
-    """Of a parent's ids and a dataset's."""
+    """How many ids a warm start's parent and its dataset have in common."""
 
     shared: int
     new: int
@@ -37,8 +60,8 @@ class Parent(BaseModel):
     path: str
     weights_hash: str
     last_time: int | None
-    first_time: int | None = None
-    unrecorded_until: int | None = None
+    first_time: int | None
+    unrecorded_until: int | None
     items: Overlap
     users: Overlap | None = None
 
@@ -67,7 +90,7 @@ class RunConfig(BaseModel):
 
 
 class RunResult(BaseModel):
-    """What `train` returns but for the folder, and the hash of the selected weights."""
+    """A `result.json`: the result of `train` without `run`, and the best weights' hash."""
 
     model: str
     steps: int
@@ -79,5 +102,5 @@ class RunResult(BaseModel):
     baselines: dict[str, Metrics]
     parent: dict[str, Any] | None
     caught_up: dict[str, int] | None = None
-    warnings: list[str] = []
+    warnings: list[str]
     weights_hash: str

@@ -1,4 +1,4 @@
-"""The run folder: the only record of a run. `docs/training.md` describes the format."""
+"""`Run`: a training run's folder, which is its only record."""
 
 import uuid
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import yaml
 from recsys.core.errors import InputError
 from recsys.data.dataset import Dataset
 from recsys.data.extended import Extended
-from recsys.data.inherited_options import Earlier, inherit, options_to_inherit
+from recsys.data.inherited_options import Earlier, inherit
 from recsys.data.options import PrepareOptions
 from recsys.data.run_vocabulary import RunVocabulary
 from recsys.runs.checkpoints import (
@@ -30,6 +30,7 @@ from recsys.runs.layout import (
     SERVED,
     SETTINGS,
 )
+from recsys.runs.migrations import migrate_config, migrate_result, migrate_settings
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
@@ -51,25 +52,7 @@ class Run:
         cls, path: StoragePath, settings: Settings, dataset: Dataset, parent: Parent | None = None
     ) -> "Run":
         """Describe a run. Nothing is written until `begin`."""
-        manifest = dataset.manifest
-        times = [parent.first_time, parent.last_time] if parent else []
-        if span := manifest.splits["train"].times:
-            times += [span[0], min(span[1], manifest.last_time or span[1])]
-        began = manifest.splits["train"].last_start
-        data = DataFacts(
-            path=str(dataset.path),
-            content_hash=manifest.content_hash,
-            has_times=manifest.has_times,
-            median_gap=manifest.median_gap,
-            last_time=max((time for time in times if time is not None), default=None),
-            first_time=min((time for time in times if time is not None), default=None),
-            unrecorded_until=parent.unrecorded_until if parent else None,
-            last_start=began if began and began <= (manifest.last_time or began) else None,
-            columns=manifest.columns,
-            log_options=options_to_inherit(manifest),
-            day_first=manifest.day_first,
-        )
-        return cls(path, settings, data, parent)
+        return cls(path, settings, DataFacts.of(dataset, parent), parent)
 
     @classmethod
     def open(cls, path: StoragePath, part: str = "") -> "Run":
@@ -83,11 +66,10 @@ class Run:
                 raise InputError(f"{path} is an experiment. Name one of its runs: MODEL/seed-0.")
             problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
-        config = files.read_document(
-            (path / part if part else path) / CONFIG, RunConfig, FORMAT_VERSION
-        )
+        file = (path / part if part else path) / CONFIG
+        config = files.read_document(file, RunConfig, FORMAT_VERSION, migrate_config)
         try:
-            settings = Settings.parse(config.task, config.model, config.settings)
+            settings = migrate_settings(config.task, config.model, config.settings)
         except InputError as error:
             version = f"It was written by recsys {config.recsys_version!r}."
             raise InputError(f"Can't open {path}. {error} {version}") from None
@@ -99,17 +81,17 @@ class Run:
 
     @property
     def folder(self) -> StoragePath:
-        """Where its model is, with that model's vocabulary, checkpoints and result."""
+        """The folder of this model's weights, vocabulary, checkpoints and result."""
         return self.path / self.part if self.part else self.path
 
     def served(self) -> "Run":
-        """The model that recommends: the one that has caught up, if there is one."""
+        """Return the model that recommends: the one that has caught up, if there is one."""
         if self.part or (self.path / EXPORT).exists() or not self._has_caught_up():
             return self
         return Run.open(self.path, SERVED)
 
     def scored(self) -> "Run":
-        """The model that the result's figures are of."""
+        """Return the model that the result's metrics were measured on."""
         if self.part or not (self.path / EXPORT).exists() or not self._has_caught_up():
             return self
         return Run.open(self.path, SCORED)
@@ -120,7 +102,7 @@ class Run:
 
     @property
     def inherited(self) -> RunVocabulary:
-        """A copy of what the parent knew."""
+        """This run's copy of its parent's vocabulary."""
         return RunVocabulary(self.folder / "parent", self.settings.task)
 
     @property
@@ -128,11 +110,12 @@ class Run:
         return Checkpoints(self.folder / "checkpoints")
 
     def result(self, purpose: str = "to use") -> dict[str, Any]:
+        """Return the result of `train`. `purpose` goes into the error for an unfinished run."""
         result = self._result(purpose).model_dump(exclude={"weights_hash"})
         return {"run": str(self.path), **result}
 
     def selected_step(self) -> int:
-        """The step of the checkpoint that a finished model's weights come from."""
+        """Return the step of the checkpoint that a finished model's weights come from."""
         result = self._result("to use")
         return result.caught_up["steps"] if result.caught_up and self.part else result.best_step
 
@@ -141,7 +124,7 @@ class Run:
 
     def begin(self, dataset: Dataset) -> None:
         """Create the folder's files, or reopen the run. The caller must be its only writer."""
-        for name in (RESULT, SCORES, SERVED):  # In this order, since each needs the next.
+        for name in (RESULT, SCORES, SERVED):  # A reader of each one relies on the next.
             files.remove(self.folder / name)
         for path in filter(files.is_partial, files.children(self.folder)):
             files.remove(path)
@@ -160,7 +143,7 @@ class Run:
         self.known.write(dataset)
 
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
-        """How to read a later log: as the run's own was read, unless `given` says otherwise."""
+        """Return the options for reading a later log: the run's own, overridden by `given`."""
         data = self.data
         return inherit(self.settings.task, data.columns, data.day_first, data.log_options, given)
 
@@ -169,7 +152,7 @@ class Run:
             partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
 
     def keep_scores(self, scores: dict[str, Any]) -> None:
-        """`scores` has the fields of a `RunResult`, as has the `result` of `finish`."""
+        """Store the fields of a `RunResult` until the run has caught up and can `finish`."""
         files.write_document(self.path / SCORES, RunResult(**scores), FORMAT_VERSION)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
@@ -178,7 +161,7 @@ class Run:
         return self.result()
 
     def extend(self, dataset: Dataset) -> Dataset:
-        """The run's dataset as its model sees it."""
+        """Add the ids of the run's parent, if it has one, to its dataset."""
         return Extended.of(dataset, self.inherited) if self.parent else dataset
 
     def _result(self, purpose: str) -> RunResult:
@@ -187,7 +170,7 @@ class Run:
                 f"{self.path} hasn't finished, so it has no final model {purpose}. Run its "
                 "command again."
             )
-        return files.read_document(self.folder / RESULT, RunResult, FORMAT_VERSION)
+        return files.read_document(self.folder / RESULT, RunResult, FORMAT_VERSION, migrate_result)
 
     def _has_caught_up(self) -> bool:
         return (self.folder / RESULT).exists() and self._result("").caught_up is not None

@@ -44,7 +44,7 @@ def learned_by(run: Run) -> Learned:
         model, _ = load_model(run)  # Its graph lacks the interactions that it only held out.
         assert isinstance(model, EmbeddingModel)
         pairs = pair_ids(model.graph.histories.rows, model.graph.histories.items, users, items)
-    data, clicks, unrecorded = run.data, run.known.latest_clicks(), _unrecorded_until(run)
+    data, clicks, unrecorded = run.data, run.known.latest_clicks(), run.data.unrecorded_until
     if len(clicks) >= REMEMBERED:
         unrecorded = max(oldest := clicks["time"][0].as_py(), unrecorded or oldest)
     return Learned(
@@ -58,11 +58,6 @@ def learned_by(run: Run) -> Learned:
         rare=run.known.rare_items(),
         day_first=data.day_first,
     )
-
-
-def _unrecorded_until(run: Run) -> int | None:
-    """A run of format 1 remembers no clicks, and so its descendants lack those."""
-    return run.data.last_time if run.data.first_time is None else run.data.unrecorded_until
 
 
 def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent:
@@ -105,7 +100,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
         weights_hash=weights,
         last_time=parent.data.last_time,
         first_time=parent.data.first_time,
-        unrecorded_until=_unrecorded_until(parent),
+        unrecorded_until=parent.data.unrecorded_until,
         **overlaps,
     )
 

@@ -1,12 +1,15 @@
 """The search folder: the only record of a search. `docs/tuning.md` describes the format."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from recsys.core.errors import InputError
+from recsys.runs.default_folder import naming_values
 from recsys.runs.layout import SEARCH
+from recsys.runs.migrations import migrate_settings
 from recsys.search.space import Space
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
@@ -33,11 +36,14 @@ class Plan(BaseModel):
         return self.settings["eval.metric"]
 
     def default_path(self) -> StoragePath:
-        return files.default_folder(f"{self.model}-search", self.facts(defaults=False))
+        return files.default_folder(f"{self.model}-search", self.identity(naming_values))
 
-    def facts(self, *, defaults: bool = True) -> dict[str, Any]:
-        settings = Settings.parse(self.task, self.model, self.settings)
-        return settings.identity(defaults=defaults) | self.model_dump(exclude={"settings"})
+    def identity(
+        self, select: Callable[[Settings], dict[str, Any]] = Settings.identity
+    ) -> dict[str, Any]:
+        """Return the plan's fields, with the values that `select` picks in place of `settings`."""
+        settings = migrate_settings(self.task, self.model, self.settings)
+        return select(settings) | self.model_dump(exclude={"settings"})
 
 
 class Trial(BaseModel):
@@ -75,7 +81,7 @@ class Search:
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
             return cls(path, SearchRecord(plan=plan))
         record = files.read_document(path / SEARCH, SearchRecord, FORMAT_VERSION)
-        theirs, ours = record.plan.facts(), plan.facts()
+        theirs, ours = record.plan.identity(), plan.identity()
         keys = ["model"] if record.plan.model != plan.model else list(ours)
         if differences := [
             f"its space is another (see {SEARCH})"

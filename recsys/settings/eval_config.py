@@ -1,4 +1,4 @@
-"""The `eval.` settings, with their defaults."""
+"""The `eval.` settings. A model's `defaults` may replace their defaults."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""Settings as users write them: in YAML or JSON, nested or with dotted keys."""
+"""Read a file of settings: YAML or JSON, with nested or dotted keys."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ _TOO_MANY = f"more than {limits.SETTINGS_VALUES:,} keys and values"
 
 
 def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
-    """`{"model": {"dim": 64}}` means the same as `{"model.dim": 64}`."""
+    """Turn nested keys into dotted ones: `{"model": {"dim": 64}}` into `{"model.dim": 64}`."""
     flat: dict[str, Any] = {}
     for count, (path, value) in enumerate(_entries(values, ()), 1):
         if count > limits.SETTINGS_VALUES:
@@ -30,7 +30,7 @@ def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
 def _entries(
     values: Mapping[Any, Any], parents: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value of a nested mapping, with the keys that lead to it."""
+    """Yield each value of a nested mapping, with the keys that lead to it."""
     for key, value in values.items():
         yield (path := (*parents, str(key))), value
         if isinstance(value, Mapping):
@@ -38,7 +38,7 @@ def _entries(
 
 
 class _Loader(yaml.CSafeLoader):
-    """Refuses a key that occurs twice, of which YAML would keep the last."""
+    """A YAML loader that refuses a duplicate key, where PyYAML would keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
@@ -82,7 +82,7 @@ def _check_size(data: bytes) -> None:
 
 
 def read_mapping(path: files.StoragePath, example: str) -> dict[Any, Any]:
-    """A YAML or JSON file."""
+    """Read a YAML or JSON mapping. `example` is a valid line, for the error message."""
     data = files.read_at_most(path, limits.SETTINGS_BYTES)
     with files.reading(path):
         try:

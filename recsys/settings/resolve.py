@@ -1,8 +1,9 @@
-"""A run's settings. Files, `--set` and `config.json` name them by the same dotted keys."""
+"""Decide a run's settings from the model's defaults, a preset and the values that the user gave."""
 
 import logging
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from recsys.core.errors import unknown
@@ -13,7 +14,7 @@ from recsys.settings.train_config import TrainConfig
 
 _log = logging.getLogger(__name__)
 
-_OF_EVERY_RUN = ("train.observers", "train.catch_up")  # even one that takes no step
+_USED_WITHOUT_TRAINING = ("train.observers", "train.catch_up")
 _FEWEST_STEPS = 100
 _SMALLEST_BATCH = 4
 
@@ -27,51 +28,64 @@ def resolve(
     has_validation: bool,
     is_warm: bool = False,
     examples: int | None = None,
+    explain: bool = False,
 ) -> Settings:
-    """Lay the user's values over the preset's, and those over the defaults.
+    """Lay the `given` values over the preset's, and those over the defaults.
 
-    `examples` are those of the training split.
+    `examples` is the size of the training split. `explain` logs where a given value has no effect,
+    or changes another setting.
     """
     model = registry.find(task, name)
     values = {**model.defaults, **(model.warm_defaults if is_warm and not preset else {})}
     if preset is not None:
-        presets = model.presets
-        if preset not in presets:
-            raise unknown(f"{name} preset", preset, presets)
-        values |= presets[preset].settings
+        if preset not in model.presets:
+            raise unknown(f"{name} preset", preset, model.presets)
+        values |= model.presets[preset].settings
         if not has_validation:
-            values |= presets[preset].without_validation
-    usual, wanted = (Settings.parse(task, name, values | more).train for more in ({}, {**given}))
-    if wanted.batch_size > usual.batch_size:
-        values |= _for_larger_batch(usual, wanted.batch_size / usual.batch_size)
+            values |= model.presets[preset].without_validation
+    defaults = Settings.parse(task, name, values)
+    settings = Settings.parse(task, name, values | dict(given)) if given else defaults
+
+    derived = _scaled_to_batch(defaults.train, settings.train.batch_size)
     if examples and not (preset or is_warm):
-        values["train.batch_size"] = _batch_for(usual, examples)
-    return Settings.parse(task, name, values | dict(given))
+        derived["batch_size"] = _batch_size_for(defaults.train, examples)
+        defaults = _with_train(defaults, {"batch_size": derived["batch_size"]})
+    settings = _with_train(
+        settings, {k: v for k, v in derived.items() if f"train.{k}" not in given}
+    )
+    if explain:
+        _explain(settings, defaults, given)
+    return settings
 
 
-def remark_on(settings: Settings, usual: Settings, given: Mapping[str, Any]) -> None:
-    """Say where the `given` values do less, or more, than they seem to. `usual` lacks them."""
-    values, before = settings.values(), usual.values()
-    needs = {f"model.{key}": need for key, need in settings.model.without_effect().items()}
-    if not settings.model_type.has_loss():
-        idle = (key for key in values if key.startswith("train.") and key not in _OF_EVERY_RUN)
-        needs |= dict.fromkeys(idle, "a model that trains")
-    for key in given:
-        if key in needs and values[key] != before[key]:
-            warn("%s has no effect. It needs %s.", key, needs[key])
-    if "train.lr" not in {*given, *needs} and settings.train.lr != usual.train.lr:
-        _log.info("For this larger batch, train.lr is %.3g.", settings.train.lr)
+def _with_train(settings: Settings, fields: Mapping[str, Any]) -> Settings:
+    return replace(settings, train=settings.train.model_copy(update=fields))
 
 
-def _batch_for(usual: TrainConfig, examples: int) -> int:
+def _batch_size_for(default: TrainConfig, examples: int) -> int:
     """Halve the batch where a small log would give too few steps to learn anything."""
-    size = usual.batch_size
-    while size > _SMALLEST_BATCH and usual.epochs * examples < _FEWEST_STEPS * size:
+    size = default.batch_size
+    while size > _SMALLEST_BATCH and default.epochs * examples < _FEWEST_STEPS * size:
         size //= 2
     return size
 
 
-def _for_larger_batch(usual: TrainConfig, times: float) -> dict[str, Any]:
-    """Adam's rate grows with the batch's root (Malladi et al., 2022). The warm-up shrinks so."""
-    root = math.sqrt(times)
-    return {"train.lr": usual.lr * root, "train.warmup_steps": math.ceil(usual.warmup_steps / root)}
+def _scaled_to_batch(default: TrainConfig, batch_size: int) -> dict[str, Any]:
+    """Scale the rate and the warm-up by the root of a larger batch (Malladi et al., 2022)."""
+    if batch_size <= default.batch_size:
+        return {}
+    root = math.sqrt(batch_size / default.batch_size)
+    return {"lr": default.lr * root, "warmup_steps": math.ceil(default.warmup_steps / root)}
+
+
+def _explain(settings: Settings, defaults: Settings, given: Mapping[str, Any]) -> None:
+    values, default_values = settings.values(), defaults.values()
+    needs = {f"model.{key}": need for key, need in settings.model.without_effect().items()}
+    if not settings.model_type.has_loss():
+        idle = (k for k in values if k.startswith("train.") and k not in _USED_WITHOUT_TRAINING)
+        needs |= dict.fromkeys(idle, "a model that trains")
+    for key in given:
+        if key in needs and values[key] != default_values[key]:
+            warn("%s has no effect. It needs %s.", key, needs[key])
+    if "train.lr" not in {*given, *needs} and settings.train.lr != defaults.train.lr:
+        _log.info("For this larger batch, train.lr is %.3g.", settings.train.lr)

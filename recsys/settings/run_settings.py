@@ -13,6 +13,7 @@ from recsys.settings.eval_config import EvalConfig
 from recsys.settings.file import flatten
 from recsys.settings.train_config import TrainConfig
 
+# These change how a run is carried out, but not what it learns.
 _OPERATIONAL = (
     *("train.accumulate", "train.replay", "train.compile", "train.observers", "eval.batch_size"),
     *("train.checkpoint_every", "train.checkpoint_seconds", "train.keep_checkpoints"),
@@ -20,26 +21,24 @@ _OPERATIONAL = (
 )
 
 
+def config_types(task: str, name: str) -> dict[str, Any]:
+    """Return the `Config` class of each group of a model's settings."""
+    model = registry.find(task, name)
+    return {"model": model.config_type, "train": TrainConfig, "eval": EvalConfig}
+
+
 @dataclass(frozen=True)
 class Settings:
     task: str
-    name: str
+    name: str  # of the model
     model: Config
     train: TrainConfig
     eval: EvalConfig
 
     @classmethod
     def parse(cls, task: str, name: str, values: Mapping[str, Any]) -> "Settings":
-        """`values` has dotted keys. What it leaves out takes its field's default.
-
-        That is how runs behaved before the field existed, so stored settings keep their meaning.
-        """
-        model_type = registry.find(task, name)
-        types: dict[str, Any] = {
-            "model": model_type.config_type,
-            "train": TrainConfig,
-            "eval": EvalConfig,
-        }
+        """Validate `values`, which has dotted keys. What it lacks takes its field's default."""
+        types = config_types(task, name)
         known = {f"{group}.{key}" for group, type_ in types.items() for key in type_.model_fields}
         groups: dict[str, dict[str, Any]] = {group: {} for group in types}
         for dotted, value in values.items():
@@ -56,16 +55,15 @@ class Settings:
     def model_type(self) -> type[Model]:
         return registry.find(self.task, self.name)
 
-    def values(self, *, defaults: bool = True) -> dict[str, Any]:
+    def values(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
+        """Return the settings as JSON values, by their dotted keys."""
         groups = {"model": self.model, "train": self.train, "eval": self.eval}
-        return flatten(
-            {k: v.model_dump(mode="json", exclude_defaults=not defaults) for k, v in groups.items()}
-        )
+        options: dict[str, Any] = {"mode": "json", "exclude_defaults": exclude_defaults}
+        return flatten({name: config.model_dump(**options) for name, config in groups.items()})
 
-    def identity(self, *without: str, defaults: bool = True) -> dict[str, Any]:
-        """The values that make a run another run. Without `defaults`, a new field adds none."""
-        values = self.values(defaults=defaults)
-        return {key: values[key] for key in values if key not in (*_OPERATIONAL, *without)}
+    def identity(self, *without: str) -> dict[str, Any]:
+        """Return the values that tell one run from another, less the keys in `without`."""
+        return {k: v for k, v in self.values().items() if k not in (*_OPERATIONAL, *without)}
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         return self.parse(self.task, self.name, {**self.values(), **values})

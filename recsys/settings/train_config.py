@@ -1,4 +1,4 @@
-"""The `train.` settings, with their defaults."""
+"""The `train.` settings. A model's `defaults` may replace their defaults."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -9,7 +9,7 @@ from recsys.core.config import Config
 
 
 def _names(value: Any) -> Any:
-    """`--set` gives them as one text."""
+    """Split a list of names that `--set` gave as one string."""
     return re.findall(r"[^\s,\[\]'\"]+", value) if isinstance(value, str) else value or ()
 
 

@@ -287,8 +287,13 @@ def _parse_json(data: bytes) -> Any:
     raise TypeError(f"it has more than {NESTING} levels of nesting.")
 
 
-def read_document(path: StoragePath, type_: type[Document], format_version: int) -> Document:
-    """Read a JSON file that was written in `format_version` or an earlier one."""
+def read_document(
+    path: StoragePath,
+    type_: type[Document],
+    format_version: int,
+    migrate: Callable[[Any], None] | None = None,
+) -> Document:
+    """Read a JSON file of `format_version`, or of an earlier one that `migrate` updates."""
     from pydantic import ValidationError  # `--help` needn't wait for it.
 
     with reading(path):
@@ -300,6 +305,8 @@ def read_document(path: StoragePath, type_: type[Document], format_version: int)
                 f"{path} has format version {values['format_version']}, and this recsys reads "
                 f"up to {format_version}. Upgrade recsys."
             )
+        if migrate:
+            migrate(values)
         try:
             return type_.model_validate(values)
         except ValidationError as error:

@@ -1,8 +1,11 @@
 import runpy
+from typing import ClassVar
 
 import pytest
 
 from recsys import InputError
+from recsys.models import registry
+from recsys.plugins import RankingConfig, RankingModel
 from recsys.settings.file import read_settings
 from recsys.settings.resolve import resolve
 from recsys.settings.run_settings import Settings
@@ -45,6 +48,29 @@ def test_a_small_log_gets_a_batch_that_leaves_it_a_hundred_steps():
     assert train(2000, {"train.epochs": 50}).batch_size == 32  # So a run can be made longer.
     assert train(2000, {"train.batch_size": 512}) == resolved({}).train
     assert train(2000, {}, "paper").batch_size == 512
+
+
+@pytest.mark.parametrize("entry", registry.MODELS, ids=lambda entry: entry.name)
+def test_a_models_own_settings_have_their_defaults_in_its_config_class_alone(entry):
+    assert [key for key in entry.load().defaults if key.startswith("model.")] == []
+
+
+def test_a_plug_ins_defaults_replace_those_of_its_base_class_and_fields(monkeypatch):
+    class OwnConfig(RankingConfig):
+        dim: int = 16
+        hops: int = 2
+
+    class Own(RankingModel):
+        config_type = OwnConfig
+        defaults: ClassVar = {"model.hops": 5, "train.lr": "1e-3"}
+
+    monkeypatch.setattr(registry, "find", lambda task, name: Own)
+    settings = resolve(
+        "collaborative", "own.x", None, {"train.batch_size": 2048}, has_validation=True
+    )
+
+    assert (settings.model.dim, settings.model.hops, settings.model.transitions) == (16, 5, 3)
+    assert (settings.train.lr, settings.train.epochs) == (2e-3, 2)
 
 
 def test_settings_survive_their_dotted_form():

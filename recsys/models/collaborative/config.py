@@ -41,6 +41,11 @@ class RankingConfig(EmbeddingConfig):
         return unmet(negatives=softmax, temperature=softmax)
 
 
+class MfConfig(RankingConfig):
+    transitions: int = Field(0, ge=0, le=100)
+    """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
+
+
 DEFAULTS = {
     "train.epochs": 15,
     "train.batch_size": 4096,
@@ -72,7 +77,7 @@ PENALTIES = {"penalty": [1e-4, 1e-3, 1e-2]}
 
 
 def bpr_preset(grid: Mapping[str, list[Any]], **model: Any) -> Preset:
-    """How the GODE-CF paper trains every model, with its `grid` and these `model.` settings."""
+    """Return the GODE-CF paper's BPR training, with a `grid` to search and `model.` settings."""
     shared = {"loss": "bpr", "penalty": 1e-4, "pairs": "by-user", "recency_decay": 0}
     shared |= {"transitions": 0, "popularity": 0}
     settings = {f"model.{key}": value for key, value in (shared | model).items()}

@@ -1,4 +1,4 @@
-"""How the baselines were published, and what a search varies."""
+"""The `paper` presets of the session baselines."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ GNG_ODE_TRAINING = {"train.schedule": "step", "train.weight_decay": 1e-4, "train
 
 
 def published(training: dict[str, Any] | None = None, **model: Any) -> dict[str, Preset]:
-    """The preset `paper`: a softmax over the whole catalogue, with no repeat head."""
+    """Return the preset `paper`: a softmax over the whole catalogue, with no repeat head."""
     plain = {"negatives": 0, "repeat_head": False, "similarity": "dot"}
     model = plain | {"dropout": 0.2} | model
     usual = {"train.epochs": 30, "train.lr": 1e-3, "train.warmup_steps": 0}

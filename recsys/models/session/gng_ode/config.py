@@ -1,4 +1,4 @@
-"""GNG-ODE's settings. The defaults are the default recipe."""
+"""GNG-ODE's settings, its `paper` preset, and its defaults for a warm start."""
 
 from typing import Literal
 

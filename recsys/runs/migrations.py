@@ -1,0 +1,54 @@
+"""Bring what an earlier release stored up to date as it is read. No file is rewritten."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from recsys.core.config import Config
+from recsys.models.collaborative.config import MfConfig
+from recsys.settings.run_settings import Settings, config_types
+from recsys.settings.train_config import TrainConfig
+
+ORIGINAL_VALUES: dict[type[Config], dict[str, Any]] = {
+    # A run from before catching up counts as having asked for it, so that it stays finished.
+    TrainConfig: {"replay": False, "compile": False, "catch_up": True},
+    MfConfig: {"transitions": 3},
+}
+"""Each setting's value before it was added or its default changed, by the class that declares it.
+
+A stored run that lacks the setting gets this value, and default folders' names leave it out.
+"""
+
+REMOVED_SETTINGS: set[str] = set()
+"""Dotted keys that are dropped from stored settings."""
+
+
+def original_values(task: str, model: str) -> dict[str, Any]:
+    """Return the `ORIGINAL_VALUES` that apply to a model, by their dotted keys."""
+    values: dict[str, Any] = {}
+    for group, config_type in config_types(task, model).items():
+        for base in reversed(config_type.__mro__):  # A subclass may declare a field again.
+            for field in inspect.get_annotations(base):
+                values.pop(f"{group}.{field}", None)
+            values |= {f"{group}.{k}": v for k, v in ORIGINAL_VALUES.get(base, {}).items()}
+    return values
+
+
+def migrate_settings(task: str, model: str, stored: Mapping[str, Any]) -> Settings:
+    """Parse the settings of a stored run, export or search."""
+    kept = {key: value for key, value in stored.items() if key not in REMOVED_SETTINGS}
+    return Settings.parse(task, model, original_values(task, model) | kept)
+
+
+def migrate_config(config: dict[str, Any]) -> None:
+    """Update a `config.json`. Format 1 kept no record of the clicks that a run had learned."""
+    if config["format_version"] < 2:
+        for facts in filter(None, (config["data"], config["parent"])):
+            facts.update(first_time=None, unrecorded_until=facts["last_time"])
+        config["data"].update(last_start=None, day_first=None)
+
+
+def migrate_result(result: dict[str, Any]) -> None:
+    """Update a `result.json`."""
+    if result["format_version"] < 2:
+        result.update(caught_up=None, warnings=[])
