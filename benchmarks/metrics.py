@@ -16,20 +16,18 @@ from wsgiref.simple_server import WSGIRequestHandler
 
 import recsys
 from recsys.core.stopwatch import Stopwatch
-from recsys.core.usage import Usage
 from recsys.observers.prometheus.run_status import RunStatus
 from recsys.parallel.usage_meter import UsageMeter
-from recsys.training.loop import Loop
+from recsys.training.loop import Trainer
 
 PORT = 9465
 SCRAPER = f"while sleep 1; do curl -s --noproxy '*' -o /dev/null 127.0.0.1:{PORT}/metrics; done"
 IN_THE_LOOP = [
     (Stopwatch, "begin"),
     (UsageMeter, "rows"),
-    (Usage, "of"),
     (RunStatus, "on_step"),
     (RunStatus, "on_usage"),
-    (Loop, "_report_checkpoint"),
+    (Trainer, "_report_checkpoint"),
 ]
 
 

@@ -16,10 +16,9 @@ from scale import Rows, dataset, write_log
 
 import recsys
 from recsys.core.devices import choose_device
-from recsys.core.loop_observer import LoopObserver
+from recsys.core.loop_observer import LoopObserver, Usage
 from recsys.core.observer import Start
 from recsys.core.stopwatch import ACTIVITIES
-from recsys.core.usage import Usage
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group
 from recsys.runs.run import Run

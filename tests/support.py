@@ -20,7 +20,7 @@ import torch
 import torch.distributed as dist
 
 import recsys
-from recsys.check import examine, trials
+from recsys.check import suite, training
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group, launch_here
@@ -135,9 +135,9 @@ def tuning_here():
 def shorten_check(patch):
     """Have `recsys check` try only a small GODE-CF."""
     for name, value in {"_TIMED_BATCH": 64, "_TIMED_SECONDS": 0, "_TIMED_SESSIONS": 500}.items():
-        patch.setattr(examine, name, value)
-    patch.setattr(examine, "_WRITERS", {"gode-cf": examine.write_interactions})
-    patch.setitem(trials._PLAIN, "model.dim", 16)
+        patch.setattr(suite, name, value)
+    patch.setattr(suite, "_WRITERS", {"gode-cf": suite.write_interactions})
+    patch.setitem(training._PLAIN, "model.dim", 16)
 
 
 def at_step(monkeypatch, wanted, action):

@@ -12,8 +12,8 @@ from recsys.core.workers import Workers, parse_workers
 
 @lists_warnings
 def check(device: str, workers: Workers) -> dict[str, Any]:
-    from recsys.check.examine import Scratch, examine
-    from recsys.check.verdicts import verdict
+    from recsys.check.results import check_result
+    from recsys.check.suite import Scratch, run_checks
     from recsys.core.devices import check_device
     from recsys.settings.resolve import resolve
 
@@ -26,8 +26,8 @@ def check(device: str, workers: Workers) -> dict[str, Any]:
             TemporaryDirectory(prefix="recsys-") as folder,
             launcher(workers, device, usual, [], True) as launch,
         ):
-            found = launch(examine, scratch=Scratch(Path(folder)))
+            found = launch(run_checks, scratch=Scratch(Path(folder)))
     except (InputError, OSError) as error:
-        failed = verdict("device" if workers is None else "workers", False, str(error))
+        failed = check_result("device" if workers is None else "workers", False, str(error))
         found = {"checks": [failed], "speed": []}
     return {"passed": all(each["passed"] for each in found["checks"]), **found}

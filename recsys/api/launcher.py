@@ -42,4 +42,6 @@ def launcher(
     if lasting is not None:
         cluster.check_lasting(lasting)
     with cluster.connected():
-        yield partial(train.launch, observer=observer, placement=cluster.place(wanted, device))
+        yield partial(
+            train.launch, observer=observer, placement=cluster.choose_placement(wanted, device)
+        )

@@ -118,7 +118,7 @@ def train(
             (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
             Trackers(run, observers) as trackers,
             launcher(
-                workers, device, resolved, [trackers, exporter.whole.run_status], progress, path
+                workers, device, resolved, [trackers, exporter.overall.run_status], progress, path
             ) as launch,
             files.writing_to(path),
         ):

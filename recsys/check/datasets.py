@@ -28,11 +28,11 @@ from recsys.storage import files
 
 _FILLED = SPLITS[0], SPLITS[-1]
 _LANES = 16
-_TESTED = 10  # One session or user in so many.
+_TESTED = 10  # One session or user in ten is tested.
 
 
 class Clicks(NamedTuple):
-    """Session by session, in time order."""
+    """Synthetic clicks, session by session and in time order."""
 
     user: Ints
     session: Ints
@@ -41,7 +41,7 @@ class Clicks(NamedTuple):
 
     @classmethod
     def of_shops(cls, sessions: int, shops: int) -> "Clicks":
-        """Each user keeps to one of the `shops`, and each shop has its own items."""
+        """Generate the clicks of several shops, each with its own users and items."""
         log = shop(sessions)
         user, session = log["user_id"].to_numpy(), log["session_id"].to_numpy()
         item = log["item_id"].combine_chunks().dictionary_encode().indices.to_numpy()
@@ -68,7 +68,7 @@ def write_sessions(clicks: Clicks, out: Path) -> Dataset:
 
 
 def write_interactions(clicks: Clicks, out: Path) -> Dataset:
-    """Of some users, the last item tests."""
+    """Write a collaborative dataset, whose test split has some users' last items."""
     firsts = np.sort(np.unique((clicks.user << 32) + clicks.item, return_index=True)[1])
     rows = firsts[stable_order(clicks.user[firsts])]
     user, item = clicks.user[rows], clicks.item[rows]

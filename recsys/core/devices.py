@@ -17,7 +17,7 @@ from recsys.core.warning_list import warn
 DEVICES = ("auto", "cpu", "cuda")
 
 _CUDA_NEEDS = {"12": "driver 525 or later", "13": "driver 580 and a Turing GPU, or later ones"}
-_IS_TAKEN = re.compile("out of memory|busy or unavailable")
+_IS_BUSY = re.compile("out of memory|busy or unavailable")
 _SYSTEM = Path("/")
 _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"  # a PCI vendor and class
 
@@ -30,7 +30,7 @@ def check_device(name: str) -> None:
 
 
 def choose_device(name: str) -> torch.device:
-    """With `auto`, the CPU stands in for a GPU that torch can't use, and a warning says why."""
+    """Resolve `--device`. `auto` falls back to the CPU, with a warning if a GPU goes unused."""
     check_device(name)
     if name == "cpu":
         return torch.device("cpu")
@@ -40,7 +40,7 @@ def choose_device(name: str) -> torch.device:
         raise InputError(
             f"--device cuda needs a GPU that torch can use, but {fault} Or use --device cpu."
         )
-    if _IS_TAKEN.search(fault):  # That passes, so the CPU is no answer to it.
+    if _IS_BUSY.search(fault):  # That is temporary, so the CPU is no substitute.
         raise InputError(f"The GPU can't be used now: {fault} Or use --device cpu.")
     warn_of_idle_gpu()
     return torch.device("cpu")
@@ -54,7 +54,7 @@ def gpu_fault() -> str | None:
         torch.ones(1, device="cuda")  # A GPU that is too old counts as available, and fails here.
     except RuntimeError as error:
         cause = re.split(r"\.\s|\n", str(error))[0].rstrip(".")
-        if _IS_TAKEN.search(cause):
+        if _IS_BUSY.search(cause):
             return f'CUDA reports "{cause}". See with nvidia-smi what else is using it.'
         needs = _CUDA_NEEDS.get(str(torch.version.cuda).partition(".")[0], "a driver of its age")
         return (
@@ -75,7 +75,7 @@ def warn_of_idle_gpu() -> None:
 
 
 def _has_nvidia_gpu() -> bool:
-    """The PCI bus shows one even without a driver. One that the user has hidden doesn't count."""
+    """Whether there is one, even without a driver. One that the user has hidden doesn't count."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     for device in _SYSTEM.glob("sys/bus/pci/devices/*"):
@@ -87,7 +87,7 @@ def _has_nvidia_gpu() -> bool:
 
 
 def choose_precision(setting: str, device: torch.device) -> str:
-    """Emulated bf16 is many times slower than fp32, so `auto` wants it in the hardware."""
+    """Resolve `train.precision`. `auto` takes bf16 only if native: emulating it is slow."""
     if setting != "auto":
         return setting
     if device.type == "cuda":
@@ -99,7 +99,7 @@ def choose_precision(setting: str, device: torch.device) -> str:
 
 @contextmanager
 def as_memory_error() -> Iterator[None]:
-    """torch reports a lack of memory as a `RuntimeError`."""
+    """Turn torch's out-of-memory `RuntimeError` into a `MemoryError` with advice."""
     try:
         yield
     except RuntimeError as error:
@@ -127,7 +127,7 @@ def release_freed_memory() -> None:
 
 
 def release_run_memory() -> None:
-    """Hand back what an ended run held, which torch would keep from the GPU's other processes."""
-    gc.collect()  # A model and its hooks refer to each other.
+    """Free an ended run's memory, which torch's cache would keep from other processes."""
+    gc.collect()  # Its objects may be in reference cycles.
     torch.cuda.empty_cache()
     release_freed_memory()

@@ -1,4 +1,4 @@
-"""Errors whose message is the whole answer: the command line prints them without a traceback."""
+"""The errors that users see. The command line prints their messages without a traceback."""
 
 import errno
 import os
@@ -24,7 +24,7 @@ class DivergedError(InputError):
 
 
 class StoreError(OSError):
-    """A store doesn't answer. It may again."""
+    """An object store or the driver's disk can't be reached. A retry may succeed."""
 
 
 def quoted(value: object) -> str:
@@ -41,7 +41,7 @@ def shortened(message: str) -> str:
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """By its text, since safetensors and DuckDB keep no error number."""
+    """Whether the error's text says so: safetensors and DuckDB keep no error number."""
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 

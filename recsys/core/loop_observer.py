@@ -1,10 +1,20 @@
-"""The interface of whatever watches the loop. Only the leading worker is watched."""
+"""The internal callbacks of the training loop. Only the leading worker is observed."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from recsys.core.observer import Record, Start
-from recsys.core.usage import Usage
 from recsys.core.warning_list import PREFIX, warn
+
+
+class Usage(NamedTuple):
+    """What a worker has used since it started."""
+
+    solver_evaluations: float
+    resident_bytes: float
+    gpu_bytes: float  # that torch's allocator holds
+    seconds: Sequence[float]  # of each of the stopwatch's `ACTIVITIES`
 
 
 class LoopObserver:
@@ -21,28 +31,28 @@ class LoopObserver:
     def on_usage(self, workers: list[Usage]) -> None: ...
 
     def before_checkpoint(self) -> None:
-        """Make durable all that has been observed: a resumed run won't report it again."""
+        """Flush all that has been observed to disk: a resumed run won't report it again."""
 
     def on_checkpoint(self) -> None:
-        """A checkpoint is whole in the run's folder."""
+        """A checkpoint is complete in the run's folder."""
 
     def on_end(self) -> None:
         """Follows `on_start`, however the loop ends."""
 
     def on_note(self, text: str) -> None:
-        """A warning, or word of something that takes a while, outside the loop."""
+        """A message for the user: a warning, or what is taking a while."""
 
     def wants_checkpoint(self) -> bool:
-        """If so, one is saved now, and training goes on."""
+        """Whether to save a checkpoint now. Training then goes on."""
         return False
 
     def wants_stop(self) -> bool:
-        """If so, every worker saves a checkpoint and raises `KeyboardInterrupt`."""
+        """Whether to stop. Every worker then saves and raises `KeyboardInterrupt`."""
         return False
 
 
 class Warnings(LoopObserver):
-    """Gives the warnings among the leading worker's notes in the command's own process."""
+    """Turns the leading worker's warning notes into warnings of the command's own process."""
 
     def on_note(self, text: str) -> None:
         if text.startswith(PREFIX):
@@ -86,7 +96,7 @@ class Observers(LoopObserver):
             observer.before_checkpoint()
 
     def on_end(self) -> None:
-        """Ends those that have started, once."""
+        """End the observers that have started, each once."""
         self._started.close()
 
     def on_note(self, text: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 @dataclass(frozen=True)
 class RunInfo:
     id: str
-    """The same at every start of this run, and no other run's."""
+    """Identifies the run. It stays the same when the run is resumed."""
     folder: str
     model: str
     settings: Mapping[str, Any]
@@ -24,11 +24,11 @@ class Start:
     step: int
     """Steps finished before this start. Any later ones are taken, and reported, again."""
     last_step: int
-    """Unless the run stops early."""
+    """The step at which the run ends, unless it stops early."""
     device: str
     """`cpu` or `cuda`."""
     workers: int | None
-    """None in the command's own process."""
+    """The number of Ray workers, or None if the command's own process trains."""
     precision: str
 
 
@@ -60,10 +60,10 @@ class Observer:
         """The loop begins or resumes: again after each restart of the workers."""
 
     def on_step(self, record: Record) -> None:
-        """In one process, training waits for this."""
+        """A step has finished. In one process, training waits for this call."""
 
     def on_result(self, result: Mapping[str, Any]) -> None:
-        """It has ended well. `result` is that of `train` or, of a trial, `steps` and `valid`."""
+        """The run has succeeded. `result` is that of `train`, or a trial's `steps` and `valid`."""
 
     def on_error(self, error: BaseException) -> None:
-        """In place of `on_result`. A stopped run has a `KeyboardInterrupt` or `SystemExit`."""
+        """The run has failed or, with `KeyboardInterrupt` or `SystemExit`, has been stopped."""

@@ -1,4 +1,4 @@
-"""Where a worker's time goes. Nothing here makes the host wait for a GPU."""
+"""Measure a worker's time by activity, without making the host wait for a GPU."""
 
 import time
 from collections import deque
@@ -13,7 +13,7 @@ ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 
 
 class Stopwatch:
-    """On a GPU it reads the device's own clock: "data" is then the time that the device idles."""
+    """Times activities. On a GPU it uses CUDA events, so "data" is the device's idle time."""
 
     def __init__(self) -> None:
         self._seconds = dict.fromkeys(ACTIVITIES, 0.0)
@@ -22,7 +22,7 @@ class Stopwatch:
 
     @contextmanager
     def running(self, device: torch.device) -> Iterator[None]:
-        """Outside this block, `begin` does nothing."""
+        """Time this block, from zero. Outside it, `begin` does nothing."""
         self._seconds = dict.fromkeys(ACTIVITIES, 0.0)
         self._now = _gpu_event if device.type == "cuda" else _HostEvent
         try:
@@ -37,7 +37,7 @@ class Stopwatch:
 
     @contextmanager
     def exchanging(self) -> Iterator[None]:
-        """Counts only within a step. A checkpoint's exchanges are part of the checkpoint."""
+        """Time a collective as "exchange" if it is in a step, and not in a checkpoint or such."""
         if within_step := bool(self._marks) and self._marks[-1][0] == "compute":
             self.begin("exchange")
         yield
@@ -45,7 +45,7 @@ class Stopwatch:
             self.begin("compute")
 
     def seconds(self) -> list[float]:
-        """Of each of the `ACTIVITIES`, as far as the device has come."""
+        """The time of each of the `ACTIVITIES`, as far as the device has come."""
         marks = self._marks
         while len(marks) > 1 and marks[1][1].query():
             activity, began = marks.popleft()

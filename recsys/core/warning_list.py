@@ -18,7 +18,7 @@ _open_lists: ContextVar[tuple[list[str], ...]] = ContextVar("open_lists", defaul
 
 
 def warn(text: str, *values: object) -> None:
-    """`text` takes the `values` as a log message does. One call lists and logs it once."""
+    """Log and collect the warning `text % values`. Within one public call, repeats are dropped."""
     text, lists = shortened(text % values if values else text), _open_lists.get()
     if not (lists and text in lists[0]):
         _log.warning("%s%s", PREFIX, text)
@@ -28,13 +28,13 @@ def warn(text: str, *values: object) -> None:
 
 
 def warnings_so_far() -> list[str]:
-    """Of the innermost `collecting` block."""
+    """The warnings of the innermost `collecting` block."""
     return [text for texts in _open_lists.get()[-1:] for text in texts]
 
 
 @contextmanager
 def collecting() -> Iterator[list[str]]:
-    """Yields the list of this thread's warnings within the block."""
+    """Collect this thread's warnings within the block into the yielded list."""
     texts: list[str] = []
     token = _open_lists.set((*_open_lists.get(), texts))
     try:

@@ -1,4 +1,4 @@
-"""What `--workers` may be."""
+"""Parse `--workers`, and describe a run's workers in words."""
 
 import re
 from typing import Literal
@@ -9,6 +9,7 @@ Workers = int | str | None
 """A number, a range such as "2:8", "auto", or None for this process alone."""
 
 Wanted = tuple[int, int] | Literal["auto"]
+"""The least and the most workers, or as many as suit the cluster."""
 
 
 def parse_workers(workers: int | str) -> Wanted:
@@ -19,3 +20,10 @@ def parse_workers(workers: int | str) -> Wanted:
         if 1 <= least <= most:
             return least, most
     raise InputError(f"--workers must be at least 1, a range like 2:8, or auto, not {workers!r}.")
+
+
+def describe_workers(device: str, workers: int | None) -> str:
+    kind = "GPU" if device == "cuda" else "CPU"
+    if not workers:
+        return f"the {kind}"
+    return f"1 {kind} worker" if workers == 1 else f"{workers} {kind} workers"

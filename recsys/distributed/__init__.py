@@ -1,1 +1,1 @@
-"""Ray. No other part of the package imports it."""
+"""Run training, searches and scoring on a Ray cluster. No other package imports Ray."""

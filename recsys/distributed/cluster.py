@@ -29,7 +29,7 @@ class Resources(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Each worker takes one GPU or, without GPUs, one CPU."""
+    """How many workers to start. Each takes one GPU or, without GPUs, one CPU."""
 
     least: int
     most: int
@@ -62,11 +62,13 @@ def connected() -> Iterator[str | None]:
 
 
 def resources() -> Resources:
-    return Resources(ray.cluster_resources(), {kind: _limit(kind) for kind in ("CPU", "GPU")})
+    return Resources(
+        ray.cluster_resources(), {kind: _autoscaling_limit(kind) for kind in ("CPU", "GPU")}
+    )
 
 
-def _limit(kind: str) -> int:
-    """Ray's autoscalers don't tell a driver what they may add, so the cluster's owner does."""
+def _autoscaling_limit(kind: str) -> int:
+    """The most that the cluster may grow to. Its owner sets that: autoscalers don't say."""
     name = f"RECSYS_CLUSTER_MAX_{kind}S"
     if not (text := os.environ.get(name) or "0").isdecimal():
         raise InputError(f"{name} must be a whole number, not {text!r}.")
@@ -78,12 +80,9 @@ def wait_note(kind: str, needed: float) -> str:
     return f" They wait: {free:g} {kind}s are free." if free < needed else ""
 
 
-def place(workers: Wanted, device: str) -> Placement:
-    return fit(workers, device, resources())
-
-
-def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
-    """Refuse a request that can never be met: Ray would wait for it without end."""
+def choose_placement(workers: Wanted, device: str, cluster: Resources | None = None) -> Placement:
+    """Fit workers to the cluster, or refuse: Ray would wait without end for what can't be had."""
+    cluster = cluster or resources()
     if device == "cuda" and not cluster.most("GPU"):
         raise InputError(
             "--device cuda needs a GPU, and the Ray cluster has none. If it autoscales, set "
@@ -106,7 +105,7 @@ def fit(workers: Wanted, device: str, cluster: Resources) -> Placement:
 
 
 def check_lasting(path: StoragePath) -> None:
-    """A job submitted with `--working-dir` runs in a copy that Ray deletes when it ends."""
+    """Refuse a path in a job's copy of `--working-dir`, which Ray deletes when the job ends."""
     if isinstance(path, Path) and {"runtime_resources", "working_dir_files"} <= set(path.parts):
         raise InputError(
             f"{path} is inside Ray's temporary copy of the working directory, and would be lost. "

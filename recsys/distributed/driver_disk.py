@@ -21,38 +21,38 @@ _CHUNK = 2**24
 
 
 def on_this_node() -> dict[str, str]:
-    """A `label_selector`."""
+    """The `label_selector` that keeps a Ray task or actor on the caller's node."""
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 @dataclass(frozen=True)
-class Shipped:
+class RemoteFolders:
     """Runs and datasets by name, on their way from the driver to the workers."""
 
     folders: dict[str, Any]
-    stamps: dict[str, object]
+    identities: dict[str, object]
     disk: "DriverDisk"
 
     @classmethod
     def of(cls, folders: dict[str, Any]) -> Self:
-        stamps = {name: _stamp(each.path) for name, each in folders.items()}
-        return cls(folders, stamps, DriverDisk(on_this_node()))
+        identities = {name: _identity(each.path) for name, each in folders.items()}
+        return cls(folders, identities, DriverDisk(on_this_node()))
 
-    def here(self) -> dict[str, Any]:
-        """Each at its own path if this node sees that very folder there, else on the driver's."""
+    def for_this_node(self) -> dict[str, Any]:
+        """The folders for this node: by path if it shares them, else through the driver's disk."""
         for each in self.folders.values():
             if isinstance(store := getattr(each.path, "store", None), ObjectStore):
                 store.mark_answered()  # It has answered the driver.
         return {
             name: each
-            if _stamp(each.path) == self.stamps[name]
+            if _identity(each.path) == self.identities[name]
             else replace(each, path=Remote(self.disk, str(each.path)))
             for name, each in self.folders.items()
         }
 
 
-def _stamp(folder: files.StoragePath) -> object:
-    """Tells a shared folder from a copy or a namesake. A run's lock outlasts its other files."""
+def _identity(folder: files.StoragePath) -> object:
+    """Identify a folder by inode and time: those of its lock, if any, which changes least."""
     if isinstance(folder, Path):
         with suppress(OSError):
             facts = (
@@ -85,7 +85,7 @@ class DriverDisk:
         self.call(key, lambda _, path: files.move(Path(begun), Path(path)))
 
     def call(self, key: str, action: Callable[[Any, str], T]) -> T:
-        task = _attempt.options(label_selector=self.node).remote(action, key)
+        task = _run_on_disk.options(label_selector=self.node).remote(action, key)
         try:
             outcome = ray.get(task)
         except ray.exceptions.RayError as error:
@@ -96,7 +96,7 @@ class DriverDisk:
 
 
 @ray.remote(num_cpus=0, scheduling_strategy="DEFAULT")  # not in the placement group of its caller
-def _attempt(action: Callable[[Any, str], Any], path: str) -> Any:
+def _run_on_disk(action: Callable[[Any, str], Any], path: str) -> Any:
     try:
         return action(LocalFileSystem(), path)
     except (OSError, InputError) as error:  # Raised, it would arrive wrapped in a traceback.

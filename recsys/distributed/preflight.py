@@ -16,8 +16,8 @@ from ray.train.torch import TorchConfig
 from recsys.core.devices import gpu_fault
 from recsys.core.errors import InputError
 
-SECONDS_TO_MEET = 60
-"""Behind a firewall, torch's own groups would wait for half an hour."""
+SECONDS_TO_CONNECT = 60
+"""How long workers try to connect. Behind a firewall, torch would wait for half an hour."""
 
 _INTERFACE = "GLOO_SOCKET_IFNAME"
 
@@ -30,14 +30,14 @@ class CheckedTorchConfig(TorchConfig):
 
 
 class _CheckedBackend(TorchConfig().backend_cls):  # type: ignore[misc]
-    """An error here ends the run at once. Only a lost worker has Ray start the group again."""
+    """Runs the checks before torch's set-up. A failed check ends the run, with no restart."""
 
     def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
         worker_group.execute(_choose_interface)
         if backend_config.backend == "nccl":
             _on_all(worker_group, _check_gpu)
         if len(worker_group) > 1:
-            _on_all(worker_group, _meet, *worker_group.execute_single(0, _free_port))
+            _on_all(worker_group, _check_network, *worker_group.execute_single(0, _free_port))
         super().on_start(worker_group, backend_config)
 
 
@@ -51,7 +51,7 @@ def interface_of(address: str) -> str | None:
 
 
 def _choose_interface() -> None:
-    """By default gloo listens where the host's name resolves to: on Debian, 127.0.1.1."""
+    """Have gloo listen on Ray's interface. On Debian it would default to 127.0.1.1."""
     if not os.environ.get(_INTERFACE) and (name := interface_of(ray.util.get_node_ip_address())):
         os.environ[_INTERFACE] = name
 
@@ -77,9 +77,9 @@ def _free_port() -> tuple[str, int]:
         return ray.util.get_node_ip_address(), server.getsockname()[1]
 
 
-def _meet(leader: str, port: int) -> str | None:
+def _check_network(leader: str, port: int) -> str | None:
     """Form a gloo group, as workers on GPUs also do beside NCCL's, and dissolve it."""
-    context, patience = ray.train.get_context(), timedelta(seconds=SECONDS_TO_MEET)
+    context, patience = ray.train.get_context(), timedelta(seconds=SECONDS_TO_CONNECT)
     rank, size = context.get_world_rank(), context.get_world_size()
     try:
         store = dist.TCPStore(leader, port, size, rank == 0, patience)  # type: ignore[attr-defined]

@@ -6,9 +6,8 @@ from typing import Any
 
 import ray
 
-from recsys.core.loop_observer import LoopObserver
+from recsys.core.loop_observer import LoopObserver, Usage
 from recsys.core.observer import Record, Start
-from recsys.core.usage import Usage
 from recsys.distributed.driver_disk import on_this_node
 
 Event = tuple[str, tuple[Any, ...]]  # the name of an observer's method, and its arguments
@@ -19,13 +18,13 @@ _PATIENCE_SECONDS = 30
 
 
 class Relay(LoopObserver):
-    """The driver creates it and calls `deliver`. Each worker has a copy, the leader as observer."""
+    """Carries the leader's events through an actor to the driver, which calls `deliver`."""
 
     def __init__(self) -> None:
         # Defined here, the class travels by value, and its process needn't import torch.
         class Mailbox:
             def __init__(self) -> None:
-                self.letters: list[bytes] = []
+                self.messages: list[bytes] = []
                 self.stop = self.given_up = False
                 self.starts = 0
 
@@ -36,14 +35,14 @@ class Relay(LoopObserver):
             def is_awaited(self) -> bool:
                 return not self.given_up
 
-            def post(self, letter: bytes, gives_up: bool) -> bool:
-                self.letters.append(letter)
+            def post(self, message: bytes, gives_up: bool) -> bool:
+                self.messages.append(message)
                 self.given_up |= gives_up
                 return self.stop
 
             def collect(self, stop: bool) -> list[bytes]:
-                letters, self.letters, self.stop = self.letters, [], stop
-                return letters
+                messages, self.messages, self.stop = self.messages, [], stop
+                return messages
 
         self._mailbox: Any = ray.remote(num_cpus=0, label_selector=on_this_node())(Mailbox).remote()
         self._unsent: list[Event] = []
@@ -54,9 +53,9 @@ class Relay(LoopObserver):
         self._reminders = 0
 
     def deliver(self, observer: LoopObserver) -> None:
-        """Replay on `observer` what the worker has reported, and pass on its wish to stop."""
-        for letter in ray.get(self._mailbox.collect.remote(observer.wants_stop())):
-            for method, arguments in pickle.loads(letter):
+        """Replay on `observer` what the worker has reported, and pass back a request to stop."""
+        for message in ray.get(self._mailbox.collect.remote(observer.wants_stop())):
+            for method, arguments in pickle.loads(message):
                 if method == "give_up":
                     raise arguments[0]
                 if method in ("on_start", "lost"):  # Workers that were lost reported no end.
@@ -69,7 +68,7 @@ class Relay(LoopObserver):
                 getattr(observer, "on_note" if method == "lost" else method)(*arguments)
 
     def overdue(self) -> int | None:
-        """Now and then while the driver waits for workers to start, the seconds so far."""
+        """The seconds that the driver has waited for workers, if a reminder is due."""
         due = (self._reminders + 1) * _PATIENCE_SECONDS
         if self._awaited_since is None or time.monotonic() - self._awaited_since < due:
             return None
@@ -77,7 +76,7 @@ class Relay(LoopObserver):
         return due
 
     def close(self) -> None:
-        """Also ends workers that the driver has abandoned: their next report fails."""
+        """Kill the actor. That also ends abandoned workers, since their next report fails."""
         ray.kill(self._mailbox)
 
     def is_awaited(self) -> bool:
@@ -88,7 +87,7 @@ class Relay(LoopObserver):
             return False
 
     def count_start(self) -> int:
-        """Returns the number of earlier starts."""
+        """Record that the workers have started. Returns the number of earlier starts."""
         self._send("arrived")
         return ray.get(self._mailbox.count_start.remote())
 
@@ -96,7 +95,7 @@ class Relay(LoopObserver):
         """Have the driver raise an error that a restart would only repeat."""
         self._send("give_up", error)
 
-    def report_loss(self, text: str) -> None:
+    def report_lost_worker(self, text: str) -> None:
         self._send("lost", text)
 
     def on_start(self, start: Start) -> None:
@@ -130,6 +129,6 @@ class Relay(LoopObserver):
         return self._stop
 
     def _send(self, method: str, *arguments: Any) -> None:
-        letter = pickle.dumps([*self._unsent, *self._usage, (method, arguments)])
-        self._stop = ray.get(self._mailbox.post.remote(letter, method == "give_up"))
+        message = pickle.dumps([*self._unsent, *self._usage, (method, arguments)])
+        self._stop = ray.get(self._mailbox.post.remote(message, method == "give_up"))
         self._unsent, self._usage, self._sent_at = [], [], time.time()

@@ -11,7 +11,7 @@ import ray.data
 from recsys.core.devices import choose_device
 from recsys.core.errors import InputError
 from recsys.distributed.cluster import Placement
-from recsys.distributed.driver_disk import Shipped
+from recsys.distributed.driver_disk import RemoteFolders
 
 Make = Callable[..., Callable[[Any], pa.Table]]
 """Takes a device's name, and runs or datasets by name. Each actor calls it once."""
@@ -31,7 +31,7 @@ def map_parts(
         batch_size=None,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(min_size=placement.least, max_size=placement.most),
-        fn_constructor_args=(make, "cuda" if on_gpu else "cpu", Shipped.of(folders)),
+        fn_constructor_args=(make, "cuda" if on_gpu else "cpu", RemoteFolders.of(folders)),
         num_cpus=0 if on_gpu else 1,
         num_gpus=1 if on_gpu else 0,
     )
@@ -43,8 +43,8 @@ def map_parts(
 
 
 class _Actor:
-    def __init__(self, make: Make, device: str, folders: Shipped) -> None:
-        self._make = lambda: make(choose_device(device).type, **folders.here())
+    def __init__(self, make: Make, device: str, folders: RemoteFolders) -> None:
+        self._make = lambda: make(choose_device(device).type, **folders.for_this_node())
         self._function: Callable[[Any], pa.Table] | None = None
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:

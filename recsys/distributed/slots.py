@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from recsys.distributed.cluster import Placement, Resources, fit
+from recsys.distributed.cluster import Placement, Resources, choose_placement
 from recsys.search.options import SearchOptions
 
 _RAY_UNITS = 10_000  # in a whole resource
@@ -26,13 +26,13 @@ class Slots(NamedTuple):
 
 
 def slots_for(cluster: Resources, options: SearchOptions) -> Slots:
-    """As many as the nodes hold, or a few more if an autoscaler may add nodes.
+    """Plan as many trials at once as the nodes hold, or a few more if nodes may be added.
 
     A trial with workers holds no CPU itself, and Ray Train takes its workers all at once. So
     trials that wait for workers hold nothing that another needs.
     """
     workers = options.workers
-    placement = fit((workers or 1, workers or 1), options.device, cluster)
+    placement = choose_placement((workers or 1, workers or 1), options.device, cluster)
     needs: dict[str, float]
     if workers:
         needs = {placement.resource: workers}

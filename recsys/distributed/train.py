@@ -22,7 +22,7 @@ from recsys.core.errors import InputError, StoreError
 from recsys.core.loop_observer import LoopObserver, Observers
 from recsys.distributed.cluster import Placement, wait_note
 from recsys.distributed.drain import DrainNotice
-from recsys.distributed.driver_disk import Shipped
+from recsys.distributed.driver_disk import RemoteFolders
 from recsys.distributed.preflight import CheckedTorchConfig
 from recsys.distributed.relay import INTERVAL_SECONDS, Relay
 from recsys.parallel.group import Group, Work
@@ -36,14 +36,14 @@ _SECONDS_TO_END = 30
 def launch(
     work: Work, observer: LoopObserver, placement: Placement, **folders: Any
 ) -> dict[str, Any]:
-    """Returns the leading worker's result. Ray picks NCCL for GPUs and gloo for CPUs."""
+    """Run `work` on the workers, over NCCL or gloo. Returns the leader's result."""
     waits = wait_note(placement.resource, placement.least)
     observer.on_note(f"Starting {placement} Ray worker(s).{waits}")
 
     with closing(Relay()) as relay, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         outcome: Future[dict[str, Any]] = Future()
         # In the main thread `fit` would take over Ctrl-C, and end the workers mid-step.
-        arguments = (outcome, work, Shipped.of(folders), relay, placement, scratch)
+        arguments = (outcome, work, RemoteFolders.of(folders), relay, placement, scratch)
         threading.Thread(target=_fit, args=arguments, daemon=True).start()
         try:
             while not wait([outcome], timeout=INTERVAL_SECONDS).done:
@@ -60,13 +60,13 @@ def launch(
     return outcome.result()
 
 
-def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | None:
+def _on_worker(work: Work, folders: RemoteFolders, relay: Relay) -> dict[str, Any] | None:
     group = Group.join(get_device())
     observer = relay if group.is_leader else LoopObserver()
     if group.is_leader and relay.count_start():
         observer.on_restart()
     try:
-        return work(group, Observers(observer, DrainNotice(observer)), **folders.here())
+        return work(group, Observers(observer, DrainNotice(observer)), **folders.for_this_node())
     except KeyboardInterrupt:
         return None
     except Exception as error:
@@ -78,8 +78,8 @@ def _on_worker(work: Work, folders: Shipped, relay: Relay) -> dict[str, Any] | N
         raise  # so that Ray ends the peers, who may be waiting in a collective
 
 
-class _NoRestartInVain(UserCallback):
-    """Ray restarts workers after any error, but ends the run after a callback's."""
+class _StopOnFinalError(UserCallback):
+    """Prevents a useless restart: Ray ends the run if a callback raises."""
 
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
@@ -87,7 +87,7 @@ class _NoRestartInVain(UserCallback):
     def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
         if not self._relay.is_awaited():
             raise ChildProcessError("The run has been given up.")
-        self._relay.report_loss(
+        self._relay.report_lost_worker(
             "A worker was lost or has failed. Ray restarts all of them from the last checkpoint, "
             f"unless it has done so {MAX_FAILURES} times."
         )
@@ -96,7 +96,7 @@ class _NoRestartInVain(UserCallback):
 def _fit(
     outcome: Future[Any],
     work: Work,
-    folders: Shipped,
+    folders: RemoteFolders,
     relay: Relay,
     placement: Placement,
     scratch: str,
@@ -115,7 +115,7 @@ def _fit(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=MAX_FAILURES),
-                callbacks=[_NoRestartInVain(relay)],  # type: ignore[list-item]
+                callbacks=[_StopOnFinalError(relay)],  # type: ignore[list-item]
             ),
         )
         result = trainer.fit().return_value

@@ -22,7 +22,7 @@ from ray.tune.search import Searcher
 from recsys.core.devices import release_run_memory
 from recsys.data.dataset import Dataset
 from recsys.distributed import cluster, train
-from recsys.distributed.driver_disk import Shipped, on_this_node
+from recsys.distributed.driver_disk import RemoteFolders, on_this_node
 from recsys.distributed.slots import Slots, slots_for
 from recsys.observers.interrupt import Interrupt
 from recsys.parallel.group import launch_here
@@ -49,7 +49,7 @@ class Tuning(ExitStack):
         slots, outcome = self._slots, Future[None]()
         with Interrupt() as interrupt, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             adapter = TuneAdapter(scheduler, interrupt)
-            tuner = _tuner(adapter, Shipped.of(self._folders), slots, scratch)
+            tuner = _tuner(adapter, RemoteFolders.of(self._folders), slots, scratch)
             # In the main thread `fit` would take over Ctrl-C, and keep it.
             threading.Thread(target=_fit, args=(tuner, outcome), daemon=True).start()
             while not wait([outcome], timeout=0.25).done:
@@ -75,8 +75,8 @@ class Tuning(ExitStack):
 class _Trial(tune.Trainable):
     """Unlike a function, a class is waited for while it ends its workers: 10 s, at the end."""
 
-    def setup(self, config: dict[str, Any], folders: Shipped, launch: Launch) -> None:  # type: ignore[override]
-        self._folders, self._launch = folders.here(), launch
+    def setup(self, config: dict[str, Any], folders: RemoteFolders, launch: Launch) -> None:  # type: ignore[override]
+        self._folders, self._launch = folders.for_this_node(), launch
         self._attempt: Attempt = config["attempt"]
         self._attempting: TrialRunner | None = None
 
@@ -168,7 +168,7 @@ class _Scheduler(FIFOScheduler):
         self._adapter.on_report(trial.config["attempt"], Report(0, None, "failed", lost))
 
 
-def _tuner(adapter: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
+def _tuner(adapter: TuneAdapter, folders: RemoteFolders, slots: Slots, scratch: str) -> tune.Tuner:
     launch: Launch
     if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]

@@ -12,17 +12,17 @@ _log = logging.getLogger(__name__)
 
 
 class Interrupt(LoopObserver):
-    """While the loop or its block runs, the first signal asks to stop. A second acts as usual."""
+    """Catches signals during the loop or a `with` block. A second signal acts as usual."""
 
     def __init__(self) -> None:
         self._received: int | None = None
-        self._usual: dict[int, Any] = {}
+        self._old_handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._usual[number] = signal.signal(number, self._request)
+                    self._old_handlers[number] = signal.signal(number, self._request)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -38,7 +38,7 @@ class Interrupt(LoopObserver):
         self.__exit__()
 
     def on_note(self, text: str) -> None:
-        if self._received and not self._usual:  # It came after the loop had last asked.
+        if self._received and not self._old_handlers:  # It came too late for the loop.
             raise KeyboardInterrupt
 
     def wants_stop(self) -> bool:
@@ -52,5 +52,5 @@ class Interrupt(LoopObserver):
         _log.info("Saving a checkpoint after this step. A second signal stops without it.")
 
     def _restore(self) -> None:
-        while self._usual:
-            signal.signal(*self._usual.popitem())
+        while self._old_handlers:
+            signal.signal(*self._old_handlers.popitem())

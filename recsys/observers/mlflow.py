@@ -1,4 +1,4 @@
-"""Log a run to MLflow. Its own variables name the store and the experiment."""
+"""Log a run to MLflow. MLflow's environment variables name the store and the experiment."""
 
 import os
 import time
@@ -17,7 +17,7 @@ _BATCH = 900  # MLflow takes 1,000 values at a time, and a step has well under 1
 
 
 class MlflowObserver(Observer):
-    """Every start of a run finds the same MLflow run by a tag, and logs only the steps it lacks."""
+    """Logs to one MLflow run across restarts: it finds it by a tag, and adds missing steps."""
 
     def __init__(self) -> None:
         try:
@@ -53,7 +53,7 @@ class MlflowObserver(Observer):
         client.log_batch(self._id, params=params)
 
     def on_start(self, start: Start) -> None:
-        """A kill may have come between a checkpoint and the upload of its steps."""
+        """Queue any steps that a killed run had checkpointed but not yet uploaded."""
         if self._last < start.step:
             self._unsent += islice(self._history(), self._last, start.step)
             self._last = start.step
@@ -78,7 +78,7 @@ class MlflowObserver(Observer):
         )
 
     def _upload(self) -> None:
-        """Whole steps at a time. What fails is tried again with the next."""
+        """Send the queued steps, each one whole. What fails is sent with the next upload."""
         began = time.monotonic()
         try:
             while self._unsent:

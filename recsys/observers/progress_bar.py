@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from recsys.core.loop_observer import LoopObserver
 from recsys.core.observer import Record, Start
 from recsys.core.warning_list import PREFIX
-from recsys.parallel.group import describe
+from recsys.core.workers import describe_workers
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -32,7 +32,7 @@ class ProgressBar(LoopObserver):
 
     def on_start(self, start: Start) -> None:
         verb = f"Resuming after step {start.step:,}" if start.step else "Training"
-        where = describe(start.device, start.workers)
+        where = describe_workers(start.device, start.workers)
         self.on_note(f"{verb} on {where} in {start.precision}, to step {start.last_step:,}.")
         self._last_step, self._examples, self._seconds = start.last_step, 0, 0.0
         for earlier in self._bar.task_ids:  # of workers that were lost

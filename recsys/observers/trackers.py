@@ -14,12 +14,12 @@ from recsys.runs.writer import HISTORY
 from recsys.storage import files
 
 _GROUP = "recsys.observers"
-_OWN = EntryPoint("mlflow", "recsys.observers.mlflow:MlflowObserver", _GROUP)
+_BUILT_IN = EntryPoint("mlflow", "recsys.observers.mlflow:MlflowObserver", _GROUP)
 
 
 def create(name: str) -> Observer:
-    """Settings hold names, never import paths: a file of settings can't choose code to run."""
-    known = {each.name: each for each in (*entry_points(group=_GROUP), _OWN)}
+    """Create an installed observer by name. An import path would let a settings file run code."""
+    known = {each.name: each for each in (*entry_points(group=_GROUP), _BUILT_IN)}
     if name not in known:
         raise unknown("observer", name, known)
     try:
@@ -35,7 +35,7 @@ class Trackers(LoopObserver):
         if not isinstance(given, Sequence) or not all(isinstance(o, Observer) for o in given):
             raise InputError("observers must be a list of instances of recsys.Observer.")
         self._observers = [*map(create, dict.fromkeys(run.settings.train.observers)), *given]
-        self._path, self._introduced = run.path, False
+        self._path, self._run_announced = run.path, False
         self._is_scored = False
         self._failed: set[tuple[int, str]] = set()
 
@@ -43,45 +43,45 @@ class Trackers(LoopObserver):
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if error and self._introduced:
-            self._tell("on_error", error)
+        if error and self._run_announced:
+            self._notify("on_error", error)
 
     def on_start(self, start: Start) -> None:
-        self._introduce()
+        self._announce_run()
         if not self._is_scored:
-            self._tell("on_start", start)
+            self._notify("on_start", start)
 
     def on_catch_up(self) -> None:
-        """Trackers follow the run's history, which ends here."""
+        """Stop passing steps on: trackers follow the run's history, which ends here."""
         self._is_scored = True
 
     def on_step(self, record: Record) -> None:
         if not self._is_scored:
-            self._tell("on_step", record)
+            self._notify("on_step", record)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
-        self._introduce()
-        self._tell("on_result", result)
+        self._announce_run()
+        self._notify("on_result", result)
         return result
 
-    def _introduce(self) -> None:
-        """Only now has the run's folder been written, and with it the run's id."""
-        if self._introduced or not self._observers:
+    def _announce_run(self) -> None:
+        """Call `on_run`, once. It has to wait until the run's folder holds the run's id."""
+        if self._run_announced or not self._observers:
             return
-        run, self._introduced = Run.open(self._path), True
+        run, self._run_announced = Run.open(self._path), True
         assert run.id is not None
         facts = run.settings.name, run.settings.values(), run.data.content_hash
         parent = run.parent.path if run.parent else None
-        self._tell("on_run", RunInfo(run.id, str(run.path), *facts, parent, self._history))
+        self._notify("on_run", RunInfo(run.id, str(run.path), *facts, parent, self._history))
 
     def _history(self) -> Iterator[dict[str, Any]]:
         if (path := self._path / HISTORY).exists():
             yield from map(json.loads, files.read_bytes(path).split(b"\n")[:-1])
 
-    def _tell(self, method: str, news: object) -> None:
+    def _notify(self, method: str, argument: object) -> None:
         for number, observer in enumerate(self._observers):
             try:
-                getattr(observer, method)(news)
+                getattr(observer, method)(argument)
             except Exception as error:
                 if (number, method) not in self._failed:
                     self._failed.add((number, method))

@@ -54,9 +54,8 @@ class _DdpLoss(Loss):
         self.compute = self._ddp = DistributedDataParallel(
             _LossModule(model, dense), gradient_as_bucket_view=True, bucket_cap_mb=1
         )
-        weights = list(model.parameters())
-        self._timer = _ExchangeTimer(len(weights), group.stopwatch)
-        for weight in weights:  # Like DDP's own hooks, these go when the loss does.
+        self._timer = _ExchangeTimer(len(list(model.parameters())), group.stopwatch)
+        for weight in model.parameters():  # Like DDP's own hooks, these go when the loss does.
             hook = weight.register_post_accumulate_grad_hook(self._timer.on_gradient)
             weakref.finalize(self, hook.remove)
 

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Group:
+    """This worker's device and rank, and the collectives with the other workers."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -38,7 +40,7 @@ class Group:
 
     @property
     def is_leader(self) -> bool:
-        """Only the leader writes files and reports progress."""
+        """Whether this is rank 0, which alone writes files and reports progress."""
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
@@ -52,19 +54,12 @@ class Group:
         """The leader's value, once every worker has called this."""
         return self.gather(value)[0]
 
-    def total(self, values: Tensor) -> Tensor:
-        """Sum a tensor on the host over the workers, in place."""
-        if self.distributed:
-            with self.stopwatch.exchanging():
-                dist.all_reduce(values, group=self.host)
-        return values
-
-    def total_rows(self, *tables: Sequence[Sequence[float]]) -> list[Sequence[Sequence[float]]]:
+    def sum_tables(self, *tables: Sequence[Sequence[float]]) -> list[Sequence[Sequence[float]]]:
         """Sum tables of numbers over the workers, all in one call."""
         if not self.distributed:
             return list(tables)
         own = [value for table in tables for row in table for value in row]
-        sums = iter(self.total(torch.tensor(own, dtype=torch.float64)).tolist())
+        sums = iter(self._sum_on_host(torch.tensor(own, dtype=torch.float64)).tolist())
         return [[list(islice(sums, len(row))) for row in table] for table in tables]
 
     def average(self, tensors: list[Tensor]) -> None:
@@ -80,7 +75,7 @@ class Group:
         """Every worker's `ids`, `[n]`, and fp32 `rows`, `[n, dim]`. One call carries both."""
         own = torch.zeros(self.size, dtype=torch.int64)
         own[self.rank] = len(ids)
-        sizes = self.total(own).tolist()
+        sizes = self._sum_on_host(own).tolist()
         packed = rows.new_zeros(max(sizes), 1 + rows.shape[1])
         packed[: len(ids), 0] = ids.int().view(torch.float32)
         packed[: len(ids), 1:] = rows
@@ -90,10 +85,10 @@ class Group:
         joined = torch.cat([part[:size] for part, size in zip(received, sizes, strict=True)])
         return joined[:, 0].view(torch.int32).long(), joined[:, 1:].contiguous()
 
-
-def describe(device: str, workers: int | None) -> str:
-    kind = "GPU" if device == "cuda" else "CPU"
-    return f"{workers} {kind} worker{'s' * (workers > 1)}" if workers else f"the {kind}"
+    def _sum_on_host(self, values: Tensor) -> Tensor:
+        with self.stopwatch.exchanging():
+            dist.all_reduce(values, group=self.host)
+        return values
 
 
 Work = Callable[..., dict[str, Any]]
@@ -101,4 +96,5 @@ Work = Callable[..., dict[str, Any]]
 
 
 def launch_here(work: Work, observer: object, device: str, **folders: Any) -> dict[str, Any]:
+    """Run `work` in this process, as a group of one."""
     return work(Group(choose_device(device)), observer, **folders)

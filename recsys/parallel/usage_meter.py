@@ -7,7 +7,7 @@ import torch
 
 from recsys.parallel.group import Group
 
-_SECONDS_BETWEEN_LOOKS = 1
+_SECONDS_BETWEEN_SAMPLES = 1
 
 
 class UsageMeter:
@@ -21,6 +21,6 @@ class UsageMeter:
         if (now := time.monotonic()) >= self._due:
             gpu = torch.cuda.memory_reserved(group.device) if group.device.type == "cuda" else 0
             self._memory = self._process.memory_info().rss, gpu
-            self._due = now + _SECONDS_BETWEEN_LOOKS
+            self._due = now + _SECONDS_BETWEEN_SAMPLES
         own = [solver_evaluations, *self._memory, *group.stopwatch.seconds()]
         return [own if rank == group.rank else [0] * len(own) for rank in range(group.size)]

@@ -152,7 +152,7 @@ def lists_on_ray(
 
     with cluster.connected():
         lister = partial(_lister, filter_=filter_, k=k)
-        yield from map_parts(lister, parts, cluster.place(workers, "auto"), run=run)
+        yield from map_parts(lister, parts, cluster.choose_placement(workers, "auto"), run=run)
 
 
 def _lister(device: str, run: Run, filter_: Filter, k: int) -> Callable[[Part], pa.Table]:

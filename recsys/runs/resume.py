@@ -89,7 +89,7 @@ def latest_sound(
     def is_sound(best: int) -> bool:
         return not group.is_leader or bool(checkpoints.weights(best))
 
-    for step in reversed(group.gather(checkpoints.steps())[0]):
+    for step in reversed(group.broadcast(checkpoints.steps())):
         if not (found := on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")):
             continue
         best, lost = found.progress.best_step or step, "It was the best, which is now chosen anew."

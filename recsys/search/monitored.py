@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from recsys.observers.prometheus.exporter import Exporter
-from recsys.observers.prometheus.series import Shown
+from recsys.observers.prometheus.series import RunSeries
 from recsys.search.scheduler import TrialScheduler
 from recsys.search.trial_runner import Attempt, Report
 from recsys.search.tune import Runner
 
 
 def monitored(runner: Runner, exporter: Exporter) -> Runner:
-    exporter.whole.ended = dict.fromkeys(("finished", "stopped", "diverged", "failed"), 0)
+    exporter.overall.ended = dict.fromkeys(("finished", "stopped", "diverged", "failed"), 0)
     return lambda scheduler: runner(_Monitored(scheduler, exporter))
 
 
@@ -19,7 +19,7 @@ class _Monitored(TrialScheduler):
 
     def __init__(self, scheduler: TrialScheduler, exporter: Exporter) -> None:
         self._scheduler, self._exporter = scheduler, exporter
-        self._shown: dict[str, Shown] = {}
+        self._shown: dict[str, RunSeries] = {}
         self._processes: dict[str, set[float]] = {}  # of a run, each by the time that it began
 
     def has_more(self) -> bool:
@@ -28,13 +28,13 @@ class _Monitored(TrialScheduler):
     def take(self) -> Attempt:
         attempt, slots = self._scheduler.take(), self._exporter.slots
         slot = next((n for n, each in enumerate(slots) if each.status != "running"), len(slots))
-        self._shown[attempt.name] = self._exporter.show(slot, attempt.trial)
+        self._shown[attempt.name] = self._exporter.assign_slot(slot, attempt.trial)
         self._processes[attempt.name] = set()
         return attempt
 
     def on_report(self, attempt: Attempt, report: Report) -> bool:
         shown, goes_on = self._shown[attempt.name], self._scheduler.on_report(attempt, report)
-        whole = self._exporter.whole
+        whole = self._exporter.overall
         if run_status := report.run_status:
             (processes := self._processes[attempt.name]).add(run_status.began)
             shown.run_status = replace(

@@ -9,8 +9,7 @@ from typing import Any
 from tensorboardX.summary import hparams
 
 from recsys.evaluation.metrics import tag
-from recsys.observers.event_file import EventFile
-from recsys.observers.recorders import TENSORBOARD
+from recsys.observers.tensorboard import TENSORBOARD, EventFile
 from recsys.search.folder import Search, Trial
 from recsys.storage import files
 from recsys.storage.files import StoragePath

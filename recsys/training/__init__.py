@@ -1,1 +1,1 @@
-"""One training loop, the same in one process and in a `torch.distributed` group."""
+"""The training loop with its step, optimiser, schedule and feed, for any number of workers."""

@@ -25,7 +25,7 @@ _SLOT_BYTES = 2**27  # Only the pages that are written take memory. A larger bat
 Build = Callable[[Any], Any]
 Results = Iterator[tuple[Any, Packed]]
 
-_inherited: tuple[Build, list[Tensor]]  # in a builder
+_inherited: tuple[Build, list[Tensor]]  # set in each forked process
 
 
 class _Built(NamedTuple):
@@ -36,13 +36,13 @@ class _Built(NamedTuple):
 
 @contextmanager
 def builders(build: Build, count: int) -> Iterator[Callable[[Iterator[Any]], Results]]:
-    """Yields a function from endless jobs to each job and what `build` makes of it, in order.
+    """Start `count` processes, and yield a function that maps endless jobs through `build`.
 
-    Each result's data is overwritten once the next is asked for.
+    It gives each job with its packed result, in order. The next result may overwrite the last.
     """
     slots = [_shared_bytes(_SLOT_BYTES) for _ in range(count * _SLOTS_EACH)]
     context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(count, context, _begin, (build, slots, os.getpid())) as pool:
+    with ProcessPoolExecutor(count, context, _set_up_process, (build, slots, os.getpid())) as pool:
         pool.submit(int).result()  # Forks them all, from this thread.
         yield partial(_in_order, pool, slots)
 
@@ -63,24 +63,24 @@ def _in_order(pool: ProcessPoolExecutor, slots: list[Tensor], jobs: Iterator[Any
 
 
 def _shared_bytes(size: int) -> Tensor:
-    """Anonymous memory, because a container's /dev/shm may be tiny."""
+    """Allocate anonymous shared memory, because a container's /dev/shm may be tiny."""
     return torch.frombuffer(mmap.mmap(-1, size), dtype=torch.uint8)
 
 
-def _begin(build: Build, slots: list[Tensor], parent: int) -> None:
+def _set_up_process(build: Build, slots: list[Tensor], parent: int) -> None:
     global _inherited
     _inherited = build, slots
     gc.freeze()  # To free what the parent left on the GPU would be an error here.
     torch.set_num_threads(1)
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
 
 
-def _end_with(parent: int) -> None:
-    """Only the parent ends a builder, by its signal or its death.
+def _exit_with_parent(parent: int) -> None:
+    """Exit when the parent sends SIGTERM or dies, and on no other signal.
 
-    A run that others ask to stop needs batches until it has saved. A killed one's builders would
-    keep its GPU and its sockets.
+    A run that is asked to stop needs batches until it has saved. The processes of a killed run
+    would keep its GPU and its sockets.
     """
     while os.getppid() == parent:
         if (received := signal.sigtimedwait([signal.SIGTERM], 1)) and received.si_pid == parent:

@@ -1,8 +1,8 @@
-"""When the next checkpoint is due: as often as it costs next to nothing."""
+"""Decide when a checkpoint is due, so that writing them takes about 1% of the time."""
 
 import time
 
-_SHARE = 0.01  # of the time, in which a checkpoint is being written
+_SHARE_OF_TIME = 0.01
 _SHORTEST_SECONDS = 30.0
 
 
@@ -21,10 +21,10 @@ class CheckpointTimer:
         self._began, self.is_saving = time.monotonic(), True
 
     def resume(self) -> None:
-        """Training goes on, and the rest is written in the background."""
+        """Note that training goes on, while the rest is written in the background."""
         self._resumed = time.monotonic()
 
     def end(self) -> None:
-        """The checkpoint is whole. Work in the background counts, since it takes cores too."""
+        """Note that the checkpoint is complete. Its background work counts, as it takes cores."""
         cost = time.monotonic() - self._began
-        self._seconds, self.is_saving = max(cost / _SHARE, _SHORTEST_SECONDS), False
+        self._seconds, self.is_saving = max(cost / _SHARE_OF_TIME, _SHORTEST_SECONDS), False

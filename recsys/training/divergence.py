@@ -1,4 +1,4 @@
-"""What a step that is not finite leaves behind."""
+"""Report a run whose loss or weights are no longer finite, and keep the batch for debugging."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from recsys.training.packed import Packed
 
 
 def diverged(run: Run, rank: int, step: int, batch: Batch, cause: str) -> DivergedError:
-    """Save this worker's batch, and build the error that says where things stand."""
+    """Save this worker's batch, and return an error that names it and the last checkpoint."""
     path = run.path / f"diverged-step-{step}-rank-{rank}.safetensors"
     with files.replacing(path) as partial:
         partial.write_bytes(safetensors.torch.save(dict(_tensors(batch.inputs, "pass"))))

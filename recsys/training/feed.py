@@ -1,4 +1,4 @@
-"""A run's batches, across epochs and ready for the device."""
+"""The data loader: collate a run's batches, across epochs, and prefetch them for a GPU."""
 
 import os
 from collections import deque
@@ -20,7 +20,7 @@ from recsys.training.packed import Packed
 
 T = TypeVar("T")
 
-_AHEAD = 4
+_PREFETCHED = 4
 _MOST_BUILDERS = 8
 _OTHER_CORES = 2  # for the step, and for reading the examples
 
@@ -32,7 +32,7 @@ def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator
         yield from on_one_core(task, model, step, padded=padded)
         return
 
-    def ready(batches: Iterator[Batch]) -> Iterator[Batch]:
+    def upload(batches: Iterator[Batch]) -> Iterator[Batch]:
         torch.cuda.set_device(device)  # Each thread has its own current device.
         for batch in batches:
             if padded:
@@ -47,22 +47,22 @@ def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator
             batches: Iterator[Batch] = starmap(_as_batch, in_order(_drafts(task, step)))
         else:
             batches = on_one_core(task, model, step, padded=padded)
-        yield from stack.enter_context(closing(ahead(ready(batches))))
+        yield from stack.enter_context(closing(prefetch(upload(batches))))
 
 
 def on_one_core(task: BoundTask, model: Model, step: int, *, padded: bool) -> Iterator[Batch]:
-    """The same batches, built by the thread that asks for them, and left on the host."""
+    """The batches of `feed`, built by the thread that asks for them, and left on the host."""
     for draft in _drafts(task, step):
         if padded:
             yield _as_batch(draft, Packed.of(_padded(task, model, draft)))
         else:
-            yield _in_passes(task, model, draft)
+            yield _in_micro_batches(task, model, draft)
 
 
-def ahead(endless: Iterator[T]) -> Generator[T]:
-    """The same values in the same order, computed a few ahead in another thread."""
+def prefetch(endless: Iterator[T]) -> Generator[T]:
+    """Yield an iterator's values in order, computing a few ahead in another thread."""
     with ThreadPoolExecutor(1) as thread:
-        waiting = deque(thread.submit(next, endless) for _ in range(_AHEAD))
+        waiting = deque(thread.submit(next, endless) for _ in range(_PREFETCHED))
         while True:
             waiting.append(thread.submit(next, endless))
             yield waiting.popleft().result()
@@ -79,9 +79,9 @@ def _drafts(task: BoundTask, step: int) -> Iterator[Draft]:
         yield from task.drafts(epoch, first_step if epoch == first_epoch else 0)
 
 
-def _in_passes(task: BoundTask, model: Model, draft: Draft) -> Batch:
-    passes = min(task.settings.train.accumulate, len(draft.places)) or 1
-    bounds = [len(draft.examples) * n // passes for n in range(passes + 1)]
+def _in_micro_batches(task: BoundTask, model: Model, draft: Draft) -> Batch:
+    number = min(task.settings.train.accumulate, len(draft.places)) or 1
+    bounds = [len(draft.examples) * n // number for n in range(number + 1)]
     parts = [slice(*pair) for pair in pairwise(bounds)]
     inputs = [model.collate(draft.examples[part], _draws(task, draft, part)) for part in parts]
     return Batch(inputs, [len(draft.places[part]) for part in parts], draft.global_size)

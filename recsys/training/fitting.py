@@ -1,4 +1,4 @@
-"""Bring a run's model from its last checkpoint, or from the start, to its selected weights."""
+"""Fit a run's model: build it, resume from any checkpoint, train, and keep the best weights."""
 
 import time
 from typing import NamedTuple
@@ -6,13 +6,14 @@ from typing import NamedTuple
 from recsys.core.loop_observer import LoopObserver, Observers
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.observers.recorders import TENSORBOARD, History, TensorBoard
+from recsys.observers.history import History
+from recsys.observers.tensorboard import TENSORBOARD, TensorBoard
 from recsys.runs.checkpoints import WEIGHTS, write_weights
 from recsys.runs.resume import latest_sound
 from recsys.runs.run import Run
 from recsys.runs.writer import HISTORY, Writer
 from recsys.tasks.bound import BoundTask
-from recsys.training.loop import Loop
+from recsys.training.loop import Trainer
 
 
 class FitResult(NamedTuple):
@@ -24,17 +25,20 @@ class FitResult(NamedTuple):
 
 
 def fit(task: BoundTask, observer: LoopObserver, run: Run, writer: Writer | None) -> FitResult:
-    """Only the leader has a `writer`."""
+    """Fit the model on every worker. Only the leader has a `writer`."""
     began = time.monotonic()
     checkpoint = latest_sound(run.checkpoints, task.group, observer)
     model = task.new_model(resumes=bool(checkpoint), note=observer.on_note)
     if not model.has_loss():
         return FitResult(model, time.monotonic() - began)
-    loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
-    loop.begin(checkpoint)
+    if writer:
+        history, events = writer.working / HISTORY, writer.working / TENSORBOARD
+        observer = Observers(observer, History(history), TensorBoard(events), writer)
+    trainer = Trainer(run, task, model, observer, writer)
+    trainer.restore(checkpoint)
     del checkpoint  # It is as large as the model and its optimiser.
-    loop.train()
-    return FitResult(model, loop.progress.seconds, loop.progress.step, *loop.select())
+    trainer.train()
+    return FitResult(model, trainer.progress.seconds, trainer.progress.step, *trainer.select_best())
 
 
 def save_model(task: BoundTask, model: Model, run: Run, writer: Writer | None) -> str:
@@ -44,9 +48,3 @@ def save_model(task: BoundTask, model: Model, run: Run, writer: Writer | None) -
         return ""
     with writer.replacing(run.folder / WEIGHTS) as partial:
         return write_weights(weights, partial)
-
-
-def _recorders(writer: Writer | None) -> list[LoopObserver]:
-    if writer is None:
-        return []
-    return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-_ALIGNMENT = 256  # bytes, as of a tensor of its own on a GPU
+_ALIGNMENT = 256  # bytes, as CUDA aligns a separate tensor
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,18 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Any, allocate: Callable[[int], Tensor] | None = None) -> "Packed":
-        """`allocate` gives that many bytes to write to. A tensor that occurs twice is kept once."""
+        """Pack `inputs`, each distinct tensor once. `allocate` returns a buffer of given size."""
         slots: dict[Tensor, _Slot] = {}
         size = 0
 
-        def place(tensor: Tensor) -> _Slot:
+        def slot_for(tensor: Tensor) -> _Slot:
             nonlocal size
             if tensor not in slots:
                 slots[tensor] = slot = _Slot(size, tuple(tensor.shape), tensor.dtype)
                 size = slot.stop + -slot.stop % _ALIGNMENT
             return slots[tensor]
 
-        layout = _replaced(inputs, Tensor, place)
+        layout = _replaced(inputs, Tensor, slot_for)
         data = allocate(size) if allocate else torch.empty(size, dtype=torch.uint8)
         for tensor, slot in slots.items():
             slot.within(data).numpy()[...] = tensor.numpy()  # torch would start threads for it.
@@ -54,7 +54,7 @@ class Packed(NamedTuple):
 
 
 def _replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
-    """With every `kind` in its tuples and lists replaced. Lists become tuples."""
+    """Copy nested tuples and lists, with every `kind` in them replaced. Lists become tuples."""
     if isinstance(value, kind):
         return replace(value)
     if isinstance(value, list | tuple):

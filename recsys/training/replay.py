@@ -24,7 +24,7 @@ class Replay(Generic[T]):
 
     The first batch is taken eagerly, which also lets torch set up what it does once. A recording
     repeats kernels and runs no Python. So the step may read nothing back from the device, and must
-    take whatever varies from tensors that stay in place.
+    take whatever varies from tensors whose addresses don't change.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -35,15 +35,15 @@ class Replay(Generic[T]):
         self.replayed = 0
 
     def __call__(self, step: Callable[[Any], T], batch: Packed) -> T:
-        """Take `step`, which is the same in every call. The next may overwrite its result."""
+        """Run `step`, which must be the same in every call. The next may overwrite its result."""
         if recording := self._recordings.get(batch.layout):
             recording.data.copy_(batch.data, non_blocking=True)
         else:
-            there = batch._replace(data=batch.data.to(self._device, non_blocking=True))
+            on_device = batch._replace(data=batch.data.to(self._device, non_blocking=True))
             if batch.layout not in self._seen or not self._has_room():
                 self._seen.add(batch.layout)
-                return self._eagerly(step, there)
-            recording = self._recordings[batch.layout] = self._record(step, there)
+                return self._eagerly(step, on_device)
+            recording = self._recordings[batch.layout] = self._record(step, on_device)
         recording.graph.replay()
         self.replayed += 1
         return recording.result

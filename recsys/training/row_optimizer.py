@@ -12,11 +12,11 @@ from recsys.parallel.strategy import Strategy
 from recsys.runs.optimizer_state import Moments
 
 _DEDUPLICATING_DEVICES = ("cpu",)
-"""Elsewhere the number of distinct ids would cost a host sync, so duplicates stay."""
+"""On other devices, counting the distinct ids would make the host wait, so duplicates stay."""
 
 
 class RowGradient(NamedTuple):
-    """An id that occurs twice has its whole gradient both times, and so gets one update."""
+    """A table's sparse gradient. A repeated id has its whole gradient each time: one update."""
 
     ids: Tensor  # [n]
     rows: Tensor  # [n, dim]
@@ -24,14 +24,14 @@ class RowGradient(NamedTuple):
 
 
 class RowOptimizer:
-    """Untouched rows keep their weights and their moments, as under `torch.optim.SparseAdam`."""
+    """AdamW in which unread rows keep their weights and moments, as under `SparseAdam`."""
 
     def __init__(self, table: Tensor, weight_decay: float, decoupled: bool = True) -> None:
         self._table, self._weight_decay, self._decoupled = table, weight_decay, decoupled
 
     @cached_property
     def moments(self) -> Moments:
-        """Made at first use, so that a resumed run makes none beside those that it loads."""
+        """Adam's state. It is made at first use, so that a resumed run never holds two."""
         mean, square = torch.zeros_like(self._table), torch.zeros_like(self._table)
         return Moments(mean, square, torch.zeros((), device=self._table.device))
 

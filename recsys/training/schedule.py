@@ -1,4 +1,4 @@
-"""The learning rate is a function of the step, so it has no state to save."""
+"""The learning-rate schedule. It is a function of the step, so it has no state to save."""
 
 from recsys.settings.train_config import TrainConfig
 

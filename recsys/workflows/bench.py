@@ -19,8 +19,9 @@ from recsys.core.devices import as_memory_error, choose_device
 from recsys.core.errors import DivergedError
 from recsys.core.loop_observer import LoopObserver
 from recsys.core.stopwatch import ACTIVITIES
+from recsys.core.workers import describe_workers
 from recsys.data.dataset import Dataset
-from recsys.parallel.group import Group, describe
+from recsys.parallel.group import Group
 from recsys.settings.run_settings import Settings
 from recsys.tasks.bound import Batch, BoundTask, check_backend
 from recsys.training.feed import feed, on_one_core
@@ -58,7 +59,7 @@ def measure(
     model = task.new_model().train()
     stepper = TrainStep(model, settings.train, task.strategy)
     steps, padded = 0, stepper.replay is not None
-    where = describe(group.device.type, group.workers)
+    where = describe_workers(group.device.type, group.workers)
     observer.on_note(f"Timing steps on {where} in {stepper.precision}.")
 
     def take(count: int) -> _Round:
@@ -83,9 +84,9 @@ def measure(
     with closing(feed(task, model, 0, padded=padded)) as batches:
         take(_WARMUP_STEPS[group.device.type])
         sample = _SAMPLE_STEPS[group.device.type]
-        per_round = group.gather(max(1, round(seconds / _ROUNDS / take(sample).seconds * sample)))[
-            0
-        ]
+        per_round = group.broadcast(
+            max(1, round(seconds / _ROUNDS / take(sample).seconds * sample))
+        )
         rounds = [(*take(per_round), _gemm_gflops(group.device)) for _ in range(_ROUNDS)]
         examples, elapsed, waited, gflops = zip(*rounds, strict=True)
         figures = {

@@ -56,14 +56,14 @@ def train_run(
     it catches up on what it held out once it is scored. The command's `warnings` stay with it.
     """
     task = BoundTask(dataset := run.extend(dataset), run.settings, group)
-    if not any(group.gather(run.checkpoints.steps())[0]):  # Lost workers may still hold memory.
+    if not any(group.broadcast(run.checkpoints.steps())):  # Lost workers may still hold memory.
         check_backend(task)
         check_memory(task, catches_up=serves and run.settings.train.catch_up)
     with (
         Writer.of(run.path, token) if group.is_leader else nullcontext() as writer,
         torch.random.fork_rng([group.device] if group.device.type == "cuda" else []),
     ):
-        scores = group.gather(pending_scores(run) if writer else None)[0]
+        scores = group.broadcast(pending_scores(run) if writer else None)
         if scores is None or not tests:
             if writer:
                 run.begin(dataset)

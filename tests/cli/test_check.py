@@ -5,16 +5,16 @@ import sys
 import pytest
 import torch
 
-from recsys.check import examine, trials
+from recsys.check import suite, training
 from recsys.training.optimizer import Optimizer
 from tests.support import in_group, shorten_check
 
 WITHOUT_RAY_OR_DUCKDB = """
 import sys
 sys.modules |= {"ray": None, "duckdb": None}
-from recsys.check import examine
+from recsys.check import suite
 from recsys.cli import main
-examine._TIMED_BATCH, examine._TIMED_SECONDS, examine._TIMED_SESSIONS = 64, 0, 500
+suite._TIMED_BATCH, suite._TIMED_SECONDS, suite._TIMED_SESSIONS = 64, 0, 500
 main(["check", "--device", "cpu", "--json"])
 """
 
@@ -53,13 +53,13 @@ def test_a_missing_gpu_is_named(cli):
 
 class WithOneBadWorker:
     def __init__(self, folder):
-        self.scratch = examine.Scratch(folder)
+        self.scratch = suite.Scratch(folder)
 
     def __call__(self, group, observer):
         shorten_check(patch := pytest.MonkeyPatch())
         if group.rank == 1:
-            patch.setattr(trials.Trials, "bf16", lambda _: 1 / 0)
-        return examine.examine(group, observer, self.scratch)
+            patch.setattr(training.TrainingChecks, "bf16", lambda _: 1 / 0)
+        return suite.run_checks(group, observer, self.scratch)
 
 
 def test_a_group_is_checked_and_a_bad_worker_is_named(tmp_path):

@@ -41,9 +41,9 @@ def test_on_a_gpu_only_events_that_have_passed_are_read(monkeypatch):
 
 
 def with_a_slow_reader(work, group, _):
-    build = feed._in_passes
+    build = feed._in_micro_batches
     if group.rank == 1:
-        feed._in_passes = lambda *arguments: time.sleep(0.2) or build(*arguments)
+        feed._in_micro_batches = lambda *arguments: time.sleep(0.2) or build(*arguments)
     work(group, run_status := RunStatus())
     return run_status.usage
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from recsys import InputError
-from recsys.distributed.cluster import Placement, Resources, check_lasting, fit
+from recsys.distributed.cluster import Placement, Resources, check_lasting, choose_placement
 from recsys.distributed.slots import slots_for
 from recsys.search.options import SearchOptions
 from tests.support import SMALL, set_options
@@ -22,7 +22,7 @@ from tests.support import SMALL, set_options
     ],
 )
 def test_workers_take_gpus_where_there_can_be_any(workers, device, present, possible, expected):
-    assert fit(workers, device, Resources(present, possible)) == Placement(*expected)
+    assert choose_placement(workers, device, Resources(present, possible)) == Placement(*expected)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_workers_take_gpus_where_there_can_be_any(workers, device, present, poss
 )
 def test_what_no_autoscaler_can_meet_is_refused(workers, device, possible, message):
     with pytest.raises(InputError, match=message):
-        fit(workers, device, Resources({"CPU": 16}, possible))
+        choose_placement(workers, device, Resources({"CPU": 16}, possible))
 
 
 @pytest.mark.parametrize(

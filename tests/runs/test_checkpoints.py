@@ -12,7 +12,7 @@ from recsys import InputError
 from recsys.runs.run import Run
 from recsys.storage import files
 from recsys.training import checkpoint_timer
-from recsys.training.loop import Loop
+from recsys.training.loop import Trainer
 from tests.support import assert_same_run, at_step, begin, history, in_group, log_of, train
 
 STOPPED = {"train.checkpoint_every": 5, "train.max_steps": 15}
@@ -79,7 +79,7 @@ def test_an_unfinished_run_recommends_from_the_checkpoint_before_a_damaged_one(r
 
 def test_a_damaged_best_is_chosen_anew(dataset, tmp_path, monkeypatch):
     scores = iter([0.9, 0.1, 0.2, 0.3, 0.1])
-    monkeypatch.setattr(Loop, "_measure", lambda _: {"ndcg@20": next(scores)})
+    monkeypatch.setattr(Trainer, "_measure", lambda _: {"ndcg@20": next(scores)})
     train(dataset, tmp_path, {"eval.every_steps": 2, "train.max_steps": 6})
     HARMS["changed"](Run.open(tmp_path).checkpoints.path(2) / "model.safetensors")
     (tmp_path / "result.json").unlink()

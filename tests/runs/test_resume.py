@@ -13,7 +13,7 @@ import torch
 
 import recsys
 from recsys.data.dataset import Dataset
-from recsys.observers.recorders import History
+from recsys.observers.history import History
 from recsys.runs.run import Run
 from recsys.tasks.session import SessionTask
 from tests.support import (

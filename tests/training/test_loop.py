@@ -10,8 +10,8 @@ import recsys
 from recsys.data.synthetic import shop
 from recsys.runs.run import Run
 from recsys.settings.train_config import TrainConfig
-from recsys.training.feed import ahead
-from recsys.training.loop import Loop
+from recsys.training.feed import prefetch
+from recsys.training.loop import Trainer
 from recsys.training.schedule import learning_rate
 from tests.support import FULL_SOFTMAX, NO_DROPOUT, history, losses, prepared, train
 
@@ -48,7 +48,7 @@ def test_tensorboard_reads_the_history(trained):
 
 def test_training_stops_when_patience_ends_and_keeps_the_best(dataset, tmp_path, monkeypatch):
     scores = iter([0.1, 0.05, 0.3, 0.3, 0.2, 0.25, 0.9])
-    monkeypatch.setattr(Loop, "_measure", lambda _: {"ndcg@20": next(scores)})
+    monkeypatch.setattr(Trainer, "_measure", lambda _: {"ndcg@20": next(scores)})
     result = train(dataset, tmp_path, {"eval.every_steps": 2, "train.patience": 3})
 
     checkpoints = Run.open(tmp_path).checkpoints
@@ -135,8 +135,8 @@ def test_reading_ahead_keeps_the_order_and_passes_errors_on():
         yield from range(3)
         raise OSError("a bad shard")
 
-    assert list(islice(ahead(count()), 50)) == list(range(50))
-    values = ahead(failing())
+    assert list(islice(prefetch(count()), 50)) == list(range(50))
+    values = prefetch(failing())
     assert list(islice(values, 3)) == [0, 1, 2]
     with pytest.raises(OSError, match="a bad shard"):
         next(values)

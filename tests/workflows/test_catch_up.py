@@ -10,7 +10,7 @@ import recsys
 from recsys.data.dataset import SPLITS
 from recsys.data.held_out import HeldOut
 from recsys.data.synthetic import shop
-from recsys.training.loop import Loop
+from recsys.training.loop import Trainer
 from recsys.workflows import train as training
 from tests.support import (
     NO_DROPOUT,
@@ -117,14 +117,14 @@ def test_a_model_that_counts_has_counted_every_row_once(runs, task, tmp_path):
 @each_task
 def test_it_resumes_without_scoring_again(runs, task, tmp_path, monkeypatch):
     dataset, result = runs[task]
-    step = Loop._step
+    step = Trainer._step
 
     def fail_midway(self, batches):
         if self._run.part and self.progress.step == 5:
             raise KeyboardInterrupt
         return step(self, batches)
 
-    monkeypatch.setattr(Loop, "_step", fail_midway)
+    monkeypatch.setattr(Trainer, "_step", fail_midway)
     with pytest.raises(KeyboardInterrupt):
         train(dataset, tmp_path, {"train.checkpoint_every": 2})
     assert not (tmp_path / "result.json").exists()

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
 
 from recsys.core.errors import DivergedError, InputError
-from recsys.observers.prometheus.series import Shown, families
+from recsys.observers.prometheus.series import RunSeries, families
 from recsys.storage.files import StoragePath
 
 _log = logging.getLogger(__name__)
@@ -21,23 +21,23 @@ _SECONDS_TO_ANSWER = 0.2
 
 
 class Exporter(Collector):
-    """The loop only stores figures. They become series in the server's thread, when asked for."""
+    """Turns the values that the loop has stored into series, at a scrape and in its own thread."""
 
     def __init__(self, model: str, folder: StoragePath) -> None:
         self._labels = {"model": model, "run": folder.name.encode(errors="replace").decode()}
-        self.whole, self.slots = Shown(self._labels), list[Shown]()
+        self.overall, self.slots = RunSeries(self._labels), list[RunSeries]()
         self._scrapes: deque[float] = deque(maxlen=2)
         self._scraped = threading.Event()
 
-    def show(self, slot: int, trial: int) -> Shown:
+    def assign_slot(self, slot: int, trial: int) -> RunSeries:
         """Give a search's slot, or the next new one, to a trial."""
-        shown = Shown(self._labels | {"slot": str(slot)}, trial=trial)
-        self.slots[slot : slot + 1] = [shown]
-        return shown
+        series = RunSeries(self._labels | {"slot": str(slot)}, trial=trial)
+        self.slots[slot : slot + 1] = [series]
+        return series
 
     @contextmanager
     def serving(self, host: str, port: int | None) -> Iterator[None]:
-        """The run or search ends as the block does. Without a port, nothing is served."""
+        """Serve metrics during the block, whose outcome is the run's. With no port, do nothing."""
         if port is None:
             yield
             return
@@ -56,24 +56,24 @@ class Exporter(Collector):
         try:
             yield
         except Exception as error:
-            self.whole.status = "diverged" if isinstance(error, DivergedError) else "failed"
+            self.overall.status = "diverged" if isinstance(error, DivergedError) else "failed"
             self._wait_for_scrape()
             raise
         else:
-            self.whole.status = "finished"
+            self.overall.status = "finished"
             self._wait_for_scrape()
         finally:
             server.shutdown()
             server.server_close()
 
     def collect(self) -> list[Metric]:
-        scraped, found = self._scraped, families([self.whole, *self.slots])
+        scraped, found = self._scraped, families([self.overall, *self.slots])
         self._scrapes.append(time.monotonic())
         scraped.set()
         return found
 
     def _wait_for_scrape(self) -> None:
-        """A regular scraper comes once more, to learn how the run ended. A signal doesn't wait."""
+        """Wait for a regular scraper's next visit, so that it learns how the run ended."""
         self._scraped = threading.Event()  # that no scrape under way will set
         if len(self._scrapes) < 2:
             return

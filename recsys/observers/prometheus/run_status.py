@@ -1,17 +1,16 @@
-"""The latest figures of a run."""
+"""Keep a run's latest values for Prometheus."""
 
 import time
 from dataclasses import dataclass, field
 
-from recsys.core.loop_observer import LoopObserver
+from recsys.core.loop_observer import LoopObserver, Usage
 from recsys.core.observer import Record, Start
-from recsys.core.usage import Usage
 from recsys.evaluation.metrics import Metrics
 
 
 @dataclass
 class RunStatus(LoopObserver):
-    """A value is replaced, never changed, so another thread may read it, and a copy is shallow."""
+    """A run's latest values. Each is replaced and never mutated, so other threads may read it."""
 
     began: float = field(default_factory=time.time)
     progressed: float = field(default_factory=time.time)
@@ -24,7 +23,7 @@ class RunStatus(LoopObserver):
     record: Record | None = None
     valid: Metrics = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)  # by rank
-    catches_up: bool = False  # The figures then stay the scored run's, and only signs of life move.
+    catches_up: bool = False  # Then only the timestamps, workers and restarts still change.
 
     def on_start(self, start: Start) -> None:
         if not self.catches_up:

@@ -38,8 +38,8 @@ _Sample = tuple[str, float | None, dict[str, str]]
 
 
 @dataclass
-class Shown:
-    """A run, a search, or its slot: the trials that follow each other there share their series."""
+class RunSeries:
+    """The labels and values of a run, of a search, or of a slot that trials take in turn."""
 
     labels: dict[str, str]
     run_status: RunStatus = field(default_factory=RunStatus)
@@ -48,7 +48,7 @@ class Shown:
     ended: dict[Status, int] = field(default_factory=dict)  # of a search's runs
 
 
-def families(runs: Iterable[Shown]) -> list[Metric]:
+def families(runs: Iterable[RunSeries]) -> list[Metric]:
     found = {
         name: Metric(name.removesuffix("_total"), text, _type(name)) for name, text in HELP.items()
     }
@@ -63,7 +63,7 @@ def _type(name: str) -> str:
     return "counter" if name.endswith("_total") else "gauge"
 
 
-def _samples(run: Shown) -> Iterator[_Sample]:
+def _samples(run: RunSeries) -> Iterator[_Sample]:
     run_status, record = run.run_status, run.run_status.record
     for status in get_args(Status):
         yield "recsys_status", status == run.status, {"status": status}

@@ -1,4 +1,4 @@
-"""Short runs of one model, and what must hold between them. Each check returns what it found."""
+"""Checks that compare short training runs of one model. Each returns what it found."""
 
 import uuid
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from recsys.check.verdicts import CheckError
+from recsys.check.results import CheckError
 from recsys.core.devices import choose_precision
 from recsys.core.loop_observer import LoopObserver
 from recsys.core.observer import Record
@@ -29,7 +29,7 @@ _PLAIN = {
     "train.replay": False,
     "model.dropout": 0,
 }
-# Of a loss. A GPU adds in another order than a CPU, and not always in the same one.
+# Relative, for a loss. A GPU adds in another order than a CPU, and not always in the same one.
 _FP32_TOLERANCE, _BF16_TOLERANCE = 1e-3, 2e-2
 _METRIC, _METRIC_TOLERANCE = "ndcg@20", 0.01
 
@@ -40,7 +40,7 @@ class _Outcome(NamedTuple):
 
 
 @dataclass
-class Trials:
+class TrainingChecks:
     model: str
     dataset: Dataset
     group: Group
@@ -106,7 +106,7 @@ class Trials:
         task = self.dataset.manifest.task
         settings = resolve(task, self.model, None, _PLAIN | values, has_validation=False)
         run, observer = Run.of(folder, settings, self.dataset), _Losses()
-        token = group.gather(claim_run(run, self.dataset) if group.is_leader else "")[0]
+        token = group.broadcast(claim_run(run, self.dataset) if group.is_leader else "")
         result = train_run(group, observer, run, self.dataset, token)
         return _Outcome(observer.losses, result)
 

@@ -1,4 +1,4 @@
-"""The checks in their order, as every worker runs them."""
+"""Run the checks in order: the device, the collectives, and each model's training and speed."""
 
 import platform
 import time
@@ -12,8 +12,8 @@ import torch
 import torch.distributed as dist
 
 from recsys.check.datasets import Clicks, write_interactions, write_sessions
-from recsys.check.trials import Trials
-from recsys.check.verdicts import CheckError, Verdicts
+from recsys.check.results import CheckError, CheckResults
+from recsys.check.training import TrainingChecks
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group
@@ -33,13 +33,13 @@ class Scratch:
     path: StoragePath
 
 
-def examine(group: Group, observer: LoopObserver, scratch: Scratch) -> dict[str, Any]:
-    verdicts, speeds = Verdicts(group, observer), []
-    works = verdicts.add("device", partial(_device, group.device))
+def run_checks(group: Group, observer: LoopObserver, scratch: Scratch) -> dict[str, Any]:
+    results, speeds = CheckResults(group, observer), []
+    works = results.run("device", partial(_device, group.device))
     if works and group.distributed:
-        works = verdicts.add("collectives", partial(_collectives, group), together=True)
+        works = results.run("collectives", partial(_collectives, group), together=True)
     if not works:
-        return {"checks": verdicts.all, "speed": []}
+        return {"checks": results.all, "speed": []}
 
     def timed(model: str, dataset: Dataset) -> str:
         values = {"train.batch_size": _TIMED_BATCH}
@@ -56,18 +56,20 @@ def examine(group: Group, observer: LoopObserver, scratch: Scratch) -> dict[str,
     with TemporaryDirectory(prefix="recsys-") as name:
         for model, write in _WRITERS.items():
             folder = Path(name, model)
-            trials = Trials(model, write(small, folder / "small"), group, folder, scratch.path)
-            if not verdicts.add(f"{model} learns", trials.learns):
+            training = TrainingChecks(
+                model, write(small, folder / "small"), group, folder, scratch.path
+            )
+            if not results.run(f"{model} learns", training.learns):
                 continue
-            verdicts.add(f"{model} agrees with the CPU", trials.agrees_with_cpu)
-            verdicts.add(f"{model} in bf16", trials.bf16)
-            verdicts.add(f"{model} replays", trials.replay)
+            results.run(f"{model} agrees with the CPU", training.agrees_with_cpu)
+            results.run(f"{model} in bf16", training.bf16)
+            results.run(f"{model} replays", training.replay)
             if group.distributed:
-                verdicts.add(f"{model} on the workers", trials.on_workers, together=True)
-            verdicts.add(f"{model} resumes", trials.resumes, together=True)
+                results.run(f"{model} on the workers", training.on_workers, together=True)
+            results.run(f"{model} resumes", training.resumes, together=True)
             speed = partial(timed, model, write(large, folder / "large"))
-            verdicts.add(f"{model} speed", speed, together=True)
-    return {"checks": verdicts.all, "speed": speeds}
+            results.run(f"{model} speed", speed, together=True)
+    return {"checks": results.all, "speed": speeds}
 
 
 def _device(device: torch.device) -> str:
@@ -82,7 +84,7 @@ def _device(device: torch.device) -> str:
 
 
 def _collectives(group: Group) -> str:
-    """Those that training uses, on the device."""
+    """Check the collectives that training uses, on the device."""
     ranks = list(range(group.size))
     values = torch.full((_EXCHANGED,), float(group.rank), device=group.device)
     ids, _ = group.gather_rows(values[:1].long(), values[None, :4])

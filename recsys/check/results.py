@@ -14,17 +14,17 @@ class CheckError(Exception):
     """A result is wrong. Its text says which."""
 
 
-def verdict(name: str, passed: bool, detail: str) -> dict[str, Any]:
+def check_result(name: str, passed: bool, detail: str) -> dict[str, Any]:
     return {"name": name, "passed": passed, "detail": detail}
 
 
-class Verdicts:
+class CheckResults:
     def __init__(self, group: Group, observer: LoopObserver) -> None:
         self._group, self._observer = group, observer
         self.all: list[dict[str, Any]] = []
 
-    def add(self, name: str, check: Callable[[], str], *, together: bool = False) -> bool:
-        """Returns whether it passed on every worker.
+    def run(self, name: str, check: Callable[[], str], *, together: bool = False) -> bool:
+        """Run a check and record its result. Returns whether it passed on every worker.
 
         Where the workers act `together`, a crash ends them all: the others would wait for it.
         """
@@ -42,5 +42,5 @@ class Verdicts:
         rank = next((n for n, (passed, _) in enumerate(outcomes) if not passed), 0)
         passed, detail = outcomes[rank]
         where = f"Worker {rank}: " if group.size > 1 and not passed else ""
-        self.all.append(verdict(name, passed, where + detail))
+        self.all.append(check_result(name, passed, where + detail))
         return passed
