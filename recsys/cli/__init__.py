@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Sequence
 
 from recsys.cli.commands import app_for, job_for
+from recsys.cli.options import option_for
+from recsys.core.arguments import arguments_spelled
 from recsys.core.errors import InputError, is_full_disk
 
 _FULL = "Make room on the disk of the output, or of $TMPDIR, and run the same command again."
@@ -26,7 +28,8 @@ def _run(app: Callable[[], None]) -> None:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        app()
+        with arguments_spelled(option_for):
+            app()
     except (InputError, OSError, MemoryError) as error:
         print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
         if is_full_disk(error):

@@ -40,6 +40,11 @@ class File(str):
         return str(self)
 
 
+def option_for(keyword: str) -> str:
+    """Return the option that stands for a keyword of the Python API."""
+    return {"k": "-k", "log": "--input"}.get(keyword, f"--{keyword.replace('_', '-')}")
+
+
 def parse_settings(assignments: list[str] | None) -> dict[str, str]:
     settings = {}
     for assignment in assignments or []:

@@ -1,4 +1,4 @@
-"""The commands that take trained runs."""
+"""The commands that take trained runs: evaluate, recommend, export and compare."""
 
 import logging
 from typing import Annotated, Any
@@ -75,7 +75,7 @@ def recommend(
         option = "--workers" if input is None else "--input"
         raise InputError(f"{option} needs --output, a .parquet or .csv file.")
     if input is None and log_options:
-        raise InputError(f"--{next(iter(log_options)).replace('_', '-')} needs --input.")
+        raise InputError(f"{options.option_for(next(iter(log_options)))} needs --input.")
     filters: dict[str, Any] = {"exclude_seen": exclude_seen or None}
     for key, names in (("only", only), ("exclude", exclude)):
         filters[key] = list(map(options.File, names)) if names else None

@@ -59,12 +59,6 @@ class Examples:
         return type(self), (*pool, *bounds, self.target, self.wait)
 
     @classmethod
-    def request(cls, items: Ints, columns: ClickColumns, wait: float = np.nan) -> Self:
-        """Make the example of one session whose next click is yet to come."""
-        start, stop = np.array([0]), np.array([len(items)])
-        return cls(items, columns, start, stop, stop, np.array([UNKNOWN]), np.array([wait]))
-
-    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         pool_starts = offsets_of(np.array([len(part.items) for part in parts]))[:-1]
         shifts = np.repeat(pool_starts, [len(part) for part in parts])

@@ -1,6 +1,5 @@
 """Users' items."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -23,12 +22,6 @@ class Histories:
         """A row for each user, from pairs that are in time order for each user."""
         offsets = offsets_of(np.bincount(user, minlength=users))
         return cls(np.arange(users), offsets, item[stable_order(user)])
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        fields = ([getattr(part, name) for part in parts] for name in ("users", "lengths", "items"))
-        users, lengths, items = map(np.concatenate, fields)
-        return cls(users, offsets_of(lengths), items)
 
     def __len__(self) -> int:
         return len(self.users)

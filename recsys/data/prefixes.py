@@ -6,7 +6,7 @@ in `Examples.items`.
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class PartlyKnown(Examples):
     def __getitem__(self, index: Ints | slice) -> Self:
         known = super().__getitem__(index)
         return replace(known, whole=self.whole[index], has_known=self.has_known[index])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def for_model(self) -> Examples:
         """What a model collates: plain examples, unless a prefix has an unknown click."""

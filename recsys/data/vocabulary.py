@@ -1,4 +1,4 @@
-"""The mapping between a user's ids and the numbers that models see."""
+"""The mapping between the caller's ids and the numbers that models see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,12 +27,19 @@ class Vocabulary:
     def __contains__(self, id_: str) -> bool:
         return id_ in self._numbers or bool(self.spellings(id_))
 
-    def encode(self, ids: Sequence[str]) -> Ints:
-        """The number of each of a caller's ids, or `UNKNOWN`.
+    @property
+    def example(self) -> str:
+        """An id to show in a message."""
+        return str(self.ids[0].as_py())
 
-        An id that isn't here as it is written may be here in another spelling, as `17.0` for `17`.
-        """
-        return np.array(list(map(self._number, ids)), dtype=np.int64)
+    def number(self, id_: str) -> int:
+        """Return the number of a caller's id, or `UNKNOWN`. `17.0` is `17`, unless both are ids."""
+        if (number := self._numbers.get(id_)) is not None:
+            return number
+        return next(iter(self.spellings(id_)), UNKNOWN)
+
+    def encode(self, ids: Sequence[str]) -> Ints:
+        return np.array(list(map(self.number, ids)), dtype=np.int64)
 
     def spellings(self, id_: str) -> list[int]:
         """The numbers of all the ids that differ from `id_` at most in how they were saved."""
@@ -63,17 +70,12 @@ class Vocabulary:
 
     @cached_property
     def characters(self) -> frozenset[str]:
-        """All that occur in the ids."""
+        """The characters that occur in the ids."""
         return frozenset("".join(self._numbers))
-
-    def _number(self, id_: str) -> int:
-        if (number := self._numbers.get(id_)) is not None:
-            return number
-        return next(iter(self.spellings(id_)), UNKNOWN)
 
     @cached_property
     def _respelled(self) -> dict[str, list[int]]:
-        """The numbers of the ids that aren't plain, by their plain form."""
+        """The numbers of the ids that `plain` changes, such as `17.0`, by what it makes of them."""
         found: dict[str, list[int]] = {}
         for id_, number in self._numbers.items():
             if (key := plain(id_)) != id_:
@@ -87,12 +89,12 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Vocabularies:
-    """All that a model has numbers for."""
+    """A model's vocabularies: of items, and of users if it has any."""
 
     items: Vocabulary
     users: Vocabulary | None = None
 
     @property
     def sizes(self) -> dict[str, int]:
-        """What a model's constructor takes after its config."""
+        """The keyword arguments of a model's constructor: `items`, and maybe `users`."""
         return {"items": len(self.items)} | ({"users": len(self.users)} if self.users else {})

@@ -12,10 +12,11 @@ from torch import Tensor
 from recsys.data.arrays import UNKNOWN, Ints, changes, stable_order
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Examples, Sessions
-from recsys.data.prefixes import PartlyKnown, numbered_on, score_columns
+from recsys.data.prefixes import numbered_on, score_columns
+from recsys.data.queries import SessionQueries
 from recsys.data.vocabulary import Vocabularies
-from recsys.evaluation.prefixes import score_prefixes
-from recsys.evaluation.ranks import MISS, Ranker, Ranking, Record, rows_at_a_time, tally
+from recsys.evaluation.ranker import Ranker
+from recsys.evaluation.ranks import MISS, Ranking, Record, tally
 
 
 def rank_sessions(
@@ -30,30 +31,26 @@ def rank_sessions(
     workers: int,
     record: Record | None = None,
 ) -> Ranking:
-    """Rank this worker's shards. `vocabularies` are those of `score`. Repeats are group 1.
+    """Rank the targets in this worker's shards. Repeats are tallied as group 1, others as group 0.
 
-    With `max_examples`, each shard gives only its first sessions. Those are in hash order, so they
-    are a fixed random sample.
+    `vocabularies` are the model's. With `max_examples`, each shard gives only its first sessions.
+    Those are in hash order, so they are a fixed random sample.
     """
     shards, vocabulary = dataset.manifest.splits[split].shards, vocabularies.items
     share = min(1.0, (max_examples or math.inf) / dataset.manifest.splits[split].examples)
     size, items = len(vocabulary), dataset.all_items
     numbers = numbered_on(vocabulary.translate(items), size)
-    batch_size, ranker = rows_at_a_time(size, batch_size), Ranker(size)
+    ranker = Ranker(score, size, batch_size)
     ranking = Ranking(Counter(), ranker.best_rank, {"unknown_targets": 0, "unknown_prefixes": 0})
 
-    def rank_group(sessions: Sessions) -> Ints:
+    def rank_row_group(sessions: Sessions) -> Ints:
         whole = replace(sessions, items=numbers[sessions.items]).examples()
-        columns, ranks = _target_columns(sessions, whole.target, size), np.full(len(whole), MISS)
-        prefixes = PartlyKnown.of(whole, size)
-        for start in range(0, len(whole), batch_size):
-            batch = slice(start, start + batch_size)
-            scores = score_prefixes(score, prefixes[batch], size)
-            target = np.where(columns[batch] < scores.shape[1], columns[batch], UNKNOWN)
-            ranks[batch] = ranker(scores, target)
+        columns = _target_columns(sessions, whole.target, size)
+        queries = SessionQueries.of(whole, size)
+        ranks = ranker.ranks(queries, np.arange(len(whole)), columns)
         ranking.tally.update(tally(sessions.repeats().astype(np.int64), ranks))
-        ranking.unknown["unknown_targets"] += int((prefixes.target == UNKNOWN).sum())
-        ranking.unknown["unknown_prefixes"] += int((~prefixes.has_known).sum())
+        ranking.unknown["unknown_targets"] += int((whole.target >= size).sum())
+        ranking.unknown["unknown_prefixes"] += int((~queries.has_known()).sum())
         return ranks
 
     dataset.fetch(shards[rank::workers])
@@ -66,7 +63,7 @@ def rank_sessions(
                     break
                 sessions = dataset.sessions(shard, row_group).first(wanted)
                 wanted -= len(sessions)
-                ranks = rank_group(sessions)
+                ranks = rank_row_group(sessions)
                 if record:
                     ids = dataset.session_ids(shard, row_group)
                     tables.append(_table(sessions, ids, items.ids, ranks))

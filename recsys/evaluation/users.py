@@ -6,21 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import torch
 from torch import Tensor
 
 from recsys.data.arrays import UNKNOWN, ranges
 from recsys.data.dataset import SPLITS, Dataset, SplitName
 from recsys.data.histories import Histories
+from recsys.data.queries import UserQueries
 from recsys.data.vocabulary import Vocabularies
-from recsys.evaluation.ranks import MISS, Ranker, Ranking, Record, rows_at_a_time, tally
-
-
-def hide(scores: Tensor, seen: Histories) -> Tensor:
-    """Take each user's items out of the running, in place."""
-    rows, items = (torch.from_numpy(part).to(scores.device) for part in (seen.rows, seen.items))
-    scores[rows, items] = -torch.inf
-    return scores
+from recsys.evaluation.ranker import Ranker
+from recsys.evaluation.ranks import MISS, Ranking, Record, tally
 
 
 def rank_users(
@@ -35,10 +29,10 @@ def rank_users(
     workers: int,
     record: Record | None = None,
 ) -> Ranking:
-    """Rank this worker's users, grouped by their number of targets. `vocabularies` are `score`'s.
+    """Rank the targets of this worker's users, tallied by each user's number of targets.
 
-    A model sees the training split alone. The test split also hides the validation items. With
-    `max_examples`, only a fixed random sample of the users is ranked.
+    `vocabularies` are the model's. It sees only the training split, though the test split also
+    hides the validation items. With `max_examples`, a fixed random sample of the users is ranked.
     """
     assert vocabularies.users is not None
     targets, ids = dataset.histories(split), dataset.all_users
@@ -55,13 +49,11 @@ def rank_users(
     targets = targets[users]
     target = numbers[targets.items]
 
-    ranker, ranks = Ranker(len(vocabularies.items)), np.full(len(target), MISS)
-    scorable = np.flatnonzero((given.lengths > 0) | (given.users != UNKNOWN))
-    batch_size = rows_at_a_time(len(vocabularies.items), batch_size)
-    for start in range(0, len(scorable), batch_size):
-        index = scorable[start : start + batch_size]
-        row, place = ranges(targets.offsets[index], targets.offsets[index + 1])
-        ranks[place] = ranker(hide(score(given[index]), seen[index]), target[place], row)
+    queries, ranks = UserQueries(given, seen), np.full(len(target), MISS)
+    ranker = Ranker(score, len(vocabularies.items), batch_size)
+    scorable = np.flatnonzero(queries.has_known())
+    row, index = ranges(targets.offsets[scorable], targets.offsets[scorable + 1])
+    ranks[index] = ranker.ranks(queries[scorable], row, target[index])
     if record:
         table = {
             "user": ids.ids.take(users[targets.rows]),
@@ -69,6 +61,6 @@ def rank_users(
             "rank": pa.array(ranks, pa.int32(), mask=ranks == MISS),
         }
         record(pa.table(table) if len(users) else None)
-    unknown_users = len(target) - int(targets.lengths[scorable].sum())
+    unknown_users = len(target) - len(index)
     counts = {"unknown_targets": int((target == UNKNOWN).sum()), "unknown_users": unknown_users}
     return Ranking(tally(targets.lengths[targets.rows], ranks), ranker.best_rank, counts)

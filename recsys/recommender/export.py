@@ -9,6 +9,7 @@ import pyarrow as pa
 import torch
 from pydantic import BaseModel
 
+from recsys.core.arguments import argument
 from recsys.core.errors import InputError
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.models.base import Model
@@ -19,6 +20,7 @@ from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from recsys.storage import files
 from recsys.storage.files import StoragePath
+from recsys.tasks import find_task
 
 FORMAT_VERSION = 2
 
@@ -28,7 +30,7 @@ _SAMPLE_LENGTHS = (1, 1, 2, 2, 3, 3, 5, 5, 8, 13)
 _ROWS = 2**16  # in a row group
 
 
-class _Facts(BaseModel):
+class _ExportFacts(BaseModel):
     model: str
     run: str
     weights_hash: str
@@ -41,21 +43,24 @@ class _Facts(BaseModel):
 
 
 def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
-    """Nothing is ever replaced: a server may be reading it. The config comes last, and marks it."""
+    """Export a run to a new folder. An existing export is never replaced: a server may read it.
+
+    `config.json` is written last, and marks the export as complete.
+    """
     scored, run = run.scored(), run.served()
-    weights_hash = run.weights_hash("to export")
+    weights_hash, advice = run.weights_hash("to export"), f"Choose a new {argument('out')}."
     if (out / CONFIG).exists() and (out / EXPORT).exists():
-        facts = files.read_document(out / EXPORT, _Facts, FORMAT_VERSION)
+        facts = files.read_document(out / EXPORT, _ExportFacts, FORMAT_VERSION)
         if facts.weights_hash != weights_hash:
-            raise InputError(f"{out} is the export of another model. Choose a new --out.")
+            raise InputError(f"{out} is the export of another model. {advice}")
         return facts.result(out)
     is_unfinished = (out / EXPORT).exists() and not (out / CONFIG).exists()
     if not (files.is_vacant(out) or is_unfinished):
-        raise InputError(f"{out} exists and is not empty. Choose a new --out.")
+        raise InputError(f"{out} exists and is not empty. {advice}")
 
     with files.writing_to(out), files.staging(out) as staged:
         model, known = load_model(run)
-        facts = _Facts(
+        facts = _ExportFacts(
             model=run.settings.name,
             run=str(run.path),
             weights_hash=weights_hash,
@@ -66,7 +71,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
         recommender = Recommender(run)
         samples = [
             {"request": request, "expected": recommender.recommend(**request)}
-            for request in _requests(known, run.data.has_times)
+            for request in _sample_requests(run, known)
         ]
         (staged / _SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
         del recommender
@@ -81,7 +86,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
 
 
 def _copy_model(run: Run, out: StoragePath) -> None:
-    """The model must have been loaded: a link that isn't decoded could lead to any user's file."""
+    """Copy a model's files. Load it first: an unchecked file could be a link to a private one."""
     if run.parent:
         run.inherited.copy_to(out / run.inherited.folder.name)
     run.known.copy_to(out)
@@ -92,7 +97,7 @@ def _copy_model(run: Run, out: StoragePath) -> None:
 
 @torch.no_grad()
 def _write_vectors(model: Model, known: Vocabularies, folder: Path) -> int | None:
-    """Returns their width, unless the model has none."""
+    """Write the items' and any users' vectors. Returns their width, or None without vectors."""
     width = None
     for kind, vectors in model.index_vectors().items():
         ids, width = getattr(known, kind).ids, vectors.shape[1]
@@ -104,17 +109,18 @@ def _write_vectors(model: Model, known: Vocabularies, folder: Path) -> int | Non
     return width
 
 
-def _requests(known: Vocabularies, has_times: bool) -> list[dict[str, Any]]:
-    """The lists of items are synthetic: no one's real session leaves with the model."""
-    random = np.random.default_rng(0)
+def _sample_requests(run: Run, known: Vocabularies) -> list[dict[str, Any]]:
+    """Make up requests of each form that the model takes, so that no real session is exported."""
+    random, refused = np.random.default_rng(0), find_task(run.settings.task).refusals()
 
     def some(vocabulary: Vocabulary, count: int) -> list[str]:
         return vocabulary.decode(random.integers(min(len(vocabulary), 1000), size=count))
 
     requests: list[dict[str, Any]] = [{"items": some(known.items, n)} for n in _SAMPLE_LENGTHS]
-    if known.users:
+    if "user" not in refused:
+        assert known.users is not None
         requests += [{"user": user} for user in some(known.users, 5)]
-    elif has_times:
+    if "times" not in refused and run.data.has_times:
         for request in requests[1::2]:
             gaps = random.integers(1, 300, size=len(request["items"]))
             request["times"] = (1_700_000_000 + gaps.cumsum()).tolist()

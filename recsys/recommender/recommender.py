@@ -1,29 +1,28 @@
-"""Recommend from a run folder, in the user's own ids."""
+"""`Recommender`, the public class that recommends from a run or an export, in the caller's ids."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recsys.core.errors import InputError, quoted
-from recsys.core.warning_list import collecting, lists_warnings
+from recsys.core.arguments import argument
+from recsys.core.errors import InputError
+from recsys.core.limits import LISTED_UNKNOWN_ITEMS
+from recsys.core.warning_list import collecting, lists_warnings, warn
 from recsys.core.workers import Workers, parse_workers
-from recsys.data.examples import Examples
-from recsys.data.histories import Histories
-from recsys.data.ids.values import id_of
+from recsys.data.item_filter import ItemFilter
 from recsys.data.options import LogOptions
+from recsys.data.queries import QueryBatch
+from recsys.data.request import Ids, Request, RequestChecker
+from recsys.data.request_batch import RequestBatch
 from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
-from recsys.recommender.filters import Filter, Ids
-from recsys.recommender.logs import Part, log_parts
-from recsys.recommender.output import schema_for, write_lists
-from recsys.recommender.requests import listed, numbers_of, request_of
-from recsys.recommender.scorer import Scorer, lists_on_ray
+from recsys.recommender.filters import build_filter
+from recsys.recommender.output_file import schema_for, write_lists
+from recsys.recommender.scorer import Part, Scorer, lists_on_ray
 from recsys.runs.run import Run
 from recsys.storage import files
 
@@ -54,8 +53,14 @@ class Recommender:
         self._run = run
         with collecting() as self._warnings:  # They concern every answer.
             self._scorer = Scorer(run, "cpu")
-        self._vocabularies = self._scorer.vocabularies
-        self._items, self._users = self._vocabularies.items, self._vocabularies.users
+        self._task, self._vocabularies = self._scorer.task, self._scorer.vocabularies
+        self._check = RequestChecker(
+            refusals=self._task.refusals,
+            vocabularies=self._vocabularies,
+            item_column=run.data.columns.get("item"),
+            has_times=run.data.has_times,
+            needs_known=self._scorer.needs_known,
+        )
 
     def recommend(
         self,
@@ -69,7 +74,7 @@ class Recommender:
         exclude: Ids = None,
         exclude_seen: bool | None = None,
     ) -> Recommendation:
-        """The `k` best items, best first. A collaborative model leaves out the user's own.
+        """Recommend `k` items, best first. A collaborative model leaves out the user's own.
 
         Args:
             items: A session's clicks or a new user's items, oldest first. Those that the model
@@ -86,27 +91,16 @@ class Recommender:
             exclude_seen: Whether to leave out the request's own items. By default a session's may
                 come again. A user's never do, so a collaborative model refuses False.
         """
-        _check(k)
-        if (items is None) == (user is None):
-            raise InputError("Give either items (--items) or a user (--user).")
-        self._check_times(times, at)
-        request: Examples | Histories
-        unknown: list[str] = []
-        disliked = None
-        if items is None:
-            numbers = numbers_of(self._known_users(), [id_of(user) or ""], "user")
-            request, disliked = self._seen[numbers], self._disliked[numbers]
-        else:
-            request, unknown = self._request(items, times, at)
+        request = self._check.for_one(
+            items, user, times, at, k=k, only=only, exclude=exclude, exclude_seen=exclude_seen
+        )
+        queries = self._queries([request])
         with collecting() as warnings:
-            filter_ = self._filter(only, exclude, exclude_seen)
-            offers = self._scorer.best(
-                request, pa.array(unknown, pa.string()), disliked, filter_, k
-            )
-            unknown = listed(unknown)
+            top = self._scorer.ranker.top_k(queries, self._filter(request), request.k)
+            unknown = _unknown_to_list(request)
         return {
-            "items": offers.ids.to_pylist(),
-            "scores": offers.scores.tolist(),
+            "items": self._scorer.item_ids(queries, top.row, top.column).to_pylist(),
+            "scores": top.scores.tolist(),
             "unknown_items": unknown,
             "warnings": self._warnings + warnings,
         }
@@ -134,18 +128,16 @@ class Recommender:
             only, exclude, exclude_seen: As in `recommend`.
             workers: Score on Ray workers, as in `train`. They take GPUs if the cluster has any.
         """
-        _check(k)
-        path, owner = files.place(output), "session" if self._users is None else "user"
-        filter_ = self._filter(only, exclude, exclude_seen)
+        request = self._check.for_many(k, only, exclude, exclude_seen)
+        path, owner, filter_ = files.place(output), self._task.owner, self._filter(request)
         if log is None:
             for key in LogOptions.given(log_options):
-                raise InputError(f"The option {key} needs a log.")
-            parts = self._users_in_parts(self._known_users())
+                raise InputError(f"The option {key} needs a log, given with {argument('log')}.")
+            parts = self._user_parts(self._check.users())
         else:
-            needs_known = self._scorer.needs_known
-            parts = log_parts(
-                self._run, self._vocabularies, log, log_options, needs_known=needs_known
-            )
+            from recsys.recommender.input_log import log_parts  # Only a log needs DuckDB.
+
+            parts = log_parts(self._scorer, log, log_options)
         counts = {f"{owner}s": 0, "skipped": 0}
 
         def counted() -> Iterator[Part]:
@@ -172,7 +164,7 @@ class Recommender:
         times: Sequence[Sequence[Time] | None] | None = None,
         at: Sequence[Time | None] | None = None,
     ) -> Encoding:
-        """What an index of the exported vectors needs. `docs/serving.md` turns it into scores.
+        """Encode sessions as queries to an index of the exported vectors. See `docs/serving.md`.
 
         Args:
             sessions: Each the `items` of `recommend`: a session's clicks, or a new user's items.
@@ -180,66 +172,41 @@ class Recommender:
         """
         if not (count := len(sessions)):
             raise InputError("There are no sessions to encode.")
-        clocks: list[Any] = [[None] * count if each is None else each for each in (times, at)]
-        if any(len(each) != count for each in clocks):
-            raise InputError(f"Give times and at for each of the {count} sessions.")
-        requests, unknown = [], []
-        for number, (items, own_times, own_at) in enumerate(zip(sessions, *clocks, strict=True)):
+        times = [None] * count if times is None else times
+        at = [None] * count if at is None else at
+        if not len(times) == len(at) == count:
+            raise InputError(f"Give times= and at= for each of the {count} sessions.")
+        requests = []
+        for number, (items, own_times, own_at) in enumerate(zip(sessions, times, at, strict=True)):
             try:
-                self._check_times(own_times, own_at)
-                request, own_unknown = self._request(items, own_times, own_at)
+                requests.append(self._check.for_one(items, None, own_times, own_at))
             except InputError as error:
                 raise InputError(f"Session {number}: {error}") from None
-            requests.append(request)
-            unknown.append(own_unknown)
-        queries, p_new, repeats, votes = self._scorer.encode(requests, unknown)
-        unknown = list(map(listed, unknown))
-        return Encoding(
-            queries=queries, p_new=p_new, repeats=repeats, votes=votes, unknown_items=unknown
-        )
+        encoded = self._scorer.encode(self._queries(requests))
+        return cast(Encoding, encoded | {"unknown_items": list(map(_unknown_to_list, requests))})
 
-    def _request(
-        self, items: Sequence[str | int], times: Sequence[Time] | None, at: Time | None
-    ) -> tuple[Examples | Histories, list[str]]:
-        data, needs_known = self._run.data, self._scorer.needs_known
-        return request_of(data, self._vocabularies, items, times, at, needs_known=needs_known)
+    def _queries(self, requests: list[Request]) -> QueryBatch:
+        batch = RequestBatch.of(requests, self._vocabularies, self._run.data.median_gap)
+        return self._scorer.queries(batch)
 
-    def _filter(self, only: Ids, exclude: Ids, exclude_seen: bool | None) -> Filter:
-        if self._users is not None and exclude_seen is not None and not exclude_seen:
-            raise InputError(
-                "exclude_seen=False would have no effect: a collaborative model never recommends "
-                "a user's own items. Leave it out, or use a session model, which can repeat them."
-            )
-        column = self._run.data.columns.get("item")
+    def _filter(self, request: Request) -> ItemFilter:
         encoding = self._run.data.log_options.get("encoding")
-        return Filter.of(self._items, column, only, exclude, bool(exclude_seen), encoding)
+        return build_filter(request, self._vocabularies.items, self._check.item_column, encoding)
 
-    def _check_times(self, times: object, at: object) -> None:
-        if self._users is not None and (times is not None or at is not None):
-            raise InputError("A collaborative model takes no times: give the items oldest first.")
-
-    def _users_in_parts(self, users: Vocabulary) -> Iterator[Part]:
+    def _user_parts(self, users: Vocabulary) -> Iterator[Part]:
+        """Yield the queries of all the users that the model trained on."""
         for first in range(0, len(users), _USERS):
-            own = np.arange(first, min(first + _USERS, len(users)))
-            yield Part(users.ids.take(own), self._seen[own], self._disliked[own])
-
-    @cached_property
-    def _seen(self) -> Histories:
-        return self._run.known.histories("seen")
-
-    @cached_property
-    def _disliked(self) -> Histories:
-        return self._run.known.histories("disliked")
-
-    def _known_users(self) -> Vocabulary:
-        if self._users is None:
-            raise InputError(
-                "A session model knows no users. Give a session's clicks with --items, or a log "
-                "of sessions with --input."
+            numbers = np.arange(first, min(first + _USERS, len(users)))
+            yield Part(
+                users.ids.take(numbers), self._scorer.queries(RequestBatch.of_users(numbers))
             )
-        return self._users
 
 
-def _check(k: int) -> None:
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k must be a whole number of at least 1, not {quoted(k)}.")
+def _unknown_to_list(request: Request) -> list[str]:
+    """Return the unknown items for a result, with a warning if there are too many to list."""
+    if (count := len(request.unknown_items)) > LISTED_UNKNOWN_ITEMS:
+        warn(
+            f"the model doesn't know {count:,} of a request's items. Only the first "
+            f"{LISTED_UNKNOWN_ITEMS} are listed."
+        )
+    return list(request.unknown_items[:LISTED_UNKNOWN_ITEMS])

@@ -1,159 +1,109 @@
-"""Find the best items for requests: in this process, or on Ray workers."""
+"""Run a trained model on queries, in this process or on Ray workers, and name the items by id."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
 from recsys.core.workers import Wanted
-from recsys.data.arrays import Floats, Ints
-from recsys.data.examples import Examples
-from recsys.data.histories import Histories
-from recsys.data.prefixes import PartlyKnown, items_in_columns, known_clicks
-from recsys.evaluation.prefixes import score_prefixes
-from recsys.evaluation.ranks import best_first, rows_at_a_time
-from recsys.evaluation.users import hide
-from recsys.models.base import Repeats, Votes, to_device
-from recsys.recommender.filters import Filter
-from recsys.recommender.logs import Part
-from recsys.recommender.output import schema_for
+from recsys.data.arrays import Ints
+from recsys.data.item_filter import ItemFilter
+from recsys.data.queries import QueryBatch
+from recsys.data.request_batch import RequestBatch
+from recsys.evaluation.ranker import Ranker
+from recsys.models.base import Model, Repeats, Votes, to_device
+from recsys.recommender.output_file import schema_for
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
+from recsys.tasks import find_task
 
-_ById = list[dict[str, float]]
 
+class Part(NamedTuple):
+    """Some of the sessions or users of a file of lists."""
 
-class Offers(NamedTuple):
-    """The entries of several lists, each list's best first."""
-
-    row: Ints  # of the request
-    place: Ints  # in that row's list, from 0
     ids: pa.Array
-    scores: Floats
+    queries: QueryBatch
+    skipped: int = 0  # how many others were left out, since the model knows nothing of them
 
 
 class Scorer:
-    """A run's model, ready to score.
-
-    A request's sessions number their items as `data.prefixes` has it. `unknown` holds the ids of
-    the items that come after the vocabulary.
-    """
+    """A run's model, loaded on a device, with its task, vocabularies and `Ranker`."""
 
     def __init__(self, run: Run, device: str) -> None:
-        self._model, self.vocabularies = load_model(run)
-        self._device, self._items = torch.device(device), len(self.vocabularies.items)
-        self._rows = rows_at_a_time(self._items, run.settings.eval.batch_size)
-        self.needs_known = not self._model.repeats_unknown_items()
-        self._model.to(self._device)
+        self.run, self.task = run, find_task(run.settings.task)
+        model, self.vocabularies = load_model(run)
+        self._model, self._stored = model.to(device), cache(run.known.histories)
+        self.needs_known = not model.repeats_unknown_items()
+        score = partial(_score, model, torch.device(device))
+        self.ranker = Ranker(score, len(self.vocabularies.items), run.settings.eval.batch_size)
         with torch.no_grad():
-            self._model.before_scoring()
+            model.before_scoring()
 
-    @torch.no_grad()
-    def best(
-        self,
-        request: Examples | Histories,
-        unknown: pa.Array | None,
-        disliked: Histories | None,
-        filter_: Filter,
-        k: int,
-    ) -> Offers:
-        """The `k` best items that the filter allows, for each row of the request."""
-        items = self._items
-        if isinstance(request, Histories):
-            filter_.apply(scores := self._score(request), request)
-        else:
-            scores = score_prefixes(self._score, PartlyKnown.of(request, items), items)
-            filter_.apply(scores[:, :items], known_clicks(request, items))
-            self._filter_unknown(scores, request, unknown, filter_)
-        if disliked is not None:
-            hide(scores, disliked)
-        values, columns = best_first(scores, k)
-        row, place = np.nonzero(values > -np.inf)
-        ids = self._ids(request, unknown, row, columns[row, place])
-        return Offers(row, place, ids, values[row, place])
+    def queries(self, requests: RequestBatch) -> QueryBatch:
+        return self.task.queries(requests, len(self.vocabularies.items), self._stored)
 
-    def lists(self, part: Part, filter_: Filter, k: int) -> pa.Table:
-        schema = schema_for("session" if self.vocabularies.users is None else "user")
-        tables = [schema.empty_table()]
-        for first in range(0, len(part.ids), self._rows):
-            own = slice(first, first + self._rows)
-            disliked = part.disliked and part.disliked[own]
-            offers = self.best(part.requests[own], part.unknown, disliked, filter_, k)
-            columns = part.ids.take(first + offers.row), offers.place + 1, offers.ids, offers.scores
-            tables.append(pa.table(columns, schema=schema))
-        return pa.concat_tables(tables)
-
-    @torch.no_grad()
-    def encode(
-        self, requests: list[Any], unknown: list[list[str]]
-    ) -> tuple[Any, Any, _ById, _ById]:
-        """Of each request: the query, the softmax's share, its own items' scores, and the votes."""
-        joined = given = type(requests[0]).join(requests)
-        if isinstance(joined, Examples):
-            given = PartlyKnown.of(joined, self._items).for_model()
-        found = self._model.queries(self._model.collate(given))
-        p_new = found.repeats.new.exp() if found.repeats else torch.ones(len(requests))
-        repeats, votes = (self._by_id(e, joined, unknown) for e in (found.repeats, found.votes))
-        return found.vectors.numpy(), p_new.numpy(), repeats, votes
-
-    def _score(self, request: Examples | Histories) -> Tensor:
-        return self._model.score(to_device(self._model.collate(request), self._device))
-
-    def _filter_unknown(
-        self, scores: Tensor, request: Examples, unknown: pa.Array | None, filter_: Filter
-    ) -> None:
-        """Bar items in the columns beyond the catalogue. All are their sessions' own."""
-        if scores.shape[1] == self._items:
-            return
-        beyond = scores[:, self._items :]
-        row, column = (beyond > -torch.inf).nonzero().cpu().numpy().T
-        ids = self._ids(request, unknown, row, self._items + column)
-        barred = filter_.exclude_seen | filter_.bars_unknown(ids.to_pylist())
-        beyond[torch.from_numpy(row[barred]), torch.from_numpy(column[barred])] = -torch.inf
-
-    def _ids(
-        self, request: Examples | Histories, unknown: pa.Array | None, row: Ints, column: Ints
-    ) -> pa.Array:
-        """The ids of the items at these places of the scores."""
-        ids, is_known = self.vocabularies.items.ids, column < self._items
-        if is_known.all():
+    def item_ids(self, queries: QueryBatch, row: Ints, column: Ints) -> pa.Array:
+        """Return the ids of the items at these rows and columns of the queries' scores."""
+        ids = self.vocabularies.items.ids
+        if (is_known := column < len(ids)).all():
             return ids.take(column)
-        assert isinstance(request, Examples) and unknown is not None
-        beyond = items_in_columns(request, row, column, self._items) - self._items
-        others = unknown.take(pa.array(beyond, mask=is_known))
-        return ids.take(pa.array(column, mask=~is_known)).fill_null(others)
+        unknown = queries.unknown_ids(row[~is_known], column[~is_known]).cast(ids.type)
+        known = ids.take(pa.array(column, mask=~is_known))
+        return pc.replace_with_mask(known, pa.array(~is_known), unknown)
 
-    def _by_id(
-        self, entries: Repeats | Votes | None, joined: Any, unknown: list[list[str]]
-    ) -> _ById:
-        """For each request, the sum of each item's entries."""
-        sums: _ById = [{} for _ in unknown]
-        if not entries:
-            return sums
-        rows, items = entries.session.numpy(), self._items
-        numbers = items_in_columns(joined, rows, entries.item.numpy(), items)
-        ids = self.vocabularies.items.decode(numbers.clip(max=items - 1))
-        for entry in np.flatnonzero(numbers >= items):
-            ids[entry] = unknown[rows[entry]][numbers[entry] - items]
-        for row, id_, value in zip(rows.tolist(), ids, entries[2].tolist(), strict=True):
-            sums[row][id_] = sums[row].get(id_, 0) + value
+    def lists(self, part: Part, filter_: ItemFilter, k: int) -> pa.Table:
+        """Return a part's rows of the output file."""
+        top = self.ranker.top_k(part.queries, filter_, k)
+        items = self.item_ids(part.queries, top.row, top.column)
+        columns = [part.ids.take(top.row), top.rank, items, top.scores]
+        return pa.table(columns, schema=schema_for(self.task.owner))
+
+    @torch.no_grad()
+    def encode(self, queries: QueryBatch) -> dict[str, Any]:
+        """Return the fields of an `Encoding` that the model computes."""
+        found = self._model.queries(self._model.collate(queries.for_model()))
+        p_new = found.repeats.new.exp() if found.repeats else torch.ones(len(queries))
+        return {
+            "queries": found.vectors.numpy(),
+            "p_new": p_new.numpy(),
+            "repeats": self._sums_by_id(found.repeats, queries),
+            "votes": self._sums_by_id(found.votes, queries),
+        }
+
+    def _sums_by_id(
+        self, entries: Repeats | Votes | None, queries: QueryBatch
+    ) -> list[dict[str, float]]:
+        """For each query, add up the entries' values by item."""
+        sums: list[dict[str, float]] = [{} for _ in range(len(queries))]
+        if entries:
+            rows, columns, values = (part.numpy() for part in entries[:3])
+            ids = self.item_ids(queries, rows, columns).to_pylist()
+            for row, id_, value in zip(rows.tolist(), ids, values.tolist(), strict=True):
+                sums[row][id_] = sums[row].get(id_, 0) + value
         return sums
 
 
+def _score(model: Model, device: torch.device, examples: Any) -> Tensor:
+    return model.score(to_device(model.collate(examples), device))
+
+
 def lists_on_ray(
-    run: Run, parts: Iterable[Part], filter_: Filter, k: int, workers: Wanted
+    run: Run, parts: Iterable[Part], filter_: ItemFilter, k: int, workers: Wanted
 ) -> Iterator[pa.Table]:
+    """Yield `Scorer.lists` of each part, in order, computed on Ray workers."""
     from recsys.distributed import cluster
     from recsys.distributed.scoring import map_parts
 
     with cluster.connected():
-        lister = partial(_lister, filter_=filter_, k=k)
-        yield from map_parts(lister, parts, cluster.choose_placement(workers, "auto"), run=run)
+        load = partial(_load_on_worker, filter_=filter_, k=k)
+        yield from map_parts(load, parts, cluster.choose_placement(workers, "auto"), run=run)
 
 
-def _lister(device: str, run: Run, filter_: Filter, k: int) -> Callable[[Part], pa.Table]:
+def _load_on_worker(
+    device: str, run: Run, filter_: ItemFilter, k: int
+) -> Callable[[Part], pa.Table]:
     return partial(Scorer(run, device).lists, filter_=filter_, k=k)

@@ -1,17 +1,30 @@
 """The interface of a kind of recommendation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+import pyarrow as pa
+
 from recsys.core.errors import InputError
-from recsys.data.arrays import Ints
+from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.dataset import Dataset
+from recsys.data.histories import Histories
+from recsys.data.queries import QueryBatch
+from recsys.data.request_batch import RequestBatch
+from recsys.data.run_vocabulary import Kind
+from recsys.data.vocabulary import Vocabularies
 
 if TYPE_CHECKING:
     from recsys.evaluation.metrics import Metrics
     from recsys.evaluation.ranks import Ranking
+    from recsys.ingest.database import Database
+    from recsys.ingest.logs.clicks import Clicks
     from recsys.settings.train_config import TrainConfig
+
+StoredItems = Callable[[Kind], Histories]
+"""Reads the "seen" or the "disliked" items of all the users that a run trained on."""
 
 
 class Task(ABC):
@@ -54,3 +67,21 @@ class Task(ABC):
 
     @abstractmethod
     def metrics(self, ranking: "Ranking") -> "Metrics": ...
+
+    # Recommending
+
+    @abstractmethod
+    def refusals(self) -> dict[str, str]:
+        """Map what a request can't ask for ("user", "times", "seen items") to an error message."""
+
+    @abstractmethod
+    def queries(self, requests: RequestBatch, items: int, stored: StoredItems) -> QueryBatch:
+        """Build the queries of a model that knows `items` items."""
+
+    @abstractmethod
+    def group_requests(self, db: "Database", clicks: "Clicks", known: Vocabularies) -> None:
+        """Make each owner in a log to recommend for stand for one request."""
+
+    def user_numbers(self, owners: pa.Array, known: Vocabularies) -> Ints:
+        """Return the model's number of the user behind each of those owners, or `UNKNOWN`."""
+        return np.full(len(owners), UNKNOWN)

@@ -11,9 +11,10 @@ from torch.testing import assert_close
 
 from recsys.data.arrays import UNKNOWN
 from recsys.data.examples import TIMES
-from recsys.data.prefixes import PartlyKnown, items_in_columns, known_clicks
+from recsys.data.prefixes import items_in_columns, known_clicks
+from recsys.data.queries import SessionQueries
 from recsys.data.times import SECOND
-from recsys.evaluation.prefixes import score_prefixes
+from recsys.evaluation.ranker import Ranker
 from recsys.models.base import Model, to_device
 from recsys.testing.samples import (
     LISTED_ITEMS,
@@ -92,11 +93,12 @@ def unknown_items_come_again_or_are_skipped(recipe: Recipe) -> None:
     model, whole = recipe.build(), random_examples(sessions=4)
     items, score = model.items, partial(scores_of, model)
     whole = replace(whole, items=np.where(whole.items % 2, items + whole.items, whole.items))
-    scores = score_prefixes(score, PartlyKnown.of(whole, items), items)
+    ranker, queries = Ranker(score, items, len(whole)), SessionQueries.of(whole, items)
+    scores = ranker.scores(queries)
     assert not scores.isnan().any(), "Some scores are NaN."
     for n, row in enumerate(scores):
         example = whole[n : n + 1]
-        alone = score_prefixes(score, PartlyKnown.of(example, items), items)[0]
+        alone = ranker.scores(queries[n : n + 1])[0]
         assert_close(row[: len(alone)], alone, rtol=0, atol=1e-4)
         columns = items + np.flatnonzero(row[items:].numpy() > -np.inf)
         offered = items_in_columns(example, 0 * columns, columns, items)

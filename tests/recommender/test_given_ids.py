@@ -21,8 +21,9 @@ from hypothesis import strategies as st
 import recsys
 from recsys import InputError
 from recsys.data.ids.values import id_of
+from recsys.data.request import Request
 from recsys.data.vocabulary import Vocabulary
-from recsys.recommender.filters import Filter
+from recsys.recommender.filters import build_filter
 from tests.support import NO_SPLITS, ROOT, prepared
 
 CASES = ROOT / "tests" / "cases"
@@ -51,7 +52,9 @@ def saved(tmp_path):
 
 
 def filter_of(ids, only=None, exclude=None):
-    return Filter.of(Vocabulary(pa.array(ids)), "item_id", only, exclude, False)
+    return build_filter(
+        Request(1, only, exclude, False), Vocabulary(pa.array(ids)), "item_id", None
+    )
 
 
 def excluded(given, ids=NUMBERS):

@@ -96,8 +96,8 @@ def test_a_user_with_every_item_gets_an_empty_list_and_a_note(cli, tiny):
     ("options", "cause"),
     [
         (["--user", "nobody"], "didn't train on the user 'nobody'"),
-        ([], "either items"),
-        (["--user", "1", "--items", "a"], "either items"),
+        ([], "either --items or --user"),
+        (["--user", "1", "--items", "a"], "either --items or --user"),
         (["--user", "1", "--at", "1700000000"], "takes no times"),
         (["--user", "1", "--output", "top.csv"], "takes none of"),
         (["--output", "top.txt"], ".parquet or .csv"),

@@ -14,12 +14,13 @@ from recsys.cli.options import parse_list, parse_settings
 from recsys.comparison.experiment_file import read_study
 from recsys.core.workers import parse_workers
 from recsys.data.options import PrepareOptions
+from recsys.data.request import Request
 from recsys.data.times import parse_duration, parse_time
 from recsys.data.vocabulary import Vocabulary
 from recsys.ingest.database import database
 from recsys.ingest.logs.locations import find_log
 from recsys.ingest.logs.read import read_clicks
-from recsys.recommender.filters import Filter
+from recsys.recommender.filters import build_filter
 from recsys.search.space import check_space, split_space
 from recsys.settings.file import read_settings
 from recsys.settings.resolve import resolve
@@ -105,7 +106,8 @@ def test_the_options_of_a_log(tmp_path, key, text):
 def test_lists_of_ids(tmp_path, content):
     with suppress(InputError):
         items = Vocabulary(pa.array(["a", "b"]))
-        assert not Filter.of(items, None, saved(tmp_path, content), None, False).barred.all()
+        request = Request(1, saved(tmp_path, content), None, False)
+        assert not build_filter(request, items, None, None).barred.all()
 
 
 @fuzz(100)

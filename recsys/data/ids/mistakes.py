@@ -83,7 +83,7 @@ def _of_another_kind(table: Table, ids: list[str], items: Vocabulary) -> _Proble
         if twin := _twins(items, str.casefold).get(id_.casefold()):
             yield id_, f"where the model has {twin!r}. Letter case counts in ids"
     if table.encoding and items.characters <= _DIGITS and not any(map(str.isdecimal, ids)):
-        yield ids[0], f"and no id like the model's, which are numbers like {items.ids[0].as_py()!r}"
+        yield ids[0], f"and no id like the model's, which are numbers like {items.example!r}"
 
 
 def _is_padded(id_: str) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from recsys.core.arguments import argument
 from recsys.core.errors import InputError
 from recsys.data import list_files
 from recsys.storage import files
@@ -15,14 +16,14 @@ from recsys.storage.files import StoragePath
 
 
 def schema_for(owner: str) -> pa.Schema:
-    """`owner` is "user" or "session"."""
+    """Return the file's columns. The first is named `owner`, such as "user" or "session"."""
     return pa.schema(
         {owner: pa.string(), "rank": pa.int32(), "item": pa.string(), "score": pa.float32()}
     )
 
 
 def write_lists(path: StoragePath, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
-    """Returns the number of rows. The file is whole or absent."""
+    """Write the tables to a CSV or Parquet file, atomically. Returns the number of rows."""
     suffix, rows = PurePath(path.name).suffix.lower(), 0
     if suffix not in (".parquet", ".csv") or path.is_dir():
         raise InputError(f"{path} must be a file whose name ends in .parquet or .csv.")
@@ -35,7 +36,9 @@ def write_lists(path: StoragePath, schema: pa.Schema, tables: Iterable[pa.Table]
 
     has_bytes = path.exists() and files.read(path, lambda file: file.read(1))
     if has_bytes and files.read(path, names)[1:] != schema.names[1:]:
-        raise InputError(f"{path} exists and holds no recommendations. Choose another --output.")
+        raise InputError(
+            f"{path} exists and holds no recommendations. Choose another {argument('output')}."
+        )
     writer_type = pyarrow.csv.CSVWriter if suffix == ".csv" else pq.ParquetWriter
     with files.replacing(path) as partial, writer_type(str(partial), schema) as writer:
         for table in tables:

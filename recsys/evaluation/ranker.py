@@ -1,0 +1,123 @@
+"""Rank the catalogue for queries. Evaluation and every way of recommending go through here."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys.data.arrays import UNKNOWN, Floats, Ints
+from recsys.data.item_filter import NO_FILTER, ItemFilter
+from recsys.data.queries import QueryBatch
+from recsys.evaluation.ranks import CUTOFFS, MISS
+from recsys.evaluation.top_k import best_first, top_scores
+
+_MAX_SCORES = 2**25  # in one batch: 128 MB
+
+
+class TopK(NamedTuple):
+    """The entries of several queries' lists, end to end, each list's best first."""
+
+    row: Ints  # the query
+    rank: Ints  # from 1
+    column: Ints  # of the scores, which for a known item is its number
+    scores: Floats
+
+
+class Ranker:
+    """Turns queries and a filter into the top k items, or into the ranks of target items.
+
+    `score` maps `QueryBatch.for_model()` to `[queries, items]`. A model that recommends a query's
+    own unknown items adds columns for those.
+    """
+
+    def __init__(self, score: Callable[[Any], Tensor], items: int, batch_size: int) -> None:
+        self._score, self._items = score, items
+        self._batch_size = min(batch_size, max(1, _MAX_SCORES // items))
+        self.best_rank = np.full(items, max(CUTOFFS) + 1)  # in any call of `ranks`, for coverage
+
+    @torch.no_grad()
+    def scores(self, queries: QueryBatch, filter_: ItemFilter = NO_FILTER) -> Tensor:
+        """Score one batch. An item that may not be offered scores -inf."""
+        scores = self._score(queries.for_model())
+        if scores.shape[1] > self._items:
+            _filter_unknown(scores, self._items, queries, filter_)
+        elif len(blind := np.flatnonzero(~queries.has_known())):
+            scores[torch.from_numpy(blind)] = -torch.inf
+        if filter_.barred is not None:
+            barred = torch.from_numpy(filter_.barred).to(scores.device)
+            scores[:, : self._items].masked_fill_(barred, -torch.inf)
+        for hidden in queries.hidden(exclude_seen=filter_.exclude_seen):
+            _hide(scores, hidden.rows, hidden.items)
+        return scores
+
+    def top_k(self, queries: QueryBatch, filter_: ItemFilter, k: int) -> TopK:
+        """Find each query's `k` best items, or as many as the filter leaves."""
+        found: list[Any] = [(np.zeros(0, np.int64),) * 3 + (np.zeros(0, np.float32),)]
+        for first, batch in self._batches(queries):
+            values, columns = best_first(self.scores(batch, filter_), k)
+            row, nth = np.nonzero(values > -np.inf)
+            found.append((first + row, nth + 1, columns[row, nth], values[row, nth]))
+        return TopK(*map(np.concatenate, zip(*found, strict=True)))
+
+    def ranks(self, queries: QueryBatch, row: Ints, column: Ints) -> Ints:
+        """Rank targets, each given by its query's `row`, in ascending order, and its `column`.
+
+        Ties count against the model. A target that is `UNKNOWN` or not offered gets `MISS`.
+        """
+        ranks = np.full(len(row), MISS)
+        for first, batch in self._batches(queries):
+            scores = self.scores(batch)
+            self._update_best_ranks(scores)
+            own = slice(*row.searchsorted([first, first + len(batch)]))
+            target = np.where(column[own] < scores.shape[1], column[own], UNKNOWN)
+            ranks[own] = _target_ranks(scores, row[own] - first, target)
+        return ranks
+
+    def _batches(self, queries: QueryBatch) -> Iterator[tuple[int, QueryBatch]]:
+        """Yield each batch with the row at which it starts."""
+        size, count = self._batch_size, len(queries)
+        for first in range(0, count, size):
+            yield first, queries if count <= size else queries[first : first + size]
+
+    def _update_best_ranks(self, scores: Tensor) -> None:
+        """Unknown items compete for ranks, but don't count towards the catalogue's coverage."""
+        values, items = top_scores(scores, max(CUTOFFS) + 1)
+        ranks = (values[:, None, :] >= values[:, :, None]).sum(dim=2)
+        offered = (values > -torch.inf) & (items < self._items)
+        np.minimum.at(self.best_rank, items[offered].cpu().numpy(), ranks[offered].cpu().numpy())
+
+
+def _hide(scores: Tensor, row: Ints, column: Ints) -> None:
+    if len(row):
+        rows, columns = (torch.from_numpy(part).to(scores.device) for part in (row, column))
+        scores[rows, columns] = -torch.inf
+
+
+def _filter_unknown(scores: Tensor, items: int, queries: QueryBatch, filter_: ItemFilter) -> None:
+    """Filter the columns after the first `items`, which hold each query's own unknown items."""
+    if filter_.exclude_seen:
+        scores[:, items:] = -torch.inf
+    elif filter_.barred is not None:
+        row, extra = (scores[:, items:] > -torch.inf).nonzero().cpu().numpy().T
+        barred = filter_.bars_unknown(queries.unknown_ids(row, items + extra).to_pylist())
+        _hide(scores, row[barred], items + extra[barred])
+
+
+def _target_ranks(scores: Tensor, row: Ints, column: Ints) -> Ints:
+    own = scores[torch.from_numpy(row), torch.from_numpy(column)]
+    ranks = _count_at_least(scores, row, own)
+    ranks[(column == UNKNOWN) | (own == -torch.inf).cpu().numpy()] = MISS
+    return ranks
+
+
+def _count_at_least(scores: Tensor, row: Ints, thresholds: Tensor) -> Ints:
+    if scores.device.type != "cpu":
+        parts = zip(
+            torch.from_numpy(row).split(len(scores)), thresholds.split(len(scores)), strict=True
+        )
+        return torch.cat([(scores[i] >= own[:, None]).sum(dim=1) for i, own in parts]).cpu().numpy()
+    # On a CPU, torch widens the booleans before it sums them, which takes several times as long.
+    values, pairs = scores.numpy(), zip(row, thresholds.numpy(), strict=True)
+    return np.array([np.count_nonzero(values[i] >= threshold) for i, threshold in pairs])
