@@ -63,7 +63,7 @@ def tune(
     from recsys.search.folder import Search
     from recsys.search.monitored import monitored
     from recsys.search.options import SearchOptions
-    from recsys.search.space import split_space, usual_space
+    from recsys.search.space import default_space, split_space
     from recsys.search.tune import make_plan, run_search
 
     choices = {"search": search, "scheduler": scheduler, "trials": trials, "time": time}
@@ -77,7 +77,7 @@ def tune(
         def resolve(values: Mapping[str, Any]) -> "Settings":
             return settings_for(model, dataset, preset, {**given, **values})
 
-        varied = usual_space(resolve({}), preset, given) if space is None else varied
+        varied = default_space(resolve({}), preset, given) if space is None else varied
         plan = make_plan(dataset, resolve, varied, options)
         if both := [key for key in varied if key in given]:
             _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))

@@ -91,7 +91,7 @@ def train(
     earlier = None if init_from is None else Run.open(files.place(init_from)).served()
     if earlier:
         check_size(earlier, "to start from")
-    learned = warm_start.learned_by_parent(earlier) if earlier else None
+    learned = warm_start.learned_by(earlier) if earlier else None
     with Hold() as hold:
         dataset, resolved = resolve_all(
             model,

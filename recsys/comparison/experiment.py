@@ -16,7 +16,7 @@ from recsys.data.dataset import Dataset
 from recsys.runs.layout import CONFIG, EXPERIMENT, RESULT
 from recsys.runs.resume import finished_result
 from recsys.runs.run import Run
-from recsys.search.scheduler import Finals
+from recsys.search.scheduler import ListScheduler
 from recsys.search.trial_runner import Attempt
 from recsys.search.tune import Runner
 from recsys.settings.resolve import resolve
@@ -95,7 +95,7 @@ class Experiment:
         files.write_document(self.path / EXPERIMENT, _Listing(runs=names), FORMAT_VERSION)
         _log.info("Experiment folder: %s", self.path)
         _log.info("%d of %d runs are done.", len(names) - len(waiting), len(names))
-        runner(finals := Finals(waiting))
+        runner(finals := ListScheduler(waiting))
         left_out = [f"{name} is left out. {error}" for name, error in finals.errors.items()]
         if len(left_out) == len(names):
             raise InputError(f"Every run has failed. {left_out[0]}")

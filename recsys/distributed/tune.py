@@ -1,7 +1,7 @@
 """Run a search's trials with Ray Tune.
 
-Tune places the trials, reuses their processes and restarts lost ones. The search folder is the only
-record, so Tune's own is thrown away.
+Tune assigns trials to nodes, reuses their processes and restarts lost ones. The search folder is
+the only record, so Tune's own is thrown away.
 """
 
 import logging
@@ -36,7 +36,7 @@ _RESTARTS = 3  # of a trial that crashes, or whose process is lost
 
 
 class Tuning(ExitStack):
-    """A `Runner`. It connects to Ray once there is work, until its block ends."""
+    """A search's `Runner` on Ray. It connects on first use, and disconnects when its block ends."""
 
     def __init__(self, search: Any, dataset: Dataset, options: SearchOptions) -> None:
         """`search` is a dataclass with the `path` that the runs' folders are in."""
@@ -73,22 +73,22 @@ class Tuning(ExitStack):
 
 
 class _Trial(tune.Trainable):
-    """Unlike a function, a class is waited for while it ends its workers: 10 s, at the end."""
+    """A trial's process. It is a class, since Tune gives a class 10 s to end its workers."""
 
     def setup(self, config: dict[str, Any], folders: RemoteFolders, launch: Launch) -> None:  # type: ignore[override]
         self._folders, self._launch = folders.for_this_node(), launch
         self._attempt: Attempt = config["attempt"]
-        self._attempting: TrialRunner | None = None
+        self._runner: TrialRunner | None = None
 
     def step(self) -> dict[str, Any]:
-        """Raises a crash, which may have broken the process: Tune then starts another.
+        """Return the run's next report. A crash is raised, so that Tune replaces the process.
 
         Training begins only here. Tune may set a process up, and then give the trial to another.
         """
-        if self._attempting is None:
+        if self._runner is None:
             within, dataset = self._folders["search"].path, self._folders["dataset"]
-            self._attempting = TrialRunner(self._attempt, within, dataset, self._launch)
-        return {"report": self._attempting.report()}
+            self._runner = TrialRunner(self._attempt, within, dataset, self._launch)
+        return {"report": self._runner.report()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -96,14 +96,14 @@ class _Trial(tune.Trainable):
         return True
 
     def cleanup(self) -> None:
-        if self._attempting:
-            self._attempting.stop()
-            self._attempting = None
+        if self._runner:
+            self._runner.stop()
+            self._runner = None
             release_run_memory()
 
 
 class TuneAdapter(tune.Stopper):
-    """Stands between Tune and the scheduler, whose errors Tune would bury in its own."""
+    """Tune's link to a `TrialScheduler`. It keeps the scheduler's errors, which Tune would hide."""
 
     def __init__(self, scheduler: TrialScheduler, interrupt: Interrupt) -> None:
         self._scheduler, self._interrupt = scheduler, interrupt
@@ -115,14 +115,11 @@ class TuneAdapter(tune.Stopper):
 
     def take(self) -> Attempt | None:
         try:
-            return (
-                self._scheduler.take()
-                if not self.stop_all() and self._scheduler.has_more()
-                else None
-            )
+            if not self.stop_all() and self._scheduler.has_more():
+                return self._scheduler.take()
         except Exception as error:
             self.error = error
-            return None
+        return None
 
     def on_report(self, attempt: Attempt, report: Report | OSError) -> bool:
         try:
@@ -213,7 +210,7 @@ def _fit(tuner: tune.Tuner, outcome: Future[None]) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Tune would print on stdout, and point to its own files and its own way to resume."""
+    """Silence Tune, whose output points to its own files and its own way to resume."""
     quiet = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
     with ExitStack() as undo:
         for name in quiet.keys() - os.environ.keys():

@@ -1,4 +1,4 @@
-"""Carry one run's weights over to another, matched by id. They become its checkpoint of step 0."""
+"""Copy one run's weights to another, matched by id, as that run's checkpoint of step 0."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -47,7 +47,7 @@ def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
 
 
 def carried_over(source: Source, run: Run, dataset: Dataset) -> tuple[Model, dict[str, Moments]]:
-    """The run's model with the source's weights, and the source's moments renumbered alike."""
+    """Return the run's model with the source's weights, and optimiser moments to match."""
     known = source.run.known.vocabularies
     with torch.random.fork_rng([]):
         release_freed_memory()
@@ -103,11 +103,11 @@ def _copy_weights(old: Model, known: Vocabularies, model: Model, dataset: Datase
         source = source_rows(known, dataset.vocabularies, kinds)
         _fill(weight, earlier, source)
         if set(kinds) == dataset.vocabularies.sizes.keys():
-            _place_new_rows(weight, source != UNKNOWN, _links(dataset, kinds))
+            _init_new_rows(weight, source != UNKNOWN, _links(dataset, kinds))
 
 
 def source_rows(old: Vocabularies, new: Vocabularies, kinds: tuple[str, ...]) -> Ints:
-    """For each row of a table of these `kinds`, the old table's row of that id, or `UNKNOWN`."""
+    """Map each row of a table of these `kinds` to its id's old row, or to `UNKNOWN`."""
     parts, first = [], 0
     for kind in kinds:
         numbers = getattr(old, kind).translate(getattr(new, kind))
@@ -123,7 +123,7 @@ def _fill(table: Tensor, old: Tensor, source: Ints) -> None:
 
 
 def _links(dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
-    """Pairs of a table's rows: consecutive clicks, or a user and an item of the training split."""
+    """Yield pairs of rows that the training split links: consecutive clicks, or user and item."""
     if (users := dataset.manifest.users) is not None:
         histories, items = dataset.histories("train"), dataset.manifest.items
         first_user, first_item = (0, users) if kinds[0] == "users" else (items, 0)
@@ -134,14 +134,14 @@ def _links(dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Int
         yield sessions.items[click - 1], sessions.items[click]
 
 
-def _place_new_rows(table: Tensor, is_old: np.ndarray, links: Iterator[tuple[Ints, Ints]]) -> None:
-    """Add the mean of its old neighbours to a new row. Its random start tells it from them."""
+def _init_new_rows(table: Tensor, is_old: np.ndarray, links: Iterator[tuple[Ints, Ints]]) -> None:
+    """Add to each new row the mean of its old neighbours. Its random start keeps it distinct."""
     new = np.flatnonzero(~is_old)
     sums, counts = torch.zeros_like(table[new]), np.zeros(len(new))
     for one, other in links:
         row, neighbour = np.append(one, other), np.append(other, one)
         wanted = ~is_old[row] & is_old[neighbour]
-        place = new.searchsorted(row[wanted])
-        sums.index_add_(0, torch.from_numpy(place), table[neighbour[wanted]])
-        np.add.at(counts, place, 1)
+        index = new.searchsorted(row[wanted])
+        sums.index_add_(0, torch.from_numpy(index), table[neighbour[wanted]])
+        np.add.at(counts, index, 1)
     table[new] += (sums.movedim(0, -1) / torch.from_numpy(counts.clip(1)).float()).movedim(-1, 0)

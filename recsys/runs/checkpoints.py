@@ -1,4 +1,4 @@
-"""A run's checkpoints. One counts once its marker, written last, exists."""
+"""Save and load checkpoints. One is complete once its `progress.json`, written last, exists."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -36,7 +36,7 @@ class DamagedError(InputError):
 
 @dataclass
 class Progress:
-    """Data order, rate and dropout follow from the step, so this is all of the loop's state."""
+    """The training loop's state. Data order, learning rate and dropout follow from the step."""
 
     step: int = 0
     seconds: float = 0.0
@@ -58,7 +58,7 @@ class Checkpoint(NamedTuple):
 
 
 def write_weights(weights: Weights, path: Path) -> str:
-    """Returns the file's hash."""
+    """Write a safetensors file, and return its hash."""
     _write(weights, path)
     return files.digest(path)
 
@@ -93,15 +93,19 @@ def _write_from_gpu(copies: Weights, path: Path) -> None:
 
 
 def read_weights(path: StoragePath, digest: str) -> Weights:
-    with _damage(path), files.on_disk(path) as file:
+    with _detecting_damage(path), files.on_disk(path) as file:
         if files.digest(file) != digest:
             raise DamagedError(f"{path} is damaged: its checksum differs.")
         return safetensors.torch.load_file(file)
 
 
 def read_shapes(path: StoragePath) -> dict[str, list[int]]:
-    """The shape of each tensor in a file of weights. Only the file's header is decoded."""
-    with _damage(path), files.on_disk(path) as file, safetensors.safe_open(file, "pt") as opened:
+    """Read the shape of each tensor from the header of a file of weights."""
+    with (
+        _detecting_damage(path),
+        files.on_disk(path) as file,
+        safetensors.safe_open(file, "pt") as opened,
+    ):
         return {name: opened.get_slice(name).get_shape() for name in opened.offset_keys()}
 
 
@@ -159,19 +163,19 @@ class Checkpoints:
         writer.then(lambda: self._prune(marker.progress.step, keep))
 
     def discard_after(self, writer: Writer, last: int) -> None:
-        """Those are damaged or unfinished."""
+        """Delete the checkpoints after the step `last`, which are damaged or incomplete."""
         later = [step for step in self._begun() if step > last]
         writer.then(lambda: self._remove(later))
 
     def _prune(self, latest: int, keep: int) -> None:
-        """Each that stays has its best. A later one can only be a newer writer's."""
+        """Delete all but the last `keep` checkpoints, and the best one that each of them names."""
         if isinstance(self.folder, Path):
             files.sync(self.folder)
         kept = set([step for step in self.steps() if step <= latest][-keep:])
         for step in list(kept):
             with suppress(DamagedError):
                 kept.add(self.progress(step).best_step or step)
-        if max(begun := self._begun()) == latest:
+        if max(begun := self._begun()) == latest:  # A later one belongs to a newer writer.
             self._remove([step for step in begun if step not in kept])
 
     def _remove(self, steps: list[int]) -> None:
@@ -184,7 +188,7 @@ class Checkpoints:
         return sorted(int(name[1]) for name in names if name)
 
     def _marker(self, step: int) -> tuple[Progress, dict[str, str]]:
-        with _damage(path := self.path(step) / _MARKER):
+        with _detecting_damage(path := self.path(step) / _MARKER):
             marker = files.read_document(path, _Marker, FORMAT_VERSION)
             if (progress := marker.progress).step != step or not 0 <= (
                 progress.best_step or 0
@@ -197,7 +201,7 @@ class Checkpoints:
 
 
 @contextmanager
-def _damage(path: StoragePath) -> Iterator[None]:
+def _detecting_damage(path: StoragePath) -> Iterator[None]:
     try:
         with files.reading(path):
             yield

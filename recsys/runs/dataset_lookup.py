@@ -14,8 +14,8 @@ from recsys.storage.remote import is_at_home
 
 
 def dataset_of(run: Run) -> Dataset:
-    """The dataset that the run was trained on."""
-    for folder in _keepers(run):
+    """Open the run's dataset: a kept copy, or else the original if it hasn't changed."""
+    for folder in _folders_with_copies(run):
         if (folder / IN_RUN / MANIFEST).exists():
             dataset = Dataset.open(folder / IN_RUN)
             if dataset.manifest.content_hash == run.data.content_hash:
@@ -26,8 +26,7 @@ def dataset_of(run: Run) -> Dataset:
             "If you trust that address, give it with --data."
         )
     if not (path := files.place(run.data.path)).exists():
-        advice = "Name one with --data."
-        raise InputError(f"The run's dataset, {run.data.path}, is gone. {advice}")
+        raise InputError(f"The run's dataset, {run.data.path}, is gone. Name one with --data.")
     dataset = Dataset.open(path)
     if dataset.manifest.content_hash != run.data.content_hash:
         raise InputError(
@@ -37,11 +36,8 @@ def dataset_of(run: Run) -> Dataset:
     return dataset
 
 
-def _keepers(run: Run) -> Iterator[StoragePath]:
-    """The folders that may have a copy of its dataset, which the cache deletes in time.
-
-    They are its own, that of the run which an export came from, and a search or experiment.
-    """
+def _folders_with_copies(run: Run) -> Iterator[StoragePath]:
+    """Yield the run's folder, an export's source run, and any search or experiment around them."""
     folders = [run.path]
     if (run.path / EXPORT).exists():
         origin = files.read_document(run.path / EXPORT, ExportOrigin, FORMAT_VERSION).run

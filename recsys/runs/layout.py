@@ -3,9 +3,9 @@
 FORMAT_VERSION = 2
 
 SETTINGS = "settings.yaml"
-SEARCH = "search.json"  # marks a folder of runs
-EXPERIMENT = "experiment.json"  # likewise
-EXPORT = "export.json"  # marks a run without its checkpoints
+SEARCH = "search.json"  # marks a search
+EXPERIMENT = "experiment.json"  # marks an experiment
+EXPORT = "export.json"  # marks an export, which is a run without checkpoints
 
 SERVED = "served"  # in a run, the folder of the model that has caught up
 SCORED = "scored"  # in an export, the folder of the model before that

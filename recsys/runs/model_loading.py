@@ -1,30 +1,32 @@
-"""Build a run's model and load its stored weights."""
+"""Load a run's model. Settings that don't fit the weights fail before they take much memory."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from recsys.core.devices import as_memory_error
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model
-from recsys.runs.checkpoints import (
-    WEIGHTS,
-    DamagedError,
-    Weights,
-    read_shapes,
-    read_weights,
-)
+from recsys.runs.checkpoints import WEIGHTS, DamagedError, Weights, read_shapes, read_weights
 from recsys.runs.layout import CONFIG, RESULT
 from recsys.runs.run import Run
-from recsys.runs.weight_shapes import MismatchError, build_within, check_shapes
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
+
+Shapes = Mapping[str, Sequence[int]]
+
+_FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
+_SPARE = 2**24  # numbers for tensors that a constructor makes and doesn't save
 
 
 def load_model(run: Run) -> tuple[Model, Vocabularies]:
-    """The best model or, of a run that hasn't finished, the best so far."""
+    """Load a run's best model, or its best so far if it hasn't finished."""
     if (run.folder / RESULT).exists():
         return model_with(run, read_weights(run.folder / WEIGHTS, run.weights_hash()))
     weights = _best_so_far(run)
@@ -33,11 +35,12 @@ def load_model(run: Run) -> tuple[Model, Vocabularies]:
 
 
 def model_with(run: Run, weights: Weights) -> tuple[Model, Vocabularies]:
+    """Build the run's model and load `weights` into it."""
     vocabularies = run.known.vocabularies
     shapes = {name: each.shape for name, each in weights.items()}
-    with _fitting_weights(run):
-        model = build_within(run.settings, vocabularies.sizes, shapes)
-        check_shapes(model, shapes)
+    with _explaining_errors(run):
+        model = _build_within(run.settings, vocabularies.sizes, shapes)
+        _check_shapes(model, shapes)
         model.load_state_dict(weights)
     return model.eval(), vocabularies
 
@@ -50,17 +53,17 @@ def check_size(run: Run, purpose: str) -> None:
     run.result(purpose)
     sizes = {"items": 2, "users": 2} if run.settings.task == "collaborative" else {"items": 2}
     shapes = read_shapes(run.folder / WEIGHTS)
-    with _fitting_weights(run), torch.random.fork_rng([]):
-        build_within(run.settings, sizes, shapes)
+    with _explaining_errors(run), torch.random.fork_rng([]):
+        _build_within(run.settings, sizes, shapes)
 
 
 @contextmanager
-def _fitting_weights(run: Run) -> Iterator[None]:
+def _explaining_errors(run: Run) -> Iterator[None]:
     """Name the run in any failure of a block that builds its model."""
     with files.reading(run.path), as_memory_error():
         try:
             yield
-        except MismatchError as error:
+        except _MismatchError as error:
             raise InputError(
                 f"The weights of {run.folder} don't fit its {CONFIG} and its ids: {error}. "
                 "Restore the folder's own files, or train the run again."
@@ -78,3 +81,39 @@ def _best_so_far(run: Run) -> Weights:
         except DamagedError as error:
             warn("%s The latest sound checkpoint is used.", error)
     raise InputError(f"{run.path} has no model yet. Run its `recsys train` command again.")
+
+
+class _MismatchError(Exception):
+    """A model's settings and its weights don't belong together."""
+
+
+class _AllocationLimit(TorchFunctionMode):
+    """A torch mode that raises before new tensors hold more than `numbers` elements in all."""
+
+    def __init__(self, numbers: int) -> None:
+        super().__init__()
+        self._left = numbers
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func in _FACTORIES and args:
+            shape = list(args[0] if isinstance(args[0], Sequence) else args)
+            self._left -= math.prod(shape)
+            if self._left < 0:
+                raise _MismatchError(f"the model would be larger, with a tensor of {shape}")
+        return func(*args, **kwargs or {})
+
+
+def _build_within(settings: Settings, sizes: Mapping[str, int], stored: Shapes) -> Model:
+    """Build the model for these numbers of items and users, unless it far outgrows the weights."""
+    with _AllocationLimit(2 * sum(map(math.prod, stored.values())) + _SPARE):
+        return settings.model_type(settings.model, **sizes)
+
+
+def _check_shapes(model: Model, stored: Shapes) -> None:
+    """Raise for the first of the model's tensors that has another shape in the weights."""
+    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+        own = list(tensor.shape)
+        if tensor.numel() and (found := list(stored.get(name, own))) != own:
+            raise _MismatchError(f"{name} would have the shape {own}, and it has {found}")

@@ -1,4 +1,4 @@
-"""A warm start whose data has nothing that its parent hasn't learned: the run is that model."""
+"""A warm start with no new rows to learn from. The run becomes a copy of its parent."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,7 +24,7 @@ from recsys.tasks.bound import BoundTask
 
 
 def settings_of(parent: Run, given: Settings) -> Settings:
-    """The model's settings are the parent's: its weights were trained under those."""
+    """Return `given` with the parent's `model.` settings, under which its weights were trained."""
     return replace(given, model=parent.settings.model)
 
 
@@ -64,7 +64,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
 
 
 def _optimizer(parent: Run) -> Weights | None:
-    """An export has none."""
+    """Return the parent's optimiser state, or None for an export, which has none."""
     try:
         return parent.checkpoints.optimizer(parent.selected_step())
     except DamagedError:

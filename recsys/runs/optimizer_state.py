@@ -1,4 +1,4 @@
-"""AdamW's state by the names of the weights, whichever optimiser holds each."""
+"""AdamW's state as a checkpoint stores it, keyed by the names of the weights."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from torch import Tensor
 
 
 class Moments(NamedTuple):
+    """AdamW's state for one weight: the running means of the gradient and of its square."""
+
     mean: Tensor
     square: Tensor
     step: Tensor
@@ -16,13 +18,13 @@ class Moments(NamedTuple):
         return Moments(change(self.mean), change(self.square), self.step)
 
     def fitted_to(self, weight: Tensor) -> "Moments":
-        """A copy of the weight's own shape, type and device. A fused step checks none of them."""
+        """Copy to the weight's shape, type and device. A fused step checks none of them."""
         step = torch.tensor(float(self.step), device=weight.device)
         return self.map(lambda each: torch.empty_like(weight).copy_(each))._replace(step=step)
 
 
 def flattened(moments: Mapping[str, Moments]) -> dict[str, Tensor]:
-    """As a checkpoint holds them: `NAME.mean`, `NAME.square` and `NAME.step`."""
+    """Return the tensors under the keys `NAME.mean`, `NAME.square` and `NAME.step`."""
     return {f"{name}.{k}": v for name, own in moments.items() for k, v in own._asdict().items()}
 
 

@@ -1,4 +1,4 @@
-"""Find the latest checkpoint that every worker can load."""
+"""Resume a run: check that its folder holds the same run, and find where to continue."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,11 +8,7 @@ from typing import Any, TypeVar
 from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
 from recsys.parallel.group import Group
-from recsys.runs.checkpoints import (
-    Checkpoint,
-    Checkpoints,
-    DamagedError,
-)
+from recsys.runs.checkpoints import Checkpoint, Checkpoints, DamagedError
 from recsys.runs.documents import RunResult
 from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES
 from recsys.runs.run import Run
@@ -20,11 +16,11 @@ from recsys.storage import files
 
 T = TypeVar("T")
 
-_LENGTH = ("train.epochs", "train.max_steps")
+_LENGTH = ("train.epochs", "train.max_steps")  # may change when a run is resumed
 
 
 def finished_result(run: Run) -> dict[str, Any] | None:
-    """The result, if the folder holds this very run, finished. Refuses any other content."""
+    """Return the stored result if this run has finished. Refuse a folder with anything else."""
     if not (run.path / CONFIG).exists():
         if not files.is_vacant(run.path):
             raise InputError(f"{run.path} exists and is not a run. Choose another --out.")
@@ -36,17 +32,17 @@ def finished_result(run: Run) -> dict[str, Any] | None:
         raise InputError(
             f"{run.path} holds another run: {'; '.join(differences)}. Choose another --out."
         )
-    return run.result() if (run.path / RESULT).exists() and _ends_as(run, stored) else None
+    return run.result() if (run.path / RESULT).exists() and _has_same_end(run, stored) else None
 
 
 def pending_scores(run: Run) -> dict[str, Any] | None:
-    """What `keep_scores` has kept, if this very run has stopped since."""
-    if not (run.path / SCORES).exists() or not _ends_as(run, Run.open(run.path)):
+    """Return the scores of a run that was interrupted after scoring, while it caught up."""
+    if not (run.path / SCORES).exists() or not _has_same_end(run, Run.open(run.path)):
         return None
     return files.read_document(run.path / SCORES, RunResult, FORMAT_VERSION).model_dump()
 
 
-def _ends_as(run: Run, other: Run) -> bool:
+def _has_same_end(run: Run, other: Run) -> bool:
     ours, theirs = ((s.identity(), s.train.catch_up) for s in (run.settings, other.settings))
     return ours == theirs
 
@@ -76,13 +72,15 @@ def _differences(run: Run, stored: Run) -> list[str]:
 def latest_sound(
     checkpoints: Checkpoints, group: Group, observer: LoopObserver
 ) -> Checkpoint | None:
-    def on_all(read: Callable[[], T], otherwise: str) -> T | None:
+    """Return the latest checkpoint that every worker can load, skipping damaged ones."""
+
+    def read_on_all(read: Callable[[], T], consequence: str) -> T | None:
         try:
             value, damage = read(), None
         except DamagedError as error:
             value, damage = None, str(error)
         if damage := next(filter(None, group.gather(damage)), None):
-            observer.on_note(f"Warning: {damage} {otherwise}")
+            observer.on_note(f"Warning: {damage} {consequence}")
             return None
         return value
 
@@ -90,10 +88,12 @@ def latest_sound(
         return not group.is_leader or bool(checkpoints.weights(best))
 
     for step in reversed(group.broadcast(checkpoints.steps())):
-        if not (found := on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")):
+        if not (
+            found := read_on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")
+        ):
             continue
         best, lost = found.progress.best_step or step, "It was the best, which is now chosen anew."
-        if best == step or on_all(partial(is_sound, best), lost):
+        if best == step or read_on_all(partial(is_sound, best), lost):
             return found
         anew = replace(found.progress, validated_step=None, best_step=None, best=None, stale=0)
         return found._replace(progress=anew)

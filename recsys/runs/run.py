@@ -14,22 +14,10 @@ from recsys.data.extended import Extended
 from recsys.data.inherited_options import Earlier, inherit
 from recsys.data.options import PrepareOptions
 from recsys.data.run_vocabulary import RunVocabulary
-from recsys.runs.checkpoints import (
-    Checkpoints,
-)
+from recsys.runs import layout
+from recsys.runs.checkpoints import Checkpoints
 from recsys.runs.documents import DataFacts, Parent, RunConfig, RunResult
-from recsys.runs.layout import (
-    CONFIG,
-    EXPERIMENT,
-    EXPORT,
-    FORMAT_VERSION,
-    RESULT,
-    SCORED,
-    SCORES,
-    SEARCH,
-    SERVED,
-    SETTINGS,
-)
+from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES, SERVED
 from recsys.runs.migrations import migrate_config, migrate_result, migrate_settings
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
@@ -57,12 +45,12 @@ class Run:
     @classmethod
     def open(cls, path: StoragePath, part: str = "") -> "Run":
         if not (path / CONFIG).is_file():
-            if (path / SEARCH).is_file():
+            if (path / layout.SEARCH).is_file():
                 raise InputError(
                     f"{path} is a search. Name one of its runs, like {path / 'trials/000'}: "
                     "trials.csv has the best one's number first."
                 )
-            if (path / EXPERIMENT).is_file():
+            if (path / layout.EXPERIMENT).is_file():
                 raise InputError(f"{path} is an experiment. Name one of its runs: MODEL/seed-0.")
             problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
@@ -94,7 +82,7 @@ class Run:
         """Return the model that the result's metrics were measured on."""
         if self.part or not (self.path / EXPORT).exists() or not self._has_caught_up():
             return self
-        return Run.open(self.path, SCORED)
+        return Run.open(self.path, layout.SCORED)
 
     @property
     def known(self) -> RunVocabulary:
@@ -148,7 +136,7 @@ class Run:
         return inherit(self.settings.task, data.columns, data.day_first, data.log_options, given)
 
     def write_settings(self, folder: StoragePath) -> None:
-        with files.replacing(folder / SETTINGS) as partial:
+        with files.replacing(folder / layout.SETTINGS) as partial:
             partial.write_text(yaml.safe_dump(self.settings.values(), sort_keys=False))
 
     def keep_scores(self, scores: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Check that a run can start from another, and say what that carries over."""
+"""Start a run from a finished one, its parent: check that they fit, and report their overlap."""
 
 import logging
 
@@ -24,13 +24,8 @@ from recsys.settings.run_settings import Settings
 _log = logging.getLogger(__name__)
 
 
-def learned_by_parent(parent: Run) -> Learned:
-    """Refuses a parent that hasn't finished."""
-    parent.weights_hash("to start from")
-    return learned_by(parent)
-
-
 def learned_by(run: Run) -> Learned:
+    """Return the ids, clicks and interactions that a run has trained on."""
     items, users = run.known.vocabularies.items, run.known.vocabularies.users
     pairs = run.known.history()
     if pairs is not None:
@@ -61,7 +56,7 @@ def learned_by(run: Run) -> Learned:
 
 
 def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent:
-    """Refuses a parent whose weights don't fit."""
+    """Count the ids that a parent shares with a dataset. Refuse one whose weights don't fit."""
     if not settings.model_type.has_loss():
         raise InputError(f"{settings.name} trains no weights. Leave out --init-from.")
     if parent.settings.name != settings.name:
@@ -69,7 +64,6 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
             f"{parent.path} is a run of {parent.settings.name}, and {settings.name} can only start "
             "from a run of the same model."
         )
-    weights = parent.weights_hash("to start from")
     if _shapes(parent.settings) != _shapes(settings):
         theirs, ours = parent.settings.model.model_dump(), settings.model.model_dump()
         differing = {k: v for k, v in theirs.items() if v != ours[k]}
@@ -86,10 +80,10 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
         both = int((source_rows(old, new, (kind,)) != UNKNOWN).sum()) if size else 0
         overlaps[kind] = Overlap(shared=both, new=size - both, absent=old.sizes[kind] - both)
     # A cumulative log's few new rows may all be known users' purchases of new items.
-    goes_on = dataset.manifest.dropped.get(ALREADY_LEARNED) and any(
+    continues_log = dataset.manifest.dropped.get(ALREADY_LEARNED) and any(
         each.shared for each in overlaps.values()
     )
-    if dataset.has("train") and not (overlaps["items"].shared or goes_on):
+    if dataset.has("train") and not (overlaps["items"].shared or continues_log):
         theirs, ours = (each.items.ids[0].as_py() for each in (old, new))
         raise InputError(
             f"{parent.path} knows none of this data's items. Its ids are like {theirs!r}, and "
@@ -97,7 +91,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
         )
     return Parent(
         path=str(parent.path),
-        weights_hash=weights,
+        weights_hash=parent.weights_hash(),
         last_time=parent.data.last_time,
         first_time=parent.data.first_time,
         unrecorded_until=parent.data.unrecorded_until,
@@ -111,7 +105,7 @@ def seed(run: Run, parent: Run, learned: Learned, own: Dataset, token: str) -> N
     for line in run.parent.describe():
         _log.info("%s", line)
     warn_of_overlap(learned, own)
-    _advise(run, parent)
+    _warn_of_suspect_data(run, parent)
     if not run.checkpoints.steps():
         start_from(parent, run, Extended.of(own, parent.known), token)
 
@@ -130,7 +124,7 @@ def _shapes(settings: Settings) -> dict[str, torch.Size]:
     return {name: each.shape for name, each in model.named_parameters()}
 
 
-def _advise(run: Run, parent: Run) -> None:
+def _warn_of_suspect_data(run: Run, parent: Run) -> None:
     if run.data.content_hash == parent.data.content_hash:
         warn("the parent trained on this very data. Is the log a stale one?")
     if run.parent and run.parent.users and not run.parent.users.shared:

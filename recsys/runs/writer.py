@@ -1,4 +1,4 @@
-"""The one process that writes a run. It stops once another has claimed the folder."""
+"""Write a run's files in the background, and stop if another process claims its folder."""
 
 import shutil
 import time
@@ -21,8 +21,9 @@ _SECONDS_BETWEEN_CHECKS = 5
 
 
 def claim(folder: StoragePath, within: str | None = None) -> str:
-    """Become the folder's writer. A command claims it, and then each start of its workers does.
+    """Become the folder's only writer, and return a token for `check_claim`.
 
+    A command claims the folder first. Each start of its workers then claims it `within` that token.
     A lock would not stop workers that have outlived their command, and a store has none.
     """
     if within:
@@ -39,7 +40,10 @@ def check_claim(folder: StoragePath, token: str) -> None:
 
 
 class Writer(LoopObserver):
-    """Files that grow are kept in `working`, and reach a remote run with each checkpoint."""
+    """A queue of writes to a run folder, which a background thread carries out in order.
+
+    Files that grow are kept in the local folder `working`, and uploaded with each checkpoint.
+    """
 
     def __init__(self, folder: StoragePath, token: str, working: Path) -> None:
         self.working, self._folder, self._token = working, folder, token
@@ -47,12 +51,12 @@ class Writer(LoopObserver):
         self._last: Future[None] = self._thread.submit(lambda: None)
         self._checked = time.monotonic()
         self._partials: set[Path] = set()
-        self._sent: dict[Path, int] = {}  # the time of each file's change
+        self._sent: dict[Path, int] = {}  # each file's modification time at its last upload
 
     @classmethod
     @contextmanager
     def of(cls, folder: StoragePath, command: str) -> Iterator["Writer"]:
-        """`command` is the token that the command claimed. Writes end before the block does."""
+        """Open a writer under the `command`'s token. The block waits for all of its writes."""
         token = claim(folder, within=command)
         with TemporaryDirectory(prefix="recsys-") as scratch:
             writer = cls(folder, token, folder if isinstance(folder, Path) else Path(scratch))
@@ -71,15 +75,15 @@ class Writer(LoopObserver):
         self._checked = time.monotonic()
 
     def wait(self) -> None:
-        """Raises whatever has failed in the background."""
+        """Wait for the queued writes, and raise the error of any that failed."""
         self._last.result()
 
     def has_written(self) -> bool:
-        """Whether every change so far has succeeded."""
+        """Return whether every queued write is done and has succeeded."""
         return self._last.done() and not self._last.exception()
 
     def then(self, action: Callable[[], None]) -> None:
-        """Change the run in the background, after all earlier changes have succeeded."""
+        """Queue `action`. It runs in the background once all earlier ones have succeeded."""
         earlier = self._last
 
         def act() -> None:
@@ -107,7 +111,7 @@ class Writer(LoopObserver):
             self.then(lambda: None)
 
     def before_checkpoint(self) -> None:
-        """Waits for the last checkpoint, so that one at most is on its way."""
+        """Wait until the previous checkpoint is written, then upload the files that have grown."""
         self.wait()
         if self.working == self._folder:
             return

@@ -21,7 +21,7 @@ Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
 
 
 class Plan(BaseModel):
-    """What makes a search the same search. Its budgets and its hardware may change."""
+    """What identifies a search. Budgets and hardware are no part of it, and may change."""
 
     task: str
     model: str
@@ -58,7 +58,7 @@ class Trial(BaseModel):
 
     @property
     def name(self) -> str:
-        """Of its run's folder, within the search's."""
+        """The path of the trial's run folder within the search folder."""
         return f"trials/{self.number:03}"
 
 
@@ -75,7 +75,7 @@ class Search:
 
     @classmethod
     def at(cls, path: StoragePath, plan: Plan) -> "Search":
-        """This very search as far as it has come, or a new one. Refuses any other content."""
+        """Open the search with this plan, or describe a new one. Refuse any other folder."""
         if not (path / SEARCH).exists():
             if not files.is_vacant(path):
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
@@ -99,5 +99,5 @@ class Search:
         files.write_document(self.path / SEARCH, self.record, FORMAT_VERSION)
 
     def ranked(self) -> list[Trial]:
-        """The best first. A tie goes to the earlier trial, and so to the default settings."""
+        """Return the trials, best first. A tie goes to the earlier one, and so to the defaults."""
         return sorted(self.record.trials, key=lambda t: 1 if t.score is None else -t.score)

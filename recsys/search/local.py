@@ -12,14 +12,14 @@ def run_here(
 ) -> None:
     with Interrupt() as interrupt:
         while scheduler.has_more() and not interrupt.wants_stop():
-            attempting = TrialRunner(attempt := scheduler.take(), within, dataset, launch)
+            runner = TrialRunner(attempt := scheduler.take(), within, dataset, launch)
             try:
                 while not interrupt.wants_stop():
-                    if isinstance(report := attempting.report(), OSError):
+                    if isinstance(report := runner.report(), OSError):
                         raise report
                     if not scheduler.on_report(attempt, report):
                         break
             finally:
-                attempting.stop()
+                runner.stop()
     if interrupt.wants_stop():
         raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""Show a search's runs to Prometheus."""
+"""Export the status of a search's trials to Prometheus."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ def monitored(runner: Runner, exporter: Exporter) -> Runner:
 
 
 class _Monitored(TrialScheduler):
-    """A run takes the slot of one that has ended, so series are bounded by the concurrency."""
+    """A scheduler that exports its runs. A run reuses an ended one's slot, to bound the series."""
 
     def __init__(self, scheduler: TrialScheduler, exporter: Exporter) -> None:
         self._scheduler, self._exporter = scheduler, exporter

@@ -10,7 +10,7 @@ from recsys.core.config import Config
 from recsys.core.devices import check_device
 from recsys.data.times import SECOND, parse_duration
 
-_USUAL_TRIALS = 20
+_DEFAULT_TRIALS = 20
 
 
 class SearchOptions(Config):
@@ -32,7 +32,7 @@ class SearchOptions(Config):
         return options
 
     def budget(self) -> tuple[float, float]:
-        """The trials and the seconds. Both count over all starts of a search."""
+        """Return the most trials and seconds that a search may take, over all of its starts."""
         seconds = math.inf if self.time is None else parse_duration(self.time) / SECOND
         ends_anyway = self.time is not None or self.search == "grid"
-        return self.trials or (math.inf if ends_anyway else _USUAL_TRIALS), seconds
+        return self.trials or (math.inf if ends_anyway else _DEFAULT_TRIALS), seconds

@@ -1,6 +1,6 @@
-"""Which settings to try next, and which have mattered.
+"""Propose a trial's settings by TPE, at random or from a grid, and rate the settings' importance.
 
-Both are worked out from the record alone, so a resumed search has forgotten nothing.
+Both use the search's record alone, so a resumed search has forgotten nothing.
 """
 
 from collections.abc import Iterator
@@ -21,19 +21,19 @@ from optuna.trial import TrialState, create_trial
 from recsys.search.folder import SearchRecord
 from recsys.search.space import Range, Space, holds
 
-_RANDOM_TRIALS = 5  # that TPE needs to have ended before it has a model
-_DRAWS = 100  # that may all hit settings already tried
+_RANDOM_TRIALS = 5  # before TPE takes over
+_DRAWS = 100  # random draws before giving up on finding untried settings
 _TRIALS_FOR_IMPORTANCE = 4
 
 
 def propose(record: SearchRecord) -> dict[str, Any] | None:
-    """Settings that no trial has had, while there are any."""
+    """Return settings that no trial has had, or None if there are none left."""
     tried = [trial.settings for trial in record.trials]
     return next((values for values in _candidates(record) if values not in tried), None)
 
 
 def importance(record: SearchRecord) -> dict[str, float]:
-    """Each setting's share in telling the best quarter of the trials from all, by PED-ANOVA."""
+    """Return each setting's importance for reaching the best quarter of trials, by PED-ANOVA."""
     study = _study(record)
     scores = [trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])]
     if len(scores) < _TRIALS_FOR_IMPORTANCE or len(set(scores)) == 1:
@@ -60,7 +60,7 @@ def _candidates(record: SearchRecord) -> Iterator[dict[str, Any]]:
 
 
 def _study(record: SearchRecord, sampler: BaseSampler | None = None) -> optuna.Study:
-    """A trial that diverged or failed counts as the worst, and a stopped one as far as it came."""
+    """Build an Optuna study of the trials. A failed one scores 0, and a stopped one its best."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler)

@@ -1,4 +1,4 @@
-"""What a search runs next, and what it makes of each report."""
+"""Schedulers, which decide what to train next and when to stop a trial."""
 
 import logging
 import time
@@ -9,9 +9,9 @@ import torch
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group
 from recsys.runs.writer import check_claim, claim
-from recsys.search import report as reports
+from recsys.search import results
+from recsys.search.asha import falls_behind, rungs_for
 from recsys.search.folder import Search, Trial
-from recsys.search.halving import falls_behind, rungs_for
 from recsys.search.proposals import propose
 from recsys.search.space import Resolve
 from recsys.search.table import describe
@@ -30,15 +30,15 @@ class TrialScheduler(ABC):
 
     @abstractmethod
     def take(self) -> Attempt:
-        """The next run, which is then under way. Call it only if `has_more`."""
+        """Hand out the next run to train. Call it only if `has_more`."""
 
     @abstractmethod
     def on_report(self, attempt: Attempt, report: Report) -> bool:
-        """Returns whether that run goes on."""
+        """Record a run's progress or validation score. Returns False to stop the run."""
 
 
-class Trials(TrialScheduler):
-    """The trials that an earlier start left unfinished or that failed, and then new ones."""
+class SearchScheduler(TrialScheduler):
+    """The scheduler of a search: first its unfinished and failed trials, then new ones."""
 
     def __init__(
         self, search: Search, dataset: Dataset, resolve: Resolve, budget: tuple[float, float]
@@ -49,14 +49,14 @@ class Trials(TrialScheduler):
         self._waiting = [t for t in self._record.trials if t.status in ("unfinished", "failed")]
         self.running: dict[str, Trial] = {}
         self._steps_per_epoch: dict[str, int] = {}
-        usual = self._task({})
-        halves = self._record.plan.scheduler == "asha"
-        self._rungs = rungs_for(usual.last_step / usual.steps_per_epoch) if halves else []
+        default = self._task({})
+        uses_asha = self._record.plan.scheduler == "asha"
+        self._rungs = rungs_for(default.last_step / default.steps_per_epoch) if uses_asha else []
         self._token: str | None = None
         self._clock = self._saved = 0.0
 
     def has_more(self) -> bool:
-        if self._is_late():
+        if self._is_out_of_time():
             return not self._record.trials or any(trial.number == 0 for trial in self._waiting)
         has_room = len(self._record.trials) < self._most_trials
         return bool(self._waiting) or (has_room and propose(self._record) is not None)
@@ -80,7 +80,7 @@ class Trials(TrialScheduler):
         elif report.score is not None:
             self._note_validation(trial, report.score)
 
-        if trial.status != "unfinished" or (trial.number and self._is_late()):
+        if trial.status != "unfinished" or (trial.number and self._is_out_of_time()):
             self._end(trial)
             return False
         if report.score is not None or now - self._saved > _SECONDS_BETWEEN_SAVES:
@@ -89,9 +89,9 @@ class Trials(TrialScheduler):
 
     def _end(self, trial: Trial) -> None:
         del self.running[trial.name]
-        reports.write_hparams(self._search, trial)
+        results.write_hparams(self._search, trial)
         self._save()
-        _log.info("%s", describe(reports.row(self._search, trial), self._record.plan.metric))
+        _log.info("%s", describe(results.row(self._search, trial), self._record.plan.metric))
 
     def _note_validation(self, trial: Trial, score: float) -> None:
         epochs = trial.steps / self._steps_per_epoch[trial.name]
@@ -113,7 +113,7 @@ class Trials(TrialScheduler):
     def _task(self, values: dict[str, object]) -> BoundTask:
         return BoundTask(self._dataset, self._resolve(values), Group(torch.device("cpu")))
 
-    def _is_late(self) -> bool:
+    def _is_out_of_time(self) -> bool:
         return self._record.seconds >= self._most_seconds
 
     def _save(self) -> None:
@@ -123,13 +123,13 @@ class Trials(TrialScheduler):
         self._saved = time.monotonic()
 
 
-class Finals(TrialScheduler):
-    """A list of runs, each to its end."""
+class ListScheduler(TrialScheduler):
+    """A scheduler that trains a fixed list of runs, and stops none early."""
 
     def __init__(self, attempts: list[Attempt]) -> None:
         self._waiting = list(attempts)
         self.errors: dict[str, str] = {}
-        self._said = time.monotonic()
+        self._logged = time.monotonic()
 
     def has_more(self) -> bool:
         return bool(self._waiting)
@@ -143,10 +143,10 @@ class Finals(TrialScheduler):
         if (
             report.run_status
             and report.steps
-            and time.monotonic() - self._said > _SECONDS_BETWEEN_LINES
+            and time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES
         ):
             _log.info("%s: step %d of %s.", attempt.name, report.steps, report.run_status.last_step)
-            self._said = time.monotonic()
+            self._logged = time.monotonic()
         if report.error:
             self.errors[attempt.name] = report.error
         return report.status == "unfinished"

@@ -1,4 +1,4 @@
-"""The values that a search may give to settings."""
+"""The search space: a list of choices or a range for each setting that is searched."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,7 +17,7 @@ _UNSEARCHABLE = {
 
 
 class Range(BaseModel):
-    """Both ends belong to it. Its numbers are whole if the setting's are."""
+    """A range that includes both ends. Its numbers are integers if the setting's are."""
 
     low: int | float
     high: int | float
@@ -32,11 +32,11 @@ class _WrittenRange(Config):
 
 Space = dict[str, list[Any] | Range]
 Resolve = Callable[[Mapping[str, Any]], Settings]
-"""Lays values over the settings that all trials share."""
+"""A function that lays a trial's values over the settings that all trials share."""
 
 
 def split_space(flat: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Part a user's flattened space into its lists and ranges, and its single values."""
+    """Split a user's flattened space into its lists and ranges, and its single values."""
     varied: dict[str, Any] = {}
     fixed = {}
     for dotted, value in flat.items():
@@ -52,15 +52,15 @@ def split_space(flat: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]
     return varied, fixed
 
 
-def usual_space(first: Settings, preset: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The preset's or the model's, less the settings that the user has given."""
+def default_space(first: Settings, preset: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the preset's or the model's space, less the settings that the user has given."""
     model = first.model_type
     space = (model.presets[preset].space if preset else None) or model.space
     return {key: values for key, values in space.items() if key not in given}
 
 
 def check_space(varied: Mapping[str, Any], resolve: Resolve) -> Space:
-    """Try each choice and both ends of each range, and give them their settings' types."""
+    """Validate each choice and both ends of each range, and convert them to the setting's type."""
     space: Space = {}
     for key, written in varied.items():
         if key in _UNSEARCHABLE:

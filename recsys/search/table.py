@@ -1,4 +1,4 @@
-"""Trials for people. Each is given as its row of a search's result."""
+"""Format trials for the terminal. Each is given as its row of a search's result."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""One of a search's runs, which trains in a thread and can be stopped at any validation."""
+"""Train one of a search's runs in a thread, so that it can be stopped at any validation."""
 
 import threading
 from collections.abc import Callable
@@ -22,13 +22,15 @@ from recsys.storage.files import StoragePath
 from recsys.workflows.train import claim_run, train_run
 
 Launch = Callable[..., dict[str, Any]]
-"""Takes a `Work`, an `observer`, and by name the run and the dataset."""
+"""A function that runs a job. It takes a `Work`, and an `observer`, `run` and `dataset` by name."""
 
 _SECONDS_BETWEEN_REPORTS = 1
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """A run to train: a trial, a repeat of the best one, or a run of an experiment."""
+
     name: str  # of its folder, within the search's
     trial: int
     settings: Settings
@@ -37,6 +39,8 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Report:
+    """A run's progress, as its scheduler gets it."""
+
     steps: int
     score: float | None = None  # of a validation or, at the end, of the best
     status: Status = "unfinished"
@@ -45,46 +49,49 @@ class Report:
 
 
 class TrialRunner(LoopObserver):
-    """After each validation the loop waits for the next call of `report`, or for `stop`."""
+    """A run in a thread. After each validation it pauses until the next `report`, or `stop`."""
 
     def __init__(
         self, attempt: Attempt, within: StoragePath, dataset: Dataset, launch: Launch
     ) -> None:
         self._metric = attempt.settings.eval.metric
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
-        self._heard = threading.Semaphore(0)
-        self._run_status, self._awaited, self._stops = RunStatus(), False, False
+        self._may_continue = threading.Semaphore(0)
+        self._run_status, self._is_paused, self._stopping = RunStatus(), False, False
         run = Run.of(within / attempt.name, attempt.settings, dataset)
         arguments = (run, dataset, launch, attempt.tests)
         self._thread = threading.Thread(target=self._train, args=arguments, daemon=True)
         self._thread.start()
 
     def report(self) -> Report | OSError:
-        """The next news, or soon the step. Raises a crash. An `OSError` would fail any trial."""
-        if self._awaited:
-            self._heard.release()
+        """Wait up to a second for a score or the run's end, or else report its current step.
+
+        A crash is raised. An `OSError` is returned: it would fail every trial, so none is retried.
+        """
+        if self._is_paused:
+            self._may_continue.release()
         try:
-            report, self._awaited = self._reports.get(timeout=_SECONDS_BETWEEN_REPORTS), True
+            report, self._is_paused = self._reports.get(timeout=_SECONDS_BETWEEN_REPORTS), True
         except Empty:
-            report, self._awaited = Report(self._steps), False
+            report, self._is_paused = Report(self._steps), False
         if not isinstance(report, Report | OSError):
             raise report
         run_status = replace(self._run_status)
         return replace(report, run_status=run_status) if isinstance(report, Report) else report
 
     def stop(self) -> None:
-        """Returns once the run has saved a checkpoint and its workers have ended."""
-        self._stops = True
-        self._heard.release()
+        """Stop the run, and wait until it has saved a checkpoint and its workers have ended."""
+        self._stopping = True
+        self._may_continue.release()
         self._thread.join()
 
     def on_step(self, record: Record) -> None:
-        if record.valid is not None and not self._stops:
+        if record.valid is not None and not self._stopping:
             self._reports.put(Report(record.step, record.valid[self._metric]))
-            self._heard.acquire()
+            self._may_continue.acquire()
 
     def wants_stop(self) -> bool:
-        return self._stops
+        return self._stopping
 
     @property
     def _steps(self) -> int:

@@ -1,4 +1,4 @@
-"""A search from its start to its result: the trials, and then the winner's test and repeats."""
+"""Run a search: the trials, then the best one's test and its repeats with other seeds."""
 
 import logging
 import shlex
@@ -18,11 +18,11 @@ from recsys.observers.trackers import create
 from recsys.runs.layout import SETTINGS
 from recsys.runs.resume import finished_result
 from recsys.runs.run import Run
-from recsys.search import report
+from recsys.search import results
 from recsys.search.folder import Plan, Search, Trial
 from recsys.search.options import SearchOptions
 from recsys.search.proposals import importance, propose
-from recsys.search.scheduler import Finals, Trials, TrialScheduler
+from recsys.search.scheduler import ListScheduler, SearchScheduler, TrialScheduler
 from recsys.search.space import Range, Resolve, check_space
 from recsys.search.table import trial_table
 from recsys.search.trial_runner import Attempt
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 _LINES_AROUND_TABLE = 8
 
 Runner = Callable[[TrialScheduler], None]
-"""Works through a scheduler, and returns once all of its runs have ended."""
+"""A function that trains the runs which a scheduler hands out, and returns when all have ended."""
 
 
 def make_plan(
@@ -81,16 +81,16 @@ def run_search(
     _log.info("TensorBoard: tensorboard --logdir %s", shlex.quote(str(search.path)))
     if begun := len(search.record.trials):
         _log.info("Resuming, with %d trials begun.", begun)
-    trials = Trials(search, dataset, resolve, options.budget())
+    trials = SearchScheduler(search, dataset, resolve, options.budget())
     with _live_table(search, trials, shown=progress):
         runner(trials)
     if options.search != "grid" and propose(search.record) is None:
         _log.info("Every point of the space has been tried.")
-    ranked, table = search.ranked(), report.write_csv(search)
+    ranked, table = search.ranked(), results.write_csv(search)
     if (winner := ranked[0]).score is None:
         raise InputError(f"No trial has a score; {table} lists them. The first: {winner.error}")
 
-    best, *repeats = _test(search, dataset, resolve, runner, winner, options.seeds)
+    best, *repeats = _test_winner(search, dataset, resolve, runner, winner, options.seeds)
     config = str(search.path / winner.name / SETTINGS)
     return {
         "search": str(search.path),
@@ -98,20 +98,20 @@ def run_search(
         "metric": search.record.plan.metric,
         "seconds": search.record.seconds,
         "best": {"trial": winner.number, "settings": winner.settings, "config": config, **best},
-        "seeds": report.over_seeds([best, *repeats]) if repeats else None,
-        "trials": [report.row(search, trial) for trial in ranked],
+        "seeds": results.over_seeds([best, *repeats]) if repeats else None,
+        "trials": [results.row(search, trial) for trial in ranked],
         "csv": str(table),
         "importance": importance(search.record),
-        "steps_saved": report.steps_saved(ranked),
+        "steps_saved": results.steps_saved(ranked),
     }
 
 
-def _test(
+def _test_winner(
     search: Search, dataset: Dataset, resolve: Resolve, runner: Runner, winner: Trial, seeds: int
 ) -> list[dict[str, Any]]:
-    """The results of `train` for the winner, and for those of its repeats that end well."""
+    """Test the best trial and repeat it with other seeds. Returns each successful run's result."""
     settings = resolve(winner.settings)
-    if winner.status != "finished":  # It won as far as it came.
+    if winner.status != "finished":  # Test it at the step where it was stopped.
         saved = Run.of(search.path / winner.name, settings, dataset).checkpoints.steps()
         settings = settings.updated({"train.max_steps": max([winner.steps, *saved])})
     attempts = [Attempt(winner.name, winner.number, settings, tests=True)]
@@ -124,18 +124,18 @@ def _test(
     def result(attempt: Attempt) -> dict[str, Any] | None:
         return finished_result(Run.of(search.path / attempt.name, attempt.settings, dataset))
 
-    runner(finals := Finals([attempt for attempt in attempts if not result(attempt)]))
+    runner(scheduler := ListScheduler([attempt for attempt in attempts if not result(attempt)]))
     if not result(attempts[0]):
-        cause = finals.errors.get(winner.name, "Its process was lost.")
+        cause = scheduler.errors.get(winner.name, "Its process was lost.")
         raise InputError(f"The best trial could not be tested. {cause}")
-    for name, error in finals.errors.items():
+    for name, error in scheduler.errors.items():
         warn("%s is left out of the mean. %s", name, error)
     return [found for attempt in attempts if (found := result(attempt))]
 
 
 @contextmanager
-def _live_table(search: Search, trials: Trials, *, shown: bool) -> Iterator[None]:
-    """On a terminal, the running trials above the best of the others."""
+def _live_table(search: Search, trials: SearchScheduler, *, shown: bool) -> Iterator[None]:
+    """Show a table on the terminal: the running trials, then the best of the others."""
     console = Console(stderr=True, markup=False, highlight=False)
     if not (shown and console.is_terminal):
         yield
@@ -143,7 +143,7 @@ def _live_table(search: Search, trials: Trials, *, shown: bool) -> Iterator[None
 
     def table() -> Table:
         rows = [
-            report.row(search, trial) | ({"status": "running"} if runs else {})
+            results.row(search, trial) | ({"status": "running"} if runs else {})
             for runs in (True, False)
             for trial in search.ranked()
             if (trial.name in trials.running) == runs

@@ -14,7 +14,7 @@ from tensorboard.util.tensor_util import make_ndarray
 import recsys
 from recsys import InputError
 from recsys.models.registry import MODELS, find
-from recsys.search.scheduler import Trials
+from recsys.search.scheduler import SearchScheduler
 from recsys.tasks.bound import BoundTask
 from tests.support import SMALL, assert_same_run, at_step, history, set_options
 
@@ -81,7 +81,7 @@ def test_tensorboards_reader_finds_the_curves_the_settings_and_the_score(tune):
 def test_an_interrupted_search_resumes_and_repeats_no_ended_trial(
     tune, taken, tmp_path, monkeypatch
 ):
-    space, on_report = {"train.lr": {"low": 0.01, "high": 0.03}}, Trials.on_report
+    space, on_report = {"train.lr": {"low": 0.01, "high": 0.03}}, SearchScheduler.on_report
     whole = tune(space, trials=3, scheduler="none", out=tmp_path / "whole")
 
     def interrupt(self, attempt, report):
@@ -90,7 +90,7 @@ def test_an_interrupted_search_resumes_and_repeats_no_ended_trial(
         return on_report(self, attempt, report)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trials, "on_report", interrupt)
+        patch.setattr(SearchScheduler, "on_report", interrupt)
         tune(space, trials=3, scheduler="none")
     taken.clear()
     resumed = tune(space, trials=3, scheduler="none")
@@ -106,14 +106,14 @@ def test_an_interrupted_search_resumes_and_repeats_no_ended_trial(
 def test_time_cuts_every_trial_short_but_the_first(tune, monkeypatch):
     assert statuses(tune(RATES, search="grid", time="0.001s")) == ["finished"]
 
-    note = Trials._note_validation
+    note = SearchScheduler._note_validation
 
     def slowly(self, trial, score):
         self._record.seconds += 1800
         note(self, trial, score)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trials, "_note_validation", slowly)
+        patch.setattr(SearchScheduler, "_note_validation", slowly)
         cut = tune(RATES, search="grid", time="1h")
     assert statuses(cut) == ["finished", "unfinished"]
     assert cut["best"]["trial"] == 1 and cut["best"]["steps"] < cut["trials"][0]["last_step"]

@@ -6,10 +6,10 @@ import recsys
 from recsys import InputError
 from recsys.data.synthetic import shop
 from recsys.models.registry import MODELS
+from recsys.search.asha import falls_behind, rungs_for
 from recsys.search.folder import Plan, SearchRecord, Trial
-from recsys.search.halving import falls_behind, rungs_for
 from recsys.search.proposals import importance, propose
-from recsys.search.space import Range, check_space, holds, split_space, usual_space
+from recsys.search.space import Range, check_space, default_space, holds, split_space
 from recsys.settings.file import flatten
 from recsys.settings.resolve import resolve
 from tests.support import prepared
@@ -48,14 +48,14 @@ def test_values_take_their_settings_types():
 def test_every_shipped_space_is_sound(model):
     for preset in (None, *model.load().presets):
         shared = resolver(model.task, model.name, preset)
-        space = check_space(usual_space(shared({}), preset, {}), shared)
+        space = check_space(default_space(shared({}), preset, {}), shared)
         assert space or not model.load().config_type.model_fields
         assert not preset or all(isinstance(values, list) for values in space.values())
 
 
-def test_a_given_setting_is_left_out_of_the_usual_space():
-    assert "model.dim" in usual_space(resolver()({}), None, {})
-    assert "model.dim" not in usual_space(resolver()({}), None, {"model.dim": 8})
+def test_a_given_setting_is_left_out_of_the_default_space():
+    assert "model.dim" in default_space(resolver()({}), None, {})
+    assert "model.dim" not in default_space(resolver()({}), None, {"model.dim": 8})
 
 
 @pytest.mark.parametrize(

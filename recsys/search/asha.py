@@ -1,4 +1,4 @@
-"""ASHA (Li et al., 2020), decided from the record. Ray's keeps its scores in memory alone."""
+"""Stop weak trials by ASHA (Li et al., 2020). Ray's own would forget its scores on a restart."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ _REDUCTION = 3
 
 
 def rungs_for(epochs: float) -> list[float]:
-    """The epochs at which trials are compared, when the default settings train for `epochs`."""
+    """Return the epochs at which trials are compared, if the default settings take `epochs`."""
     return [epochs / _REDUCTION**2, epochs / _REDUCTION]
 
 
 def falls_behind(trial: Trial, trials: Sequence[Trial], rungs: Sequence[float]) -> bool:
-    """Whether `trial` has just reached a rung, outside the best third of those there before it."""
+    """Return whether `trial` has just reached a rung, and is outside the best third there."""
     *_, before, now = [0.0, *sorted(trial.validations)]
     reached = [rung for rung in rungs if before < rung <= now]
     if not reached:
@@ -27,7 +27,7 @@ def falls_behind(trial: Trial, trials: Sequence[Trial], rungs: Sequence[float]) 
 
 
 def _score_at(trial: Trial, rung: float) -> float | None:
-    """The best up to its first validation at or after the rung."""
+    """Return a trial's best score up to its first validation at or after the rung."""
     first = min((epochs for epochs in trial.validations if epochs >= rung), default=None)
     if first is None:
         return trial.score if trial.status == "finished" else None

@@ -1,4 +1,4 @@
-"""What a search tells of its trials: in its result, a CSV file and TensorBoard."""
+"""A search's results: for the returned dictionary, `trials.csv` and TensorBoard."""
 
 import csv
 import statistics
@@ -21,13 +21,13 @@ def row(search: Search, trial: Trial) -> dict[str, Any]:
 
 
 def steps_saved(trials: Sequence[Trial]) -> float:
-    """ASHA's share of all steps, had the stopped trials otherwise run to their last."""
+    """Return the share of all training steps that ASHA saved by stopping trials early."""
     saved = sum(trial.last_step - trial.steps for trial in trials if trial.status == "stopped")
     return saved / ((saved + sum(trial.steps for trial in trials)) or 1)
 
 
 def over_seeds(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Each metric's mean and sample standard deviation over the results of `train`."""
+    """Return each metric's mean and sample standard deviation over the results of `train`."""
 
     def spread(split: str) -> dict[str, dict[str, float]]:
         columns = {name: [each[split][name] for each in results] for name in results[0][split]}
