@@ -23,9 +23,9 @@ class TrainConfig(Config):
     lr: float = Field(0.01, gt=0)
     """The peak learning rate of AdamW. The default grows with the root of a larger batch."""
     weight_decay: float = Field(0.0, ge=0)
-    """Of everything but biases."""
+    """The weight decay of every parameter but the biases."""
     decoupled_decay: bool = True
-    """The decay is AdamW's. Otherwise it is added to the gradient, which acts far more strongly."""
+    """Decay weights as AdamW does. Off, the decay is added to the gradient: a far stronger one."""
     schedule: Literal["linear", "step", "constant"] = "linear"
     """After the warm-up the rate falls to 0, falls tenfold every 3 epochs, or stays."""
     warmup_steps: int = Field(50, ge=0)
@@ -37,7 +37,7 @@ class TrainConfig(Config):
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds the weights, the order of examples, the negatives and dropout."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of the matrix products in training. `auto` is bf16 where the hardware has it."""
+    """The precision of matrix products in training. `auto` is bf16 where the hardware has it."""
     fused: bool = True
     """Use torch's fused AdamW. The plain one is slower, and serves as a reference."""
     accumulate: int = Field(1, ge=1, le=4096)

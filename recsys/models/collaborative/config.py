@@ -24,15 +24,15 @@ class RankingConfig(EmbeddingConfig):
     loss: Literal["softmax", "bpr"] = "softmax"
     """A sampled softmax over cosines, or BPR over dot products."""
     negatives: int = Field(512, ge=1, le=10_000_000)
-    """Draws for the softmax, shared by the global batch."""
+    """Negative samples for the softmax, shared by the global batch."""
     temperature: float = Field(0.2, ge=0.025)
-    """A logit of the softmax is a cosine over this."""
+    """The softmax's temperature: a logit is a cosine divided by this."""
     pairs: Literal["each", "by-user"] = "each"
     """An epoch takes each interaction once, or as many by drawing a user and then an item."""
     recency_decay: float = Field(1.0, ge=0, le=10)
     """In the graph and the loss, an interaction weighs (1 + the user's later ones)^-this."""
     transitions: int = Field(3, ge=0, le=100)
-    """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
+    """The graph links an item to this many of its user's next items, the nth with weight 1 / n."""
     popularity: float = Field(0.2, ge=0, le=1)
     """Scoring scales an item by (1 + the sum of its interactions' squared weights)^this."""
 
@@ -43,7 +43,7 @@ class RankingConfig(EmbeddingConfig):
 
 class MfConfig(RankingConfig):
     transitions: int = Field(0, ge=0, le=100)
-    """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
+    """The graph links an item to this many of its user's next items, the nth with weight 1 / n."""
 
 
 DEFAULTS = {

@@ -20,7 +20,7 @@ _COPIES = 3  # of the matrix, while it is inverted
 
 class EaseConfig(Config):
     penalty: float = Field(250.0, ge=1)
-    """The ridge's weight."""
+    """The weight of the ridge (L2) penalty."""
 
 
 class Ease(Model):

@@ -24,7 +24,7 @@ class LtOcfConfig(RankingConfig):
     time_rate: float = Field(0.1, ge=0)
     """The inner times' learning rate, as a share of `train.lr`. 0 fixes them."""
     solver: Literal["euler", "rk4"] = "euler"
-    """A block is one step of it."""
+    """The ODE solver. Each block is one step of it."""
     residual: bool = False
     """A block keeps its input. The authors' code subtracts it."""
 

@@ -31,13 +31,13 @@ class UltraGcnConfig(EmbeddingConfig):
     w4: float = Field(1.0, ge=0)
     """See `model.w3`."""
     negatives: int = Field(75, ge=1, le=10_000)
-    """Uniform draws for each pair."""
+    """Uniformly drawn negative samples for each pair."""
     negative_weight: float = Field(10.0, ge=0)
-    """Of a pair's negatives together."""
+    """The total weight of a pair's negatives in the loss."""
     neighbours: int = Field(10, ge=1, le=1000)
     """How many items that share users with the positive count as positives too."""
     neighbour_weight: float = Field(1e-7, ge=0)
-    """Of those items."""
+    """The weight of those neighbours in the loss."""
 
 
 class Inputs(NamedTuple):

@@ -18,11 +18,11 @@ class NeuralConfig(SessionConfig):
     dropout: float = Field(0.3, ge=0, lt=1)
     """Rate of all of the model's dropout."""
     similarity: Literal["cosine", "centred", "dot", "capped"] = "cosine"
-    """Of a session and an item. `centred` is a correlation. `capped` limits items' lengths to 1."""
+    """How a session scores an item. `centred` is a correlation. `capped` limits item norms to 1."""
     scale: float = Field(12.0, gt=0, le=40)
     """A logit is this times a cosine or correlation."""
     negatives: int = Field(2048, ge=0, le=10_000_000)
-    """Draws for the sampled softmax, shared by the global batch. 0 is the full softmax."""
+    """Negative samples for the softmax, shared by the global batch. 0 is the full softmax."""
     repeat_head: bool = True
     """Score the session's own items with a head of their own. Off, there are no votes either."""
     votes: int = Field(32, ge=0, le=1000)

@@ -26,7 +26,7 @@ _WINDOW = 3
 
 class GceGnnConfig(NeuralConfig):
     neighbours: int = Field(12, ge=1, le=1000)
-    """Of an item in the graph of all training sessions."""
+    """How many neighbours an item has in the graph of all training sessions."""
 
 
 class Graph(NamedTuple):

@@ -22,7 +22,7 @@ from recsys.models.session.nodes import Nodes
 
 class LessrConfig(NeuralConfig):
     layers: int = Field(2, ge=1, le=8)
-    """An order layer and a shortcut layer, in turn."""
+    """The number of layers. Edge-order and shortcut layers alternate."""
 
 
 class Graphs(NamedTuple):

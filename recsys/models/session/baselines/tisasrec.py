@@ -18,7 +18,7 @@ from recsys.models.session.nodes import Nodes
 
 class TiSasRecConfig(SasRecConfig):
     max_interval: int = Field(256, ge=1, le=100_000)
-    """In units of the prefix's smallest gap. Longer intervals count as this."""
+    """Time intervals are clipped to this many times the prefix's smallest gap."""
     penalty: float = Field(0.0, ge=0)
     """The weight of the dense tables' lengths in the loss."""
 

@@ -22,7 +22,7 @@ class VSknnConfig(SessionConfig):
     sample: int = Field(1000, ge=1, le=1_000_000)
     """How many of the latest sessions that share an item are candidates."""
     neighbours: int = Field(100, ge=1, le=10_000)
-    """How many of those vote."""
+    """How many of the most similar candidate sessions vote."""
     decay: float = Field(1.0, ge=0, le=10)
     """The power of both weights by position: 1 is linear, 2 squared."""
 

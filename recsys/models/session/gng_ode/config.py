@@ -11,7 +11,7 @@ from recsys.models.session.config import NeuralConfig
 
 class GngOdeConfig(NeuralConfig):
     encoder: Literal["ggnn", "mlp", "identity"] = "identity"
-    """What makes the initial states."""
+    """The network that computes the ODE's initial states."""
     layers: int = Field(1, ge=1, le=5)
     """Layers of the encoder `ggnn`."""
     ode: Literal["gng", "gcn", "gru", "mlp", "none"] = "gng"
