@@ -11,7 +11,7 @@ from recsys.storage.files import PathLike
 if TYPE_CHECKING:
     from recsys.data.cache import Hold
     from recsys.data.dataset import Dataset
-    from recsys.data.learned import Learned
+    from recsys.data.warm_start.learned_rows import LearnedRows
     from recsys.settings.run_settings import Settings
 
 
@@ -23,12 +23,12 @@ def resolve_all(
     *sources: PathLike | Mapping[str, Any] | None,
     hold: "Hold",
     test: Any = None,
-    learned: "Learned | None" = None,
+    learned: "LearnedRows | None" = None,
 ) -> "tuple[Dataset, Settings]":
     """`learned` is given for a warm start."""
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
 
-    from recsys.ingest.sources import find_dataset
+    from recsys.workflows.training_data import find_dataset
 
     dataset = find_dataset(data, log_options, tasks, test=test, learned=learned, hold=hold)
     for text in dataset.manifest.warnings:  # It may have been prepared by an earlier command.

@@ -58,13 +58,13 @@ def tune(
         concurrency: How many trials run at a time. By default, as many as the cluster holds.
     """
     from recsys.data.cache import Hold
-    from recsys.ingest.sources import find_dataset
     from recsys.observers.prometheus.exporter import Exporter
     from recsys.search.folder import Search
     from recsys.search.monitored import monitored
     from recsys.search.options import SearchOptions
     from recsys.search.space import default_space, split_space
     from recsys.search.tune import make_plan, run_search
+    from recsys.workflows.training_data import find_dataset
 
     choices = {"search": search, "scheduler": scheduler, "trials": trials, "time": time}
     choices |= {"seeds": seeds, "workers": workers, "device": device, "per_gpu": per_gpu}
@@ -128,10 +128,10 @@ def experiment(
     from recsys.comparison.experiment_file import read_study
     from recsys.core.devices import choose_device
     from recsys.data.cache import Hold
-    from recsys.ingest.sources import find_dataset
     from recsys.parallel.group import launch_here
     from recsys.search.local import run_here
     from recsys.search.options import SearchOptions
+    from recsys.workflows.training_data import find_dataset
 
     variants, usual = read_study(source := files.place(file))
     choices = {"search": "grid", "scheduler": "none", "trials": None, "time": None}

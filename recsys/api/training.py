@@ -29,11 +29,12 @@ def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dic
         test: A second log, to be the test split as it is.
         options: Those of `recsys prepare --help`, such as `item_col="sku"` or `gap="30m"`.
     """
-    from recsys.data.summary import summary
-    from recsys.ingest.sources import Recipe
+    from recsys.tasks import task_of
+    from recsys.workflows.training_data import Recipe
 
     folder = files.place(out)
-    return summary(Recipe.of(log, test, options).prepare(folder))
+    dataset = Recipe.of(log, test, options).prepare(folder)
+    return task_of(dataset).summary(dataset)
 
 
 @lists_warnings

@@ -14,13 +14,14 @@ from pydantic import BaseModel, Field
 from recsys.core.errors import InputError
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.copies import Copies
-from recsys.data.examples import Sessions
+from recsys.data.examples import TIMES, Sessions
 from recsys.data.histories import Histories
-from recsys.data.latest_clicks import CLICKS, latest
-from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
+from recsys.data.options import TaskName
+from recsys.data.pairs import PAIRS, pair_ids, pair_numbers, unpack_pairs
 from recsys.data.shard_file import Shard, read_sessions
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.warm_start.latest_clicks import CLICKS, latest
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -54,7 +55,7 @@ class Split(BaseModel):
 
 
 class Manifest(BaseModel):
-    task: Literal["session", "collaborative"]
+    task: TaskName
     content_hash: str = Field(pattern="^[0-9a-f]{64}$")
     options: dict[str, Any]
     columns: dict[str, str | None]
@@ -173,8 +174,7 @@ class Dataset:
     def disliked(self) -> Histories:
         """Of each of `all_users`, those of `all_items` that are among the `low_ratings`."""
         pairs = pair_numbers(self.low_ratings(), self.all_users, self.all_items)
-        user, item = np.divmod(pairs[pairs != UNKNOWN], 2**32)
-        return Histories.of(user, item, len(self.all_users))
+        return unpack_pairs(pairs[pairs != UNKNOWN], len(self.all_users))
 
     def low_ratings(self) -> pa.Table:
         """The `user` and `item` ids of the rows that `--min-rating` left out, and any `time`."""
@@ -187,13 +187,9 @@ class Dataset:
         return (self._by_id(shard.file) for shard in self.manifest.splits[split].shards)
 
     def stores_times(self) -> bool:
-        """Whether each row has its time. Format 1 has none for interactions."""
-        if not self.manifest.has_times or self.manifest.task == "session":
-            return self.manifest.has_times
-        for shard in self.manifest.splits["train"].shards:
-            with self._file(shard.file) as file:
-                return "time" in file.schema_arrow.names
-        return False
+        """Whether each training row has its time. Format 1 has none for interactions."""
+        with self._file(self.manifest.splits["train"].shards[0].file) as file:
+            return self.manifest.has_times and bool({"time", TIMES} & {*file.schema_arrow.names})
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         with self._file(shard.file) as file:

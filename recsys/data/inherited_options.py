@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recsys.data.dataset import Manifest
-from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
+from recsys.data.options import ALREADY_LEARNED, LogOptions
 
 _OF_FILES = ("format", "encoding", "time_format", "list_separator")
 _OF_CLICKS = ("events", "min_rating", "gap", "drop_repeats", "keep")
@@ -31,15 +31,14 @@ def options_to_inherit(manifest: Manifest) -> dict[str, Any]:
 
 
 def inherit(
-    task: str,
     columns: Mapping[str, str | None],
     day_first: bool | None,
     options: Mapping[str, Any],
     given: Mapping[str, Any] | None,
-) -> tuple[PrepareOptions, Earlier]:
+) -> tuple[dict[str, Any], Earlier]:
     """Lay the `given` options over an earlier log's."""
     given = LogOptions.given(given)
     forgotten = {*given, *(_OF_FILES if "format" in given else ())}
     kept = {key: value for key, value in options.items() if key not in forgotten}
     earlier = Earlier(columns, frozenset(kept), day_first)
-    return PrepareOptions.of(kept | given | {"task": task}), earlier
+    return kept | given, earlier

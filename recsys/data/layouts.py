@@ -21,7 +21,7 @@ class Layout:
     """The user id that stands for none."""
     ties_in_order: bool = False
     """Whether rows of one time stand in their order even where the file is newest first."""
-    task: Literal["session", "collaborative"] = "session"
+    task: str = "session"
     gap: str = "30m"
     """The pause that ends a session, in a log that has only users."""
 

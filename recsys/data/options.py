@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -23,8 +23,8 @@ NOT_CLICKS = ("duplicate", "placeholder", "return", "no_interest", "stray_time")
 """The reasons for which reading a log leaves out a row, unless `--keep` names them."""
 
 _KEPT_ON_REQUEST = (*NOT_CLICKS, BOT, ALREADY_LEARNED)
-_OF_SESSIONS = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
-_OF_USERS = ("rating_col", "min_rating", "k_core", "split")
+
+TaskName = Literal["session", "collaborative"]
 
 
 def _format(name: Any) -> str:
@@ -77,7 +77,7 @@ Count = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 class LogOptions(Config):
-    """What a log's clicks are. A field's title stands for its value in `--help`."""
+    """How to read a log's clicks. A field's title stands for its value in `--help`."""
 
     format: Annotated[str, BeforeValidator(_format)] = Field(
         "auto", title="NAME", description=f"A known layout: {', '.join(list(LAYOUTS)[1:])}."
@@ -133,9 +133,12 @@ class LogOptions(Config):
 
 
 class PrepareOptions(LogOptions):
-    """Also how the clicks are filtered and split."""
+    """How to read a log, and filter and split its clicks. A task may have a subclass."""
 
-    task: Literal["session", "collaborative"] = Field("session", title="NAME")
+    needs_users: ClassVar[bool] = False  # whether rows belong to users, never to sessions
+    is_sequential: ClassVar[bool] = True  # whether a model learns from the order of rows
+
+    task: TaskName = Field("session", title="NAME")
     """session or collaborative. By default the model's, else the format's, else session."""
     min_item_count: Count = Field(1, title="N")
     """Leave out items with fewer clicks."""
@@ -162,14 +165,8 @@ class PrepareOptions(LogOptions):
 
     @classmethod
     def of(cls, values: Mapping[str, Any] | None) -> Self:
-        """Refuses an option that would have no effect."""
-        given = cls.given(values)
-        implied: dict[str, str] = {"task": LAYOUTS[_format(given.get("format", "auto"))].task}
-        options = cls.parse(implied | given)
-        sizes = given.keys() & {"valid_fraction", "test_fraction", "valid_last", "test_last"}
-        is_open = options.task == "collaborative" and options.split == "auto"
-        if is_open and any(getattr(options, key) for key in sizes):
-            options = options.model_copy(update={"split": "time"})
+        """Parse the given options, and refuse one that would have no effect."""
+        options = cls.parse(given := cls.given(values))
         for key, need in options.without_effect().items():
             if given.get(key, False) is not False:
                 raise InputError(f"--{key.replace('_', '-')} needs {need}.")
@@ -178,6 +175,12 @@ class PrepareOptions(LogOptions):
                 raise InputError(f"Give --{split}-last or --{split}-fraction, not both.")
         return options
 
+    @classmethod
+    def for_rewritten_log(cls, stored: Mapping[str, Any]) -> Self:
+        """The options that split a dataset's rows again as its `stored` ones did."""
+        reading = LogOptions.model_fields.keys() - {"keep"}
+        return cls.parse({k: v for k, v in stored.items() if k not in reading and v is not None})
+
     def without_effect(self) -> dict[str, str]:
         needs = {}
         if self.min_rating is None:
@@ -185,11 +188,4 @@ class PrepareOptions(LogOptions):
         if self.layout.lines != "rows":
             keys = ("session_col", "user_col", "item_col", "time_col", "min_rating", "events")
             needs |= dict.fromkeys(keys, f"a log with columns, not --format {self.format}")
-        if self.task == "session":
-            return needs | dict.fromkeys(_OF_USERS, "--task collaborative")
-        if self.split == "leave-one-out":
-            needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")
-            for key in ("valid_fraction", "test_fraction"):
-                if getattr(self, key):
-                    needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
-        return needs | dict.fromkeys(_OF_SESSIONS, "--task session")
+        return needs

@@ -1,26 +1,35 @@
-"""Tables of interactions by id, with the text columns `user` and `item`."""
+"""Interactions as (user, item) pairs: as a table of ids, or packed into one number each."""
 
 import numpy as np
 import pyarrow as pa
 
 from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.histories import Histories
 from recsys.data.vocabulary import Vocabulary
 
 PAIRS = pa.schema({"user": pa.string(), "item": pa.string()})
 
 
 def pair_ids(user: Ints, item: Ints, users: Vocabulary, items: Vocabulary) -> pa.Table:
-    """The table for pairs that are given by number."""
+    """The table of ids for pairs that are given by number."""
     return pa.table([users.ids.take(user), items.ids.take(item)], schema=PAIRS)
 
 
 def pair_numbers(pairs: pa.Table, users: Vocabulary, items: Vocabulary) -> Ints:
-    """Each row as `(user << 32) + item`, or `UNKNOWN` if either id has no number."""
+    """Pack each row as `(user << 32) + item`, or as `UNKNOWN` if either id has no number."""
     user, item = (
         known.translate(Vocabulary(pairs[name].combine_chunks()))
         for name, known in (("user", users), ("item", items))
     )
     return np.where((user == UNKNOWN) | (item == UNKNOWN), UNKNOWN, (user << 32) + item)
+
+
+def pack_pairs(histories: Histories) -> Ints:
+    return (histories.rows << 32) + histories.items
+
+
+def unpack_pairs(pairs: Ints, users: int) -> Histories:
+    return Histories.of(*np.divmod(pairs, 2**32), users)
 
 
 def distinct_pairs(pairs: pa.Table) -> pa.Table:

@@ -3,37 +3,31 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from recsys.data.dataset import Dataset, Split
+from recsys.data.dataset import Dataset
 from recsys.data.times import format_time
 
 
-def summary(dataset: Dataset) -> dict[str, Any]:
-    manifest, splits = dataset.manifest, dataset.manifest.splits.values()
-
-    def counts(split: Split) -> dict[str, int]:
-        shared = {"examples": split.examples, "unknown_targets": split.unknown_targets}
-        if manifest.users is None:
-            return {"sessions": split.sequences, **shared}
-        return {"users": split.sequences, **shared, "unknown_users": split.unknown_users}
-
-    times = [time for split in splits for time in split.times or ()]
+def summary(dataset: Dataset, owner: str) -> dict[str, Any]:
+    """The facts that every task reports. `owner` is its word for what a row belongs to."""
+    manifest = dataset.manifest
+    times = [time for split in manifest.splits.values() for time in split.times or ()]
     read = {"task", "columns", "guesses", "gap", "rows", "events", "dropped", "items"}
     facts = manifest.model_dump(include=read)
     facts["kept"] = manifest.rows - sum(manifest.dropped.values())
     facts["time_range"] = [format_time(min(times)), format_time(max(times))] if times else None
-    if manifest.users is None:
-        examples = sum(split.examples for split in splits)
-        facts["repeat_share"] = sum(split.repeats for split in splits) / max(examples, 1)
-    else:
-        repeats = manifest.dropped["repeated_pair"]
-        share = repeats / max(repeats + facts["kept"], 1)
-        facts |= {"users": manifest.users, "repeat_share": share}
-    by_split = {name: counts(split) for name, split in manifest.splits.items()}
-    return {"dataset": str(dataset.path), **facts, "splits": by_split}
+    facts["splits"] = {
+        name: {
+            f"{owner}s": s.sequences,
+            "examples": s.examples,
+            "unknown_targets": s.unknown_targets,
+        }
+        for name, s in manifest.splits.items()
+    }
+    return {"dataset": str(dataset.path), **facts}
 
 
 def describe(facts: Mapping[str, Any]) -> Iterator[str]:
-    """The lines for a `summary`, but for its splits."""
+    """Put a `summary` into lines of text, without its splits."""
     yield from describe_rows(facts)
     if facts["time_range"]:
         yield "Times: {} to {}".format(*facts["time_range"])

@@ -51,7 +51,7 @@ def check_size(run: Run, purpose: str) -> None:
     It loads no weights, and builds the model for only two items.
     """
     run.result(purpose)
-    sizes = {"items": 2, "users": 2} if run.settings.task == "collaborative" else {"items": 2}
+    sizes = dict.fromkeys(run.known.kinds, 2)
     shapes = read_shapes(run.folder / WEIGHTS)
     with _explaining_errors(run), torch.random.fork_rng([]):
         _build_within(run.settings, sizes, shapes)

@@ -7,10 +7,10 @@ import torch
 
 from recsys.core.warning_list import warn, warnings_so_far
 from recsys.data.dataset import Dataset
-from recsys.data.extended import Extended
-from recsys.data.learned import Learned
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.times import format_time
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.with_parent_ids import WithParentIds
 from recsys.parallel.group import Group
 from recsys.runs.checkpoints import WEIGHTS, DamagedError, Progress, Weights, write_weights
 from recsys.runs.layout import RANKS
@@ -28,7 +28,7 @@ def settings_of(parent: Run, given: Settings) -> Settings:
     return replace(given, model=parent.settings.model)
 
 
-def announce(parent: Run, learned: Learned, dataset: Dataset) -> None:
+def announce(parent: Run, learned: LearnedRows, dataset: Dataset) -> None:
     assert learned.until is not None
     warn(
         "nothing new to learn after the last click of %s, at %s. This run is its parent's "
@@ -44,7 +44,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     A separate test log is scored, in this process.
     """
     run = replace(run, data=run.data.model_copy(update={"median_gap": parent.data.median_gap}))
-    dataset, (model, _) = Extended.of(own, parent.known), load_model(parent)
+    dataset, (model, _) = WithParentIds.of(own, parent.known), load_model(parent)
     with Writer.of(run.path, claim(run.path)) as writer:
         run.begin(dataset)
         parent.known.copy_to(run.inherited.folder)

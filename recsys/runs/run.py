@@ -10,10 +10,10 @@ import yaml
 
 from recsys.core.errors import InputError
 from recsys.data.dataset import Dataset
-from recsys.data.extended import Extended
 from recsys.data.inherited_options import Earlier, inherit
 from recsys.data.options import PrepareOptions
-from recsys.data.run_vocabulary import RunVocabulary
+from recsys.data.stored_ids import StoredIds
+from recsys.data.warm_start.with_parent_ids import WithParentIds
 from recsys.runs import layout
 from recsys.runs.checkpoints import Checkpoints
 from recsys.runs.documents import DataFacts, Parent, RunConfig, RunResult
@@ -22,7 +22,7 @@ from recsys.runs.migrations import migrate_config, migrate_result, migrate_setti
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
-from recsys.tasks import find_task
+from recsys.tasks import find_task, prepare_options
 from recsys.tasks.base import Task
 
 
@@ -85,13 +85,13 @@ class Run:
         return Run.open(self.path, layout.SCORED)
 
     @property
-    def known(self) -> RunVocabulary:
-        return RunVocabulary(self.folder, self.settings.task)
+    def known(self) -> StoredIds:
+        return self.task.stored_ids(self.folder)
 
     @property
-    def inherited(self) -> RunVocabulary:
+    def inherited(self) -> StoredIds:
         """This run's copy of its parent's vocabulary."""
-        return RunVocabulary(self.folder / "parent", self.settings.task)
+        return self.task.stored_ids(self.folder / "parent")
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -133,7 +133,8 @@ class Run:
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
         """Return the options for reading a later log: the run's own, overridden by `given`."""
         data = self.data
-        return inherit(self.settings.task, data.columns, data.day_first, data.log_options, given)
+        values, earlier = inherit(data.columns, data.day_first, data.log_options, given)
+        return prepare_options(values | {"task": self.settings.task}), earlier
 
     def write_settings(self, folder: StoragePath) -> None:
         with files.replacing(folder / layout.SETTINGS) as partial:
@@ -150,7 +151,7 @@ class Run:
 
     def extend(self, dataset: Dataset) -> Dataset:
         """Add the ids of the run's parent, if it has one, to its dataset."""
-        return Extended.of(dataset, self.inherited) if self.parent else dataset
+        return WithParentIds.of(dataset, self.inherited) if self.parent else dataset
 
     def _result(self, purpose: str) -> RunResult:
         if not (self.folder / RESULT).exists():

@@ -8,11 +8,11 @@ from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN
 from recsys.data.dataset import HELD_OUT, Dataset
-from recsys.data.extended import Extended
-from recsys.data.latest_clicks import REMEMBERED
-from recsys.data.learned import Learned
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.pairs import PAIRS, pair_ids
+from recsys.data.warm_start.latest_clicks import REMEMBERED
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.with_parent_ids import WithParentIds
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.runs.carry_over import source_rows, start_from
 from recsys.runs.documents import Overlap, Parent
@@ -20,11 +20,12 @@ from recsys.runs.layout import SERVED
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from recsys.settings.run_settings import Settings
+from recsys.tasks import find_task, task_of
 
 _log = logging.getLogger(__name__)
 
 
-def learned_by(run: Run) -> Learned:
+def learned_by(run: Run) -> LearnedRows:
     """Return the ids, clicks and interactions that a run has trained on."""
     items, users = run.known.vocabularies.items, run.known.vocabularies.users
     pairs = run.known.history()
@@ -42,7 +43,7 @@ def learned_by(run: Run) -> Learned:
     data, clicks, unrecorded = run.data, run.known.latest_clicks(), run.data.unrecorded_until
     if len(clicks) >= REMEMBERED:
         unrecorded = max(oldest := clicks["time"][0].as_py(), unrecorded or oldest)
-    return Learned(
+    return LearnedRows(
         until=data.last_time,
         items=items,
         pairs=pairs,
@@ -99,7 +100,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
     )
 
 
-def seed(run: Run, parent: Run, learned: Learned, own: Dataset, token: str) -> None:
+def seed(run: Run, parent: Run, learned: LearnedRows, own: Dataset, token: str) -> None:
     """Give a new run its parent's weights."""
     assert run.parent is not None
     for line in run.parent.describe():
@@ -107,18 +108,18 @@ def seed(run: Run, parent: Run, learned: Learned, own: Dataset, token: str) -> N
     warn_of_overlap(learned, own)
     _warn_of_suspect_data(run, parent)
     if not run.checkpoints.steps():
-        start_from(parent, run, Extended.of(own, parent.known), token)
+        start_from(parent, run, WithParentIds.of(own, parent.known), token)
 
 
-def warn_of_overlap(learned: Learned, dataset: Dataset) -> None:
+def warn_of_overlap(learned: LearnedRows, dataset: Dataset) -> None:
     """Warn of held-out rows that the parent trained on, or for sessions that it may have."""
     for split in filter(dataset.has, HELD_OUT):
-        if overlap := learned.overlap(dataset, split):
+        if overlap := task_of(dataset).overlap(dataset, split, learned):
             warn("the %s split has %s of the parent. That may flatter the model.", split, overlap)
 
 
 def _shapes(settings: Settings) -> dict[str, torch.Size]:
-    sizes = {"items": 2} | ({"users": 2} if settings.task == "collaborative" else {})
+    sizes = dict.fromkeys(find_task(settings.task).stored_ids.kinds, 2)
     with torch.random.fork_rng([]):
         model = settings.model_type(settings.model, **sizes)
     return {name: each.shape for name, each in model.named_parameters()}

@@ -3,7 +3,12 @@
 Finding a task imports neither torch nor DuckDB.
 """
 
-from recsys.core.errors import unknown
+from collections.abc import Mapping
+from typing import Any
+
+from recsys.core.errors import InputError, unknown
+from recsys.data.dataset import Dataset
+from recsys.data.options import PrepareOptions
 from recsys.tasks.base import Task
 from recsys.tasks.collaborative import CollaborativeTask
 from recsys.tasks.session import SessionTask
@@ -15,3 +20,19 @@ def find_task(name: str) -> Task:
     if name not in TASKS:
         raise unknown("task", name, TASKS)
     return TASKS[name]
+
+
+def task_of(dataset: Dataset) -> Task:
+    return TASKS[dataset.manifest.task]
+
+
+def prepare_options(values: Mapping[str, Any] | None) -> PrepareOptions:
+    """Parse the options for the task that they name, or that the log's format implies."""
+    given = PrepareOptions.given(values)
+    given = {"task": PrepareOptions.parse(given).layout.task} | given
+    task = TASKS[given["task"]]
+    for other in TASKS.values():
+        for key in other.own_options:
+            if key not in task.own_options and given.get(key, False) is not False:
+                raise InputError(f"--{key.replace('_', '-')} needs --task {other.name}.")
+    return task.options_type.of(given)

@@ -9,18 +9,23 @@ import pyarrow as pa
 
 from recsys.core.errors import InputError
 from recsys.data.arrays import UNKNOWN, Ints
-from recsys.data.dataset import Dataset
+from recsys.data.dataset import Dataset, SplitName
 from recsys.data.histories import Histories
+from recsys.data.options import PrepareOptions
 from recsys.data.queries import QueryBatch
 from recsys.data.request_batch import RequestBatch
-from recsys.data.run_vocabulary import Kind
+from recsys.data.stored_ids import Kind, StoredIds
 from recsys.data.vocabulary import Vocabularies
+from recsys.data.warm_start.catch_up_data import CatchUpData
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.unlearned_examples import UnlearnedExamples
 
 if TYPE_CHECKING:
     from recsys.evaluation.metrics import Metrics
     from recsys.evaluation.ranks import Ranking
     from recsys.ingest.database import Database
     from recsys.ingest.logs.clicks import Clicks
+    from recsys.ingest.preparation.prepare import Stages
     from recsys.settings.train_config import TrainConfig
 
 StoredItems = Callable[[Kind], Histories]
@@ -35,11 +40,38 @@ class Task(ABC):
     """The word for what a row belongs to, such as "session" or "user"."""
     baselines: ClassVar[tuple[str, ...]]
     """The models that need no training, which are scored beside every run."""
+    hides_seen_items: ClassVar[bool]
+    """Whether a user's own items are never ranked, so that a learned row can't be a target."""
+    own_options: ClassVar[tuple[str, ...]]
+    """The options of `prepare` that it takes, of those that some task refuses."""
+    options_type: ClassVar[type[PrepareOptions]] = PrepareOptions
+    stored_ids: ClassVar[type[StoredIds]]
+    catch_up_data: ClassVar[type[CatchUpData]]
+    unlearned_examples: ClassVar[type[UnlearnedExamples]]
 
     def check_dataset(self, dataset: Dataset) -> None:
         """Refuse a dataset that was prepared for another task."""
         if (task := dataset.manifest.task) != self.name:
             raise InputError(f"{dataset.path} is a {task} dataset, and this is a {self.name} run.")
+
+    # Preparing
+
+    @abstractmethod
+    def stages(self) -> "Stages": ...
+
+    @abstractmethod
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        """What `prepare` reports of a dataset."""
+
+    # Warm starts
+
+    @abstractmethod
+    def overlap(self, dataset: Dataset, split: SplitName, learned: LearnedRows) -> str | None:
+        """Say how much of a split a model has learned, or may have. None if nothing."""
+
+    def repeats_learned_rows(self, dataset: Dataset, learned: LearnedRows) -> bool:
+        """Whether a dataset that is all later than the `learned` rows still has some of them."""
+        return False
 
     # Training
 

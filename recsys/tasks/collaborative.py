@@ -1,21 +1,26 @@
 """Collaborative filtering: rank the items that a user lacks, from all users' interactions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
-from recsys.data.dataset import Dataset
+from recsys.data.dataset import SPLITS, Dataset, SplitName
 from recsys.data.draws import Purpose, generator
 from recsys.data.histories import Histories
+from recsys.data.options import PrepareOptions
 from recsys.data.queries import UserQueries
 from recsys.data.request_batch import RequestBatch
-from recsys.data.run_vocabulary import Kind
+from recsys.data.stored_ids import CollaborativeIds, Kind
+from recsys.data.summary import summary
 from recsys.data.vocabulary import Vocabularies
+from recsys.data.warm_start.catch_up_data import CatchUpInteractions
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.unlearned_examples import UnlearnedInteractions
 from recsys.tasks.base import StoredItems, Task
 
 if TYPE_CHECKING:
@@ -23,13 +28,68 @@ if TYPE_CHECKING:
     from recsys.evaluation.ranks import Ranking
     from recsys.ingest.database import Database
     from recsys.ingest.logs.clicks import Clicks
+    from recsys.ingest.preparation.prepare import Stages
     from recsys.settings.train_config import TrainConfig
+
+
+class CollaborativeOptions(PrepareOptions):
+    needs_users = True
+    is_sequential = False
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any] | None) -> Self:
+        """Parse the given options. A size for a held-out split implies a split by time."""
+        options, given = super().of(values), cls.given(values)
+        sizes = given.keys() & {"valid_fraction", "test_fraction", "valid_last", "test_last"}
+        if options.split == "auto" and any(getattr(options, key) for key in sizes):
+            return options.model_copy(update={"split": "time"})
+        return options
+
+    @classmethod
+    def for_rewritten_log(cls, stored: Mapping[str, Any]) -> Self:
+        return super().for_rewritten_log(stored).model_copy(update={"min_rating": 1.0})
+
+    def without_effect(self) -> dict[str, str]:
+        needs = super().without_effect()
+        if self.split == "leave-one-out":
+            needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")
+            for key in ("valid_fraction", "test_fraction"):
+                if getattr(self, key):
+                    needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
+        return needs
 
 
 class CollaborativeTask(Task):
     name = "collaborative"
     owner = "user"
     baselines = ("popular", "trending")
+    hides_seen_items = True
+    own_options = ("rating_col", "min_rating", "k_core", "split")
+    options_type = CollaborativeOptions
+    stored_ids = CollaborativeIds
+    catch_up_data = CatchUpInteractions
+    unlearned_examples = UnlearnedInteractions
+
+    def stages(self) -> "Stages":
+        from recsys.ingest.preparation import as_log, prepare, shards, users
+
+        write = shards.write_interactions
+        return prepare.Stages(users.split_users, write, as_log.interactions_as_log)
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        facts, manifest = summary(dataset, self.owner), dataset.manifest
+        for name, split in manifest.splits.items():
+            facts["splits"][name]["unknown_users"] = split.unknown_users
+        repeats = manifest.dropped["repeated_pair"]
+        share = repeats / max(repeats + facts["kept"], 1)
+        return facts | {"users": manifest.users, "repeat_share": share}
+
+    def overlap(self, dataset: Dataset, split: SplitName, learned: LearnedRows) -> str | None:
+        count = learned.interactions_in(dataset, split)
+        return f"{count:,} interactions from the training data" if count else None
+
+    def repeats_learned_rows(self, dataset: Dataset, learned: LearnedRows) -> bool:
+        return learned.interactions_in(dataset, *SPLITS) > 0
 
     def batches(
         self,

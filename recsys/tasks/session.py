@@ -8,11 +8,16 @@ import numpy as np
 from recsys.core.arguments import argument
 from recsys.data import shard_stream
 from recsys.data.arrays import UNKNOWN, Ints
-from recsys.data.dataset import Dataset
+from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import TIMES, Examples, Sessions
 from recsys.data.queries import SessionQueries
 from recsys.data.request_batch import RequestBatch
+from recsys.data.stored_ids import SessionIds
+from recsys.data.summary import summary
 from recsys.data.vocabulary import Vocabularies
+from recsys.data.warm_start.catch_up_data import CatchUpSessions
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.unlearned_examples import UnlearnedSessions
 from recsys.tasks.base import StoredItems, Task
 
 if TYPE_CHECKING:
@@ -20,6 +25,7 @@ if TYPE_CHECKING:
     from recsys.evaluation.ranks import Ranking
     from recsys.ingest.database import Database
     from recsys.ingest.logs.clicks import Clicks
+    from recsys.ingest.preparation.prepare import Stages
     from recsys.settings.train_config import TrainConfig
 
 
@@ -27,6 +33,25 @@ class SessionTask(Task):
     name = "session"
     owner = "session"
     baselines = ("popular", "trending", "recent")
+    hides_seen_items = False
+    own_options = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
+    stored_ids = SessionIds
+    catch_up_data = CatchUpSessions
+    unlearned_examples = UnlearnedSessions
+
+    def stages(self) -> "Stages":
+        from recsys.ingest.preparation import as_log, prepare, sessions, shards
+
+        return prepare.Stages(sessions.split_sessions, shards.write_sessions, as_log.clicks_as_log)
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        splits = dataset.manifest.splits.values()
+        repeats, examples = sum(s.repeats for s in splits), sum(s.examples for s in splits)
+        return summary(dataset, self.owner) | {"repeat_share": repeats / max(examples, 1)}
+
+    def overlap(self, dataset: Dataset, split: SplitName, learned: LearnedRows) -> str | None:
+        count = learned.sessions_in(dataset, split)
+        return f"{count:,} sessions from the time of the training data" if count else None
 
     def batches(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 from recsys.core.devices import release_freed_memory
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
-from recsys.data.held_out import HeldOut
+from recsys.data.warm_start.catch_up_data import CatchUpData
 from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.runs.carry_over import Source, carried_over, save_start
@@ -31,7 +31,7 @@ def catch_up(
     `dataset` is as the run's model sees it, and `scores` is the result of the scored model.
     """
     # After a warm start, the parent's counts live on only in the scored model, and are inherited.
-    held_out = HeldOut.of(dataset, counts_all=run.parent is None)
+    held_out = run.task.catch_up_data.of(dataset, counts_all=run.parent is None)
     if held_out is None:
         return None
     examples = held_out.manifest.splits["train"].examples
@@ -67,7 +67,7 @@ def catch_up(
     return learned
 
 
-def _settings(run: Run, dataset: Dataset, held_out: HeldOut, best_step: int) -> Settings:
+def _settings(run: Run, dataset: Dataset, held_out: CatchUpData, best_step: int) -> Settings:
     """The settings for catching up: a warm start's, with no more passes than the run made."""
     settings, train = run.settings, run.settings.train
     cold, warm = (

@@ -8,7 +8,6 @@ from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.options import ALREADY_LEARNED
-from recsys.data.unlearned import Unlearned
 from recsys.parallel.group import Group
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
@@ -58,12 +57,14 @@ def _unlearned(
     manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
     for model_of in (Run.served, Run.scored):
         learned = [learned_by(model_of(each)) for each in (run, *peers)]
-        if (rest := Unlearned.of(dataset, split, learned)).examples:
+        if (rest := run.task.unlearned_examples.of(dataset, split, learned)).examples:
             break
     if not rest.examples:
-        if manifest.task == "collaborative":
+        if run.task.hides_seen_items:
             raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
-        rest = Unlearned.of(dataset, split, [])  # A model's fit to its own training data.
+        rest = run.task.unlearned_examples.of(
+            dataset, split, []
+        )  # A model's fit to its own training data.
     left_out = manifest.splits[split].examples - rest.examples
     if model_of(run).part != run.served().part:
         observer.on_note(
@@ -74,8 +75,8 @@ def _unlearned(
         observer.on_note(
             f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
         )
-    if overlap := learned[0].overlap(rest, split):
+    if overlap := run.task.overlap(rest, split, learned[0]):
         observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
-    if manifest.task == "collaborative":  # A log's are left out as it is read.
+    if run.task.hides_seen_items:  # A log's learned rows were dropped as it was read.
         left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
     return model_of(run), rest, left_out

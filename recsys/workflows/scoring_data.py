@@ -13,10 +13,10 @@ import pyarrow as pa
 from recsys.core.errors import InputError
 from recsys.data.dataset import Dataset
 from recsys.data.options import LogOptions
-from recsys.data.summary import describe_rows, summary
-from recsys.ingest.sources import open_dataset
+from recsys.data.summary import describe_rows
 from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.run import Run
+from recsys.workflows.training_data import open_dataset
 
 _log = logging.getLogger(__name__)
 
@@ -44,8 +44,9 @@ def dataset_to_score(
         with TemporaryDirectory(prefix="recsys-") as folder:
             log = find_log(data, options.layout)
             known, history = run.served().known.vocabularies, joint_history(peers or [run])
-            dataset = prepare_test(log, Path(folder), options, earlier, known, history)
-            lines = describe_rows(summary(dataset))
+            stages = run.task.stages()
+            dataset = prepare_test(log, Path(folder), options, stages, earlier, known, history)
+            lines = describe_rows(run.task.summary(dataset))
             _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
             yield dataset
 

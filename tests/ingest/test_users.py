@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recsys import InputError
 from recsys.data.dataset import SPLITS
-from recsys.data.summary import summary
+from recsys.tasks import task_of
 from tests.support import log_of_users, prepared, users_in
 
 WHOLE = {"valid_fraction": 0, "test_fraction": 0}
@@ -96,7 +96,7 @@ def test_validation_has_no_say_in_the_core_or_the_catalogue(prepare):
 
     assert splits_of(dataset) == [{"u": "ab", "v": "ab"}, {"u": "xy", "v": "x", "w": "a"}]
     counts = {"users": 3, "examples": 4, "unknown_targets": 3, "unknown_users": 1}
-    assert summary(dataset)["splits"]["valid"] == counts
+    assert task_of(dataset).summary(dataset)["splits"]["valid"] == counts
 
 
 def test_the_core_of_a_time_split_is_taken_before_the_test(prepare):
@@ -105,7 +105,7 @@ def test_the_core_of_a_time_split_is_taken_before_the_test(prepare):
 
     assert splits_of(dataset) == [{"u": "ab", "v": "ab"}, {"u": "y", "w": "x"}]
     counts = {"users": 2, "examples": 2, "unknown_targets": 2, "unknown_users": 1}
-    assert summary(dataset)["splits"]["test"] == counts
+    assert task_of(dataset).summary(dataset)["splits"]["test"] == counts
 
 
 def test_low_ratings_and_repeats_are_dropped_and_counted(prepare):

@@ -14,7 +14,7 @@ from recsys import InputError
 from recsys.data import cache
 from recsys.data.dataset import Dataset
 from recsys.data.synthetic import shop
-from recsys.ingest.sources import find_dataset
+from recsys.workflows.training_data import find_dataset
 from tests.support import NO_SPLITS, SMALL, assert_same_run, at_step, history, log_of
 
 MODELS = {"session": "gng-ode", "collaborative": "gode-cf"}

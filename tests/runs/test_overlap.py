@@ -4,12 +4,12 @@ import pyarrow as pa
 import pytest
 
 import recsys
-from recsys.data import latest_clicks
-from recsys.ingest.sources import find_dataset
+from recsys.data.warm_start import latest_clicks
 from recsys.runs import warm_start
 from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
+from recsys.workflows.training_data import find_dataset
 from tests.support import NO_SPLITS, SMALL, prepared, users_in
 
 START, HOUR, DAY = 1_709_251_200, 3600, 86_400

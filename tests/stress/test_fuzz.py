@@ -25,6 +25,7 @@ from recsys.search.space import check_space, split_space
 from recsys.settings.file import read_settings
 from recsys.settings.resolve import resolve
 from recsys.storage import files
+from recsys.tasks import prepare_options
 
 SCALE = 15 if os.environ.get("THOROUGH") else 1
 PIECES = [
@@ -81,7 +82,7 @@ def saved(folder, content):
 def test_logs(tmp_path, layout, sample, data):
     file, options = (
         saved(tmp_path, data.draw(mutated(sample))),
-        PrepareOptions.of({"format": layout}),
+        prepare_options({"format": layout}),
     )
     with suppress(InputError), database() as db:
         clicks = read_clicks(db, find_log(file, options.layout), None, options)
@@ -96,7 +97,7 @@ def test_logs(tmp_path, layout, sample, data):
 def test_the_options_of_a_log(tmp_path, key, text):
     file = saved(tmp_path, LOGS[0][1])
     with suppress(InputError):
-        options = PrepareOptions.of({key: text})
+        options = prepare_options({key: text})
         with database() as db:
             assert read_clicks(db, find_log(file, options.layout), None, options).rows > 0
 

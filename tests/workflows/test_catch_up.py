@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import recsys
 from recsys.data.dataset import SPLITS
-from recsys.data.held_out import HeldOut
 from recsys.data.synthetic import shop
+from recsys.data.warm_start.catch_up_data import CatchUpSessions
 from recsys.training.loop import Trainer
 from recsys.workflows import train as training
 from tests.support import (
@@ -170,7 +170,7 @@ def test_held_out_sessions_lose_only_the_items_that_stay_rare(tmp_path_factory, 
     dataset = prepared(tmp_path_factory.mktemp("data"), log_of(*early, *late), **options)
     clicks = [item for session in early + late for item in session]
     kept = [[item for item in session if clicks.count(item) >= least] for session in late]
-    view = HeldOut.of(dataset, counts_all=True)
+    view = CatchUpSessions.of(dataset, counts_all=True)
     shards = view.manifest.splits["train"].shards if view else []
     found = [
         view.vocabulary.decode(items)
@@ -187,7 +187,7 @@ def test_an_items_training_clicks_count_towards_its_joining(tmp_path):
     dataset = prepared(tmp_path, log, valid_fraction=0, test_fraction=0.25, min_item_count=4)
 
     assert "slow" not in dataset.vocabulary
-    assert "slow" in HeldOut.of(dataset, counts_all=True).vocabulary
+    assert "slow" in CatchUpSessions.of(dataset, counts_all=True).vocabulary
 
 
 def test_a_new_purchase_on_the_parents_last_day_is_learned(tmp_path):

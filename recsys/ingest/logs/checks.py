@@ -58,7 +58,7 @@ def point_out_times(db: Database, first: Source, clicks: Clicks) -> None:
             "the times run from %s to %s. Give --time-format if they have another unit or form.",
             *map(format_time, (earliest, latest)),
         )
-    if only_days and options.task == "session" and not options.time_col:
+    if only_days and options.is_sequential and not options.time_col:
         problem = f"{columns.names['time']!r} has only dates, so a day's rows keep their order"
         _offer_times(first, clicks, problem)
 

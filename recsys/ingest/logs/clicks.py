@@ -40,7 +40,7 @@ class Clicks:
 
         An interaction of that very time may be new too, as where times are whole days.
         """
-        later = ">" if self.options.task == "session" else ">="
+        later = ">" if self.options.is_sequential else ">="
         return "true" if self.learned_until is None else f"time {later} {self.learned_until}"
 
     @property

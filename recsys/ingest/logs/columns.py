@@ -82,7 +82,7 @@ class ColumnFinder:
         options, earlier = self._options, self._earlier
         if options.session_col:
             return "session", self._find(source, layout, "session")
-        needs_users = options.task == "collaborative" or options.user_col
+        needs_users = options.needs_users or options.user_col
         is_cut = options.gap and "gap" not in earlier.options
         if not needs_users and "session" in layout.columns:
             needs_sessions = True
@@ -124,7 +124,7 @@ class ColumnFinder:
     ) -> dict[str, Field]:
         """Where several columns fit one of these roles, the first is taken."""
         roles = {role: [role] for role in ("anonymous", "event", "quantity", "position")}
-        if "session" not in fields and self._options.task == "session":
+        if "session" not in fields and not self._options.needs_users:
             roles["order"] = ["session", "order"]
         elif "session" in fields and "session" not in layout.columns:
             roles["user"] = ["user"]

@@ -1,27 +1,16 @@
-"""Write a dataset's rows as a log again, so that they can be split anew."""
+"""A dataset's rows as the tables of a log, so that they can be split again."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from recsys.data.dataset import Dataset, SplitName
-from recsys.storage import files
 
 _TIME = pa.timestamp("us", "UTC")
 
 
-def write_log(dataset: Dataset, splits: Sequence[SplitName], path: Path) -> None:
-    """As Parquet. An interaction has the `rating` 1, and a low rating has 0."""
-    rows = _clicks if dataset.manifest.task == "session" else _interactions
-    with files.parquet_parts(path) as write:
-        for split in splits:
-            for table in rows(dataset, split):
-                write(table)
-
-
-def _clicks(dataset: Dataset, split: SplitName) -> Iterator[pa.Table]:
+def clicks_as_log(dataset: Dataset, split: SplitName) -> Iterator[pa.Table]:
     ids = dataset.all_items.ids
     dataset.fetch(shards := dataset.manifest.splits[split].shards)
     for shard in shards:
@@ -37,7 +26,8 @@ def _clicks(dataset: Dataset, split: SplitName) -> Iterator[pa.Table]:
             )
 
 
-def _interactions(dataset: Dataset, split: SplitName) -> Iterator[pa.Table]:
+def interactions_as_log(dataset: Dataset, split: SplitName) -> Iterator[pa.Table]:
+    """Yield a split's rows. An interaction has the `rating` 1, and a low rating has 0."""
     tables = [(1, table) for table in dataset.interactions(split)]
     if split == "train" and len(low := dataset.low_ratings()):
         tables.append((0, low))

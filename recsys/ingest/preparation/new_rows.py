@@ -6,12 +6,12 @@ a little older than that, and the parent would have learned it but has not.
 
 import pyarrow as pa
 
-from recsys.data.latest_clicks import CLICKS
-from recsys.data.learned import Learned
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.pairs import PAIRS
-from recsys.data.run_vocabulary import COUNTS
+from recsys.data.stored_ids import COUNTS
 from recsys.data.times import parse_duration
+from recsys.data.warm_start.latest_clicks import CLICKS
+from recsys.data.warm_start.learned_rows import LearnedRows
 from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
 from recsys.ingest.logs.sessions import replace_clicks
@@ -20,7 +20,7 @@ _LATENESS = parse_duration("7d")
 
 
 def leave_out(
-    db: Database, clicks: Clicks, learned: Learned | None, *, was_cut: bool = False
+    db: Database, clicks: Clicks, learned: LearnedRows | None, *, was_cut: bool = False
 ) -> None:
     """Have the splitting drop what is `learned`. A log without times can only be taken as new.
 

@@ -1,33 +1,43 @@
 """Turn a log into a dataset folder."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from recsys.core.errors import InputError
 from recsys.core.warning_list import collecting, warn
-from recsys.data.dataset import CONTENT, FORMAT_VERSION, MANIFEST, SPLITS, Dataset, Manifest
+from recsys.data.dataset import (
+    CONTENT,
+    FORMAT_VERSION,
+    MANIFEST,
+    SPLITS,
+    Dataset,
+    Manifest,
+    SplitName,
+)
 from recsys.data.inherited_options import Earlier
-from recsys.data.learned import Learned
-from recsys.data.options import ALREADY_LEARNED, LogOptions, PrepareOptions
+from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.vocabulary import Vocabularies
+from recsys.data.warm_start.learned_rows import LearnedRows
 from recsys.ingest.database import Database, database
 from recsys.ingest.logs.clicks import Clicks
 from recsys.ingest.logs.locations import Log, find_log
 from recsys.ingest.logs.read import read_clicks
-from recsys.ingest.preparation.as_log import write_log
 from recsys.ingest.preparation.new_rows import leave_out
-from recsys.ingest.preparation.sessions import split_sessions
-from recsys.ingest.preparation.shards import write_interactions, write_sessions
+from recsys.ingest.preparation.shards import Written
 from recsys.ingest.preparation.splits import last_time
-from recsys.ingest.preparation.users import split_users
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
-_STAGES = {
-    "session": (split_sessions, write_sessions),
-    "collaborative": (split_users, write_interactions),
-}
+
+class Stages(NamedTuple):
+    """The steps of preparing that differ between tasks."""
+
+    split: Callable[[Database, Clicks, set[str]], None]
+    write: Callable[[Database, Path, Clicks, set[str]], Written]
+    as_log: Callable[[Dataset, SplitName], Iterator[pa.Table]]
 
 
 def prepare(
@@ -35,7 +45,8 @@ def prepare(
     test: Log | None,
     out: StoragePath,
     options: PrepareOptions,
-    learned: Learned | None = None,
+    stages: Stages,
+    learned: LearnedRows | None = None,
 ) -> Dataset:
     """Write the dataset. An earlier one at `out` stays whole until the new manifest is there.
 
@@ -48,40 +59,46 @@ def prepare(
         clicks = read_clicks(db, log, test, options, earlier, known=known)
         leave_out(db, clicks, learned)
         if test is None:
-            return _write(db, clicks, {"train"}, out, warnings=warnings)
+            return _write(db, clicks, stages, {"train"}, out, warnings=warnings)
         if rows := _rows_in_both_logs(db, clicks):
             warn("%d rows of the test log are in the training log too.", rows)
-        return _write(db, clicks, {"train", "test"}, out, warnings=warnings)
+        return _write(db, clicks, stages, {"train", "test"}, out, warnings=warnings)
 
 
-def prepare_rest(dataset: Dataset, out: StoragePath, learned: Learned) -> Dataset:
-    """Write a dataset of the rows that aren't `learned`, filtered and split by the same options."""
+def prepare_rest(
+    dataset: Dataset,
+    out: StoragePath,
+    options: PrepareOptions,
+    stages: Stages,
+    learned: LearnedRows,
+) -> Dataset:
+    """Write a dataset of the rows that aren't `learned`, filtered and split again."""
     manifest = dataset.manifest
-    has_test_log = manifest.has_test_log
-    values = {k: v for k, v in manifest.options.items() if k not in LogOptions.model_fields}
-    values["keep"] = manifest.options.get("keep", [])
-    if has_test_log:
-        del values["test_fraction"]
-    if manifest.task == "collaborative":
-        values["min_rating"] = 1
-    options = PrepareOptions.parse(values)
     _check_is_ours(out)
     with database() as db:
-        log, test = db.scratch / "log.parquet", db.scratch / "test.parquet"
-        write_log(dataset, SPLITS[:2] if has_test_log else SPLITS, log)
-        if has_test_log:
-            write_log(dataset, SPLITS[2:], test)
-        test_log = find_log(test, options.layout) if has_test_log else None
-        clicks = read_clicks(db, find_log(log, options.layout), test_log, options, is_exact=True)
+
+        def as_log(*splits: SplitName) -> Log:
+            with files.parquet_parts(path := db.scratch / f"{splits[0]}.parquet") as write:
+                for split in splits:
+                    for table in stages.as_log(dataset, split):
+                        write(table)
+            return find_log(path, options.layout)
+
+        if manifest.has_test_log:
+            log, test, given = as_log("train", "valid"), as_log("test"), {"train", "test"}
+        else:
+            log, test, given = as_log(*SPLITS), None, {"train"}
+        clicks = read_clicks(db, log, test, options, is_exact=True)
         leave_out(db, clicks, learned, was_cut=manifest.gap is not None)
         reading = manifest.model_dump(include={"options", "columns", "gap", "day_first"})
-        return _write(db, clicks, {"train", "test"} if has_test_log else {"train"}, out, **reading)
+        return _write(db, clicks, stages, given, out, **reading)
 
 
 def prepare_test(
     log: Log,
     out: StoragePath,
     options: PrepareOptions,
+    stages: Stages,
     earlier: Earlier,
     known: Vocabularies,
     history: pa.Table | None,
@@ -111,7 +128,7 @@ def prepare_test(
                 UNION ALL SELECT false, -1 - place, user, item, place{rating} FROM history"""
             )
             clicks.rows += len(history)
-        dataset = _write(db, clicks, {"test"}, out)
+        dataset = _write(db, clicks, stages, {"test"}, out)
     dataset.manifest.rows -= len(history or ())  # Only the log's rows are reported.
     if learned:
         dataset.manifest.dropped["repeated_pair"] -= learned
@@ -120,7 +137,10 @@ def prepare_test(
 
 
 def _rows_in_both_logs(db: Database, clicks: Clicks) -> int:
-    """Without times, a session is in both if its id and its items are. Ids alone may be reused."""
+    """Count the test log's rows that the training log has too.
+
+    Without times, a session is in both if its id and its items are. Ids alone may be reused.
+    """
     if clicks.has_times:
         return db.count(
             """(FROM clicks WHERE is_test) SEMI JOIN (FROM clicks WHERE NOT is_test)
@@ -137,11 +157,10 @@ def _rows_in_both_logs(db: Database, clicks: Clicks) -> int:
 
 
 def _write(
-    db: Database, clicks: Clicks, given: set[str], out: StoragePath, **reading: Any
+    db: Database, clicks: Clicks, stages: Stages, given: set[str], out: StoragePath, **reading: Any
 ) -> Dataset:
-    """`reading` takes the place of what the manifest would say of how the log was read."""
-    split, write = _STAGES[clicks.options.task]
-    split(db, clicks, given)
+    """Split the clicks and write them. `reading` overrides the manifest's facts of the log."""
+    stages.split(db, clicks, given)
     options = clicks.options
     stored = options.model_dump() | ({"test_fraction": None} if "test" in given else {})
     noted = {key: getattr(clicks, key) for key in ("gap", "guesses", "events", "day_first")}
@@ -153,7 +172,7 @@ def _write(
             dropped=clicks.dropped,
             last_time=last_time(db, "dealt") if clicks.has_times else None,
             **reading,
-            **write(db, content, clicks, given)._asdict(),
+            **stages.write(db, content, clicks, given)._asdict(),
         )
         final = out / manifest.content_folder
         for file in list(content.iterdir()):

@@ -1,6 +1,7 @@
-"""A dataset whose examples are those that another held out, for a run to catch up on."""
+"""A dataset's held-out splits as training data, for a run to catch up on once it is scored."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,14 +14,14 @@ from recsys.data.arrays import Bools, Ints, offsets_of, ranges
 from recsys.data.dataset import SPLITS, Dataset, Split, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
-from recsys.data.latest_clicks import latest
 from recsys.data.shard_file import Shard
 from recsys.data.vocabulary import Vocabulary
+from recsys.data.warm_start.latest_clicks import latest
 
 
 @dataclass(frozen=True)
-class HeldOut(Dataset):
-    """It reads the files of `own`, and has only a training split.
+class CatchUpData(Dataset, ABC):
+    """A view of `own` that has only a training split.
 
     Items and users keep their numbers. Those that only the held-out splits have follow them.
     """
@@ -30,16 +31,16 @@ class HeldOut(Dataset):
     counts_all: bool  # whether `train_data` also has the training split of `own`
     items: Ints  # the new number of each of `own.all_items`
     users: Ints | None
-    counts: Ints  # by the new numbers
-    totals: Ints  # of all that is learned, by the old numbers
+    counts: Ints  # of each item, by the new numbers
+    totals: Ints  # of each item in all that is learned, by the old numbers
 
     @classmethod
     def of(cls, own: Dataset, *, counts_all: bool) -> Self | None:
-        """None if there is nothing to learn. A separate test log is never learned from."""
+        """The view, or None if it is empty. A separate test log is never learned from."""
         learned = tuple(filter(own.has, SPLITS[1 : 2 if own.manifest.has_test_log else None]))
         if not learned:
             return None
-        counts = _item_counts(own, learned)
+        counts = cls._count_items(own, learned)
         totals = counts + own.all_item_counts()
         is_known = _admitted(own, totals)
         items, users = _known_first(is_known), None
@@ -77,8 +78,32 @@ class HeldOut(Dataset):
     def fetch(self, shards: Iterable[Shard]) -> None:
         self.own.fetch(shards)
 
+    @cached_property
+    def _own_shards(self) -> dict[str, Shard]:
+        splits = self.own.manifest.splits
+        return {shard.file: shard for name in self.learned for shard in splits[name].shards}
+
+    def _training_split(self) -> Split:
+        shards = [each for each in self._training_shards() if each.examples]
+        splits = [self.own.manifest.splits[name] for name in SPLITS[:1] + self.learned]
+        times = [time for split in splits for time in split.times or ()]
+        began = max(filter(None, (split.last_start for split in splits)), default=None)
+        span = (min(times), max(times)) if times else None
+        return Split(shards=shards, times=span, last_start=began)
+
+    @staticmethod
+    @abstractmethod
+    def _count_items(own: Dataset, splits: tuple[SplitName, ...]) -> Ints:
+        """How often these splits have each of `own.all_items`."""
+
+    @abstractmethod
+    def _training_shards(self) -> list[Shard]:
+        """The held-out shards, with their examples counted again."""
+
+
+class CatchUpSessions(CatchUpData):
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
-        """Without the items that stay unknown, and the sessions that this leaves too short."""
+        """Read sessions without the items that stay unknown, and drop those left too short."""
         sessions = self.own.sessions(self._own_shards[shard.file], row_group)
         items = self.items[sessions.items]
         session, _ = ranges(sessions.offsets[:-1], sessions.offsets[1:])
@@ -95,8 +120,26 @@ class HeldOut(Dataset):
     def latest_clicks(self) -> pa.Table:
         return latest([self.own.latest_clicks(), super().latest_clicks()])
 
+    @staticmethod
+    def _count_items(own: Dataset, splits: tuple[SplitName, ...]) -> Ints:
+        counts = np.zeros(len(own.all_items), np.int64)
+        for split in splits:
+            for sessions in own.sessions_of(split):
+                np.add.at(counts, sessions.items, 1)
+        return counts
+
+    def _training_shards(self) -> list[Shard]:
+        shards = self._own_shards.values()
+        return [each.model_copy(update={"row_groups": self._sizes(each)}) for each in shards]
+
+    def _sizes(self, shard: Shard) -> list[int]:
+        parts = (self.sessions(shard, group) for group in range(len(shard.row_groups)))
+        return [len(part.targets()[1]) for part in parts]
+
+
+class CatchUpInteractions(CatchUpData):
     def histories(self, *splits: SplitName) -> Histories:
-        """The training split has all that has been learned, as a graph needs it."""
+        """The users' items. The training split has all that is learned, since a graph needs it."""
         own: list[SplitName] = ["train", *self.learned] if "train" in splits else []
         if "test" in splits and "test" not in self.learned:
             own.append("test")
@@ -111,14 +154,9 @@ class HeldOut(Dataset):
 
     @cached_property
     def train_positions(self) -> Ints:
-        """A user's held-out items come last."""
+        """The positions of the held-out items, which end each user's history."""
         every, earlier = self.histories("train"), self._renumbered(self.own.histories("train"))
         return ranges(every.offsets[:-1] + earlier.lengths, every.offsets[1:])[1]
-
-    @cached_property
-    def _own_shards(self) -> dict[str, Shard]:
-        splits = self.own.manifest.splits
-        return {shard.file: shard for name in self.learned for shard in splits[name].shards}
 
     def _renumbered(self, histories: Histories) -> Histories:
         assert self.users is not None
@@ -126,39 +164,17 @@ class HeldOut(Dataset):
         is_known = item < self.manifest.items
         return Histories.of(user[is_known], item[is_known], len(self.users))
 
-    def _training_split(self) -> Split:
-        shards = list(self._own_shards.values())
-        if self.users is not None:
-            shards = [shards[0].model_copy(update={"row_groups": [len(self.train_positions)]})]
-        else:
-            shards = [each.model_copy(update={"row_groups": self._sizes(each)}) for each in shards]
-        splits = [self.own.manifest.splits[name] for name in SPLITS[:1] + self.learned]
-        times = [time for split in splits for time in split.times or ()]
-        began = max(filter(None, (split.last_start for split in splits)), default=None)
-        span = (min(times), max(times)) if times else None
-        return Split(
-            shards=[each for each in shards if each.examples], times=span, last_start=began
-        )
+    @staticmethod
+    def _count_items(own: Dataset, splits: tuple[SplitName, ...]) -> Ints:
+        return np.bincount(own.histories(*splits).items, minlength=len(own.all_items))
 
-    def _sizes(self, shard: Shard) -> list[int]:
-        parts = (self.sessions(shard, group) for group in range(len(shard.row_groups)))
-        return [len(part.targets()[1]) for part in parts]
-
-
-def _item_counts(dataset: Dataset, splits: tuple[SplitName, ...]) -> Ints:
-    """Of each of `all_items`."""
-    counts = np.zeros(len(dataset.all_items), np.int64)
-    if dataset.manifest.users is not None:
-        np.add.at(counts, dataset.histories(*splits).items, 1)
-        return counts
-    for split in splits:
-        for sessions in dataset.sessions_of(split):
-            np.add.at(counts, sessions.items, 1)
-    return counts
+    def _training_shards(self) -> list[Shard]:
+        first = next(iter(self._own_shards.values()))
+        return [first.model_copy(update={"row_groups": [len(self.train_positions)]})]
 
 
 def _admitted(dataset: Dataset, counts: Ints) -> Bools:
-    """The vocabulary, and the items that now pass the filters which it was prepared with."""
+    """Which items the model gets: those it has, and those that now pass the dataset's filters."""
     options, size = dataset.manifest.options, dataset.manifest.items
     least = max(options["min_item_count"], options["k_core"], 1)
     new = size + np.flatnonzero(counts[size:] >= least)
@@ -170,5 +186,5 @@ def _admitted(dataset: Dataset, counts: Ints) -> Bools:
 
 
 def _known_first(is_known: Bools) -> Ints:
-    """New numbers, in the old order within the known and within the others."""
+    """Renumber so that the known come first. Both groups keep their order."""
     return np.where(is_known, is_known.cumsum(), is_known.sum() + (~is_known).cumsum()) - 1

@@ -12,7 +12,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.ingest.downloads import NAMED
-from recsys.ingest.sources import find_dataset
+from recsys.workflows.training_data import find_dataset
 from tests.ingest.logs.support import items_of
 from tests.support import BENCHMARKS, NO_SPLITS, log_of, needs_benchmarks, sessions_in
 

@@ -1,4 +1,4 @@
-"""What the parent of a warm start has learned, and so what is left out of the next dataset."""
+"""What a trained model has learned, which a warm start or a later test leaves out."""
 
 import hashlib
 import json
@@ -11,22 +11,22 @@ import pyarrow.compute as pc
 from recsys.data.arrays import Bools, ranges
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Sessions
-from recsys.data.latest_clicks import CLICKS
-from recsys.data.pairs import pair_numbers
+from recsys.data.pairs import pack_pairs, pair_numbers
 from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.warm_start.latest_clicks import CLICKS
 
 
 @dataclass(frozen=True)
-class Learned:
-    until: int | None  # the parent's last click, if its logs had times
+class LearnedRows:
+    until: int | None  # the time of the last click, if the model's logs had times
     items: Vocabulary
-    pairs: pa.Table | None = None  # `user` and `item`: what a collaborative parent trained on
-    last_start: int | None = None  # when the latest of its sessions began, if that is known
-    first: int | None = None  # its first click. Without it, no row is taken to have arrived late.
-    clicks: pa.Table | None = None  # `item` and `time`: a session parent's `latest_clicks`
-    unrecorded_until: int | None = None  # It may have learned clicks up to then that those lack.
-    rare: pa.Table | None = None  # `id` and `count`: items that a session parent found too rare
-    day_first: bool | None = None  # in its logs' dates, which a later log may not settle
+    pairs: pa.Table | None = None  # `user` and `item`: what a collaborative model trained on
+    last_start: int | None = None  # when the latest session began, if that is known
+    first: int | None = None  # the time of the first click. Without it, no row counts as late.
+    clicks: pa.Table | None = None  # `item` and `time`: a session model's `latest_clicks`
+    unrecorded_until: int | None = None  # Up to this time, `clicks` may lack learned ones.
+    rare: pa.Table | None = None  # `id` and `count`: items that a session model found too rare
+    day_first: bool | None = None  # how its logs wrote dates, which a later log may not show
 
     def digest(self) -> str:
         facts = [self.until, self.first, self.unrecorded_until, self.day_first]
@@ -62,25 +62,16 @@ class Learned:
         return sessions.times > until[session]
 
     def interactions_in(self, dataset: Dataset, *splits: SplitName) -> int:
-        """How many of a collaborative dataset's interactions the parent trained on."""
+        """How many of a collaborative dataset's interactions the model trained on."""
         if self.pairs is None:
             return 0
-        own = dataset.histories(*splits)
         theirs = pair_numbers(self.pairs, dataset.all_users, dataset.all_items)
-        return int(np.isin((own.rows << 32) + own.items, theirs).sum())
+        return int(np.isin(pack_pairs(dataset.histories(*splits)), theirs).sum())
 
     @property
     def vocabularies(self) -> Vocabularies:
         users = None if self.pairs is None else Vocabulary(self.pairs["user"].unique())
         return Vocabularies(self.items, users)
-
-    def overlap(self, dataset: Dataset, split: SplitName) -> str | None:
-        """What a split has that was learned, or for sessions that may have been, in words."""
-        if dataset.manifest.task == "collaborative":
-            count = self.interactions_in(dataset, split)
-            return f"{count:,} interactions from the training data" if count else None
-        count = self._sessions_in(dataset, split)
-        return f"{count:,} sessions from the time of the training data" if count else None
 
     def is_earlier(self, sessions: Sessions) -> Bools:
         """For each session, whether it neither begins nor ends after all that were learned."""
@@ -89,8 +80,8 @@ class Learned:
         began = sessions.times[sessions.offsets[:-1]] <= (self.last_start or self.until)
         return began & (sessions.times[sessions.offsets[1:] - 1] <= self.until)
 
-    def _sessions_in(self, dataset: Dataset, split: SplitName) -> int:
-        """Count the earlier sessions that have an example."""
+    def sessions_in(self, dataset: Dataset, split: SplitName) -> int:
+        """How many of a split's sessions with an example are from the time of the learned ones."""
         span, count = dataset.manifest.splits[split].times, 0
         if self.until is None or span is None or span[0] > self.until:
             return 0

@@ -1,4 +1,4 @@
-"""What `--data` may name: a dataset, a log, a paper's data, or nothing: the synthetic shop."""
+"""Find or prepare the dataset that `--data` names: a dataset, a log, or a paper's data."""
 
 import hashlib
 import json
@@ -16,14 +16,15 @@ import pyarrow as pa
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data import cache, synthetic
-from recsys.data.dataset import FORMAT_VERSION, MANIFEST, SPLITS, Dataset
-from recsys.data.learned import Learned
+from recsys.data.dataset import FORMAT_VERSION, MANIFEST, Dataset
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
-from recsys.data.summary import describe, summary
+from recsys.data.summary import describe
+from recsys.data.warm_start.learned_rows import LearnedRows
 from recsys.ingest.downloads import NAMED, fetch
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 from recsys.storage.remote import has_key
+from recsys.tasks import find_task, prepare_options, task_of
 
 if TYPE_CHECKING:
     from recsys.ingest.logs.locations import Log
@@ -33,25 +34,25 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a dataset. A prepared dataset is opened without any log reader's import."""
+    """The logs and options that decide a dataset. It imports the log readers only when used."""
 
     log: "Log"
     test: "Log | None"
     options: PrepareOptions
-    learned: Learned | None = None
+    learned: LearnedRows | None = None
 
     @classmethod
     def of(cls, log: Any, test: Any, given: Mapping[str, Any], tasks: Sequence[str] = ()) -> Self:
-        """The task is one of `tasks`, if there are any."""
+        """Find the logs and check the options. The task defaults to one of any `tasks`."""
         from recsys.ingest.logs.locations import find_log
 
         given, name = PrepareOptions.given(given), _name(log)
         if name:
             given = {"format": NAMED[name].format} | given
         if tasks and "task" not in given:
-            implied = PrepareOptions.of({"format": given.get("format")}).task
+            implied = prepare_options({"format": given.get("format")}).task
             given["task"] = implied if implied in tasks else tasks[0]
-        options = PrepareOptions.of(given)
+        options = prepare_options(given)
         if test is not None or (name and NAMED[name].test):
             for key in given.keys() & {"test_fraction", "test_last"}:
                 raise InputError(f"Give a test log or --{key.replace('_', '-')}, not both.")
@@ -64,7 +65,8 @@ class Recipe:
     def prepare(self, out: StoragePath) -> Dataset:
         from recsys.ingest.preparation.prepare import prepare
 
-        return prepare(self.log, self.test, out, self.options, self.learned)
+        stages = find_task(self.options.task).stages()
+        return prepare(self.log, self.test, out, self.options, stages, self.learned)
 
     def key(self) -> str:
         """A hash of the logs' content and the options."""
@@ -79,7 +81,7 @@ def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None
     if not ((path := files.place(data)) / MANIFEST).exists():
         return None
     given = PrepareOptions.given(options)
-    if set(PrepareOptions.of({"keep": given.get("keep")}).keep) <= {ALREADY_LEARNED}:
+    if set(prepare_options({"keep": given.get("keep")}).keep) <= {ALREADY_LEARNED}:
         given.pop("keep", None)
     for key in sorted(given):
         raise InputError(f"--{key.replace('_', '-')} is for a log, and {path} is a dataset.")
@@ -92,7 +94,7 @@ def find_dataset(
     tasks: Sequence[str],
     *,
     test: Any = None,
-    learned: Learned | None = None,
+    learned: LearnedRows | None = None,
     hold: cache.Hold | None = None,
 ) -> Dataset:
     """Open a dataset, or prepare one for one of `tasks`, once for each content and options.
@@ -100,7 +102,7 @@ def find_dataset(
     It lacks what is `learned`. The cache keeps it at least while the `hold` lasts.
     """
     dataset = open_dataset(data, options)
-    keep = PrepareOptions.of({"keep": (options or {}).get("keep")}).keep
+    keep = prepare_options({"keep": (options or {}).get("keep")}).keep
     if learned and (learned.until is None or ALREADY_LEARNED in keep):
         learned = None
     if dataset is None:
@@ -121,10 +123,13 @@ def find_dataset(
     from recsys.ingest.preparation.prepare import prepare_rest
 
     key = _key(dataset.manifest.model_dump(), learned.digest())
-    return _cached(f"rest-{key}", partial(prepare_rest, dataset, learned=learned), hold)
+    task = task_of(dataset)
+    kept = task.options_type.for_rewritten_log(dataset.manifest.options)
+    rest = partial(prepare_rest, dataset, options=kept, stages=task.stages(), learned=learned)
+    return _cached(f"rest-{key}", rest, hold)
 
 
-def _has_learned_rows(dataset: Dataset, learned: Learned) -> bool:
+def _has_learned_rows(dataset: Dataset, learned: LearnedRows) -> bool:
     """Whether a warm start has rows to leave out of a dataset, and can tell which."""
     manifest = dataset.manifest
     if ALREADY_LEARNED in manifest.options.get("keep", ()) or not dataset.has("train"):
@@ -132,9 +137,7 @@ def _has_learned_rows(dataset: Dataset, learned: Learned) -> bool:
     starts = [split.times[0] for split in manifest.splits.values() if split.times]
     is_older = any(map(learned.reaches, starts))
     if dataset.stores_times():
-        return is_older or (
-            manifest.task == "collaborative" and learned.interactions_in(dataset, *SPLITS) > 0
-        )
+        return is_older or task_of(dataset).repeats_learned_rows(dataset, learned)
     if is_older:
         warn(
             "%s starts before the parent's last click, and its format has no times to "
@@ -147,9 +150,9 @@ def _has_learned_rows(dataset: Dataset, learned: Learned) -> bool:
 def _cached(
     name: str, prepare: Callable[[StoragePath], Dataset], hold: cache.Hold | None
 ) -> Dataset:
-    """The cache's dataset of that name, whose summary is logged."""
+    """Get the cache's dataset of that name, and log its summary."""
     dataset = cache.open_or_prepare(name, prepare, hold)
-    facts = summary(dataset)
+    facts = task_of(dataset).summary(dataset)
     examples = (f"{split['examples']:,} {name}" for name, split in facts["splits"].items())
     _log.info("%s\nExamples: %s.", "\n".join(describe(facts)), ", ".join(examples))
     return dataset
@@ -161,7 +164,7 @@ def _key(*identity: Any) -> str:
 
 
 def _name(log: Any) -> str | None:
-    """A paper's data. A log of that name in the working folder goes first."""
+    """The name of the paper's data that `log` is, if any. A file of that name goes first."""
     if not isinstance(log, str) or (Path(log).exists() and not Path(log, MANIFEST).exists()):
         return None
     if log not in NAMED and not Path(log).exists() and log.replace("-", "").isalpha():

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import recsys
 from recsys import InputError
 from recsys.data.dataset import SPLITS, Dataset
-from recsys.data.learned import Learned
 from recsys.data.pairs import PAIRS
 from recsys.data.statistics import Statistics
 from recsys.data.times import SECOND
 from recsys.data.vocabulary import Vocabulary
-from recsys.ingest.sources import find_dataset
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.workflows.training_data import find_dataset
 from tests.support import NO_SPLITS, log_of, prepared, sessions_in, users_in
 
 DAY = 1_709_251_200  # 2024-03-01 UTC
@@ -30,7 +30,9 @@ def timed(owner, rows):
 
 def learned(until, items="", pairs=()):
     table = pa.Table.from_pylist([dict(zip(PAIRS.names, p, strict=True)) for p in pairs], PAIRS)
-    return Learned((DAY + until) * SECOND, Vocabulary(pa.array(list(items), pa.string())), table)
+    return LearnedRows(
+        (DAY + until) * SECOND, Vocabulary(pa.array(list(items), pa.string())), table
+    )
 
 
 def examples_in(dataset):

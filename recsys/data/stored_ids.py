@@ -1,8 +1,9 @@
-"""The items and users that a run has numbers for, as its folder holds them."""
+"""The item and user ids that a run stores beside its weights, with their counts and histories."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,9 @@ import pyarrow.compute as pc
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.dataset import DISLIKED, ITEMS, SPLITS, USERS, Dataset
 from recsys.data.histories import Histories
-from recsys.data.latest_clicks import CLICKS
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
 from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.warm_start.latest_clicks import CLICKS
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -26,28 +27,21 @@ Kind = Literal["seen", "tested", "disliked"]
 
 
 @dataclass(frozen=True)
-class RunVocabulary:
+class StoredIds(ABC):
+    """Reads and writes those files of a folder. Each task has a subclass."""
+
     folder: StoragePath
-    task: str
 
-    @property
-    def names(self) -> list[str]:
-        """Of the files that hold it."""
-        optional = [DISLIKED] if self.task == "collaborative" else [_CLICKS, _RARE]
-        return self._of_ids + [name for name in optional if (self.folder / name).exists()]
-
-    @property
-    def _of_ids(self) -> list[str]:
-        return [ITEMS, USERS] if self.task == "collaborative" else [ITEMS]
+    kinds: ClassVar[tuple[str, ...]]  # what has ids, as a model's constructor names their counts
+    _optional_files: ClassVar[tuple[str, ...]]  # written only if they have rows
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
-        return Vocabularies(
-            *(Vocabulary(self._column(name, "id", pa.string())) for name in self._of_ids)
-        )
+        columns = (self._column(f"{kind}.parquet", "id", pa.string()) for kind in self.kinds)
+        return Vocabularies(*map(Vocabulary, columns))
 
     def item_counts(self) -> Ints:
-        """In all that the model has learned from, with what its parent had."""
+        """Each item's count in all that the model and its parent have learned from."""
         return self._column(ITEMS, "count", pa.int64()).to_numpy()
 
     def rare_items(self) -> pa.Table:
@@ -55,7 +49,7 @@ class RunVocabulary:
         return self._table(_RARE, COUNTS)
 
     def latest_clicks(self) -> pa.Table:
-        """Those that a session model has learned. A run of format 1 or without times has none."""
+        """A session model's latest clicks. A run of format 1 or without times has none."""
         return self._table(_CLICKS, CLICKS)
 
     def histories(self, kind: Kind) -> Histories:
@@ -79,47 +73,32 @@ class RunVocabulary:
         return None if self.vocabularies.users is None else self.pairs("seen")
 
     def low_ratings(self) -> pa.Table:
-        """As ids. A later run may come to know a user or an item that this one doesn't."""
+        """The disliked pairs as ids, even those unknown here: a later run may know them."""
         return pa.concat_tables([self.pairs("disliked"), self._table(DISLIKED, PAIRS)])
 
     def write(self, dataset: Dataset) -> None:
         counted = pa.table([dataset.all_items.ids, dataset.all_item_counts()], schema=COUNTS)
         files.write_table(self.folder / ITEMS, counted.slice(0, dataset.manifest.items))
-        if users := dataset.vocabularies.users:
-            known = dataset.vocabulary.translate(dataset.all_items)
-            columns = {"id": users.ids}
-            lists = {"seen": dataset.histories(*SPLITS), "disliked": dataset.disliked()}
-            if dataset.manifest.has_test_log:
-                lists["tested"] = dataset.histories("test")
-            for name, every in lists.items():
-                own = every[: len(users)].renumbered(known)
-                items = pa.array(own.items, pa.int32())
-                columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
-            files.write_table(self.folder / USERS, pa.table(columns))
-            low = dataset.low_ratings().select(PAIRS.names)
-            outside = low.filter(pair_numbers(low, users, dataset.vocabulary) == UNKNOWN)
-            if len(outside):
-                files.write_table(self.folder / DISLIKED, outside)
-            else:
-                files.remove(self.folder / DISLIKED)
-            return
-        if len(rare := counted.slice(dataset.manifest.items).filter(pc.field("count") > 0)):
-            files.write_table(self.folder / _RARE, rare)
-        if dataset.manifest.has_times:
-            files.write_table(self.folder / _CLICKS, dataset.latest_clicks())
+        self._write_rest(dataset, counted.slice(dataset.manifest.items))
 
     def copy_to(self, folder: StoragePath) -> None:
-        """It is decoded first: a link could lead to any of the user's files."""
-        if self.vocabularies.users is not None:
-            self.low_ratings()
-        self.latest_clicks()
-        self.rare_items()
-        for name in self.names:
+        """Copy the files after decoding them, since a link could lead to any of the user's."""
+        self._decode()
+        optional = [name for name in self._optional_files if (self.folder / name).exists()]
+        for name in [f"{kind}.parquet" for kind in self.kinds] + optional:
             files.copy(self.folder / name, folder / name)
+
+    @abstractmethod
+    def _write_rest(self, dataset: Dataset, unknown_items: pa.Table) -> None:
+        """Write all but the items. `unknown_items` has the `COUNTS` of those the model lacks."""
+
+    @abstractmethod
+    def _decode(self) -> None:
+        """Read every file, so that a damaged one is refused."""
 
     def _table(self, file: str, schema: pa.Schema) -> pa.Table:
         """Read a file that the run has only if there is something to put in it."""
-        if file not in self.names:
+        if file not in self._optional_files or not (self.folder / file).exists():
             return schema.empty_table()
         return pa.table([self._column(file, f.name, f.type) for f in schema], schema=schema)
 
@@ -131,3 +110,45 @@ class RunVocabulary:
             return opened.read([name], use_threads=False)[name].combine_chunks().cast(type_)
 
         return files.read_parquet(self.folder / file, decode)
+
+
+class SessionIds(StoredIds):
+    kinds = ("items",)
+    _optional_files = (_CLICKS, _RARE)
+
+    def _write_rest(self, dataset: Dataset, unknown_items: pa.Table) -> None:
+        if len(rare := unknown_items.filter(pc.field("count") > 0)):
+            files.write_table(self.folder / _RARE, rare)
+        if dataset.manifest.has_times:
+            files.write_table(self.folder / _CLICKS, dataset.latest_clicks())
+
+    def _decode(self) -> None:
+        _ = self.vocabularies, self.latest_clicks(), self.rare_items()
+
+
+class CollaborativeIds(StoredIds):
+    kinds = ("items", "users")
+    _optional_files = (DISLIKED,)
+
+    def _write_rest(self, dataset: Dataset, unknown_items: pa.Table) -> None:
+        users = dataset.vocabularies.users
+        assert users is not None
+        known = dataset.vocabulary.translate(dataset.all_items)
+        columns = {"id": users.ids}
+        lists = {"seen": dataset.histories(*SPLITS), "disliked": dataset.disliked()}
+        if dataset.manifest.has_test_log:
+            lists["tested"] = dataset.histories("test")
+        for name, every in lists.items():
+            own = every[: len(users)].renumbered(known)
+            items = pa.array(own.items, pa.int32())
+            columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
+        files.write_table(self.folder / USERS, pa.table(columns))
+        low = dataset.low_ratings().select(PAIRS.names)
+        outside = low.filter(pair_numbers(low, users, dataset.vocabulary) == UNKNOWN)
+        if len(outside):
+            files.write_table(self.folder / DISLIKED, outside)
+        else:
+            files.remove(self.folder / DISLIKED)
+
+    def _decode(self) -> None:
+        self.low_ratings()

@@ -1,4 +1,4 @@
-"""A dataset with the items and users of an earlier run added, for a warm start from that run."""
+"""A warm start's dataset, with the items and users of its parent run added."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,28 +11,28 @@ from recsys.data.arrays import UNKNOWN, Ints
 from recsys.data.dataset import SPLITS, Dataset, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
-from recsys.data.latest_clicks import latest
-from recsys.data.pairs import PAIRS, distinct_pairs, pair_numbers
-from recsys.data.run_vocabulary import RunVocabulary
+from recsys.data.pairs import PAIRS, distinct_pairs, pack_pairs, pair_numbers, unpack_pairs
 from recsys.data.shard_file import Shard
+from recsys.data.stored_ids import StoredIds
 from recsys.data.vocabulary import Vocabulary
+from recsys.data.warm_start.latest_clicks import latest
 
 
 class _Joined(NamedTuple):
-    """The dataset's own vocabulary, the rest of the earlier one, then held-out ids of neither."""
+    """A joint numbering: the dataset's trained ids, the parent's others, then held-out ones."""
 
     everything: Vocabulary
-    size: int  # of the first two
-    of_own: Ints  # the new number of each of the dataset's
-    of_earlier: Ints
+    size: int  # the ids that the model has: the first two groups
+    of_own: Ints  # the new number of each of the dataset's ids
+    of_parent: Ints
 
     @classmethod
-    def of(cls, own: Vocabulary, size: int, earlier: Vocabulary) -> Self:
+    def of(cls, own: Vocabulary, size: int, parent: Vocabulary) -> Self:
         trained, held_out = Vocabulary(own.ids[:size]), Vocabulary(own.ids[size:])
-        added = earlier.ids.filter(trained.translate(earlier) == UNKNOWN)
-        rest = held_out.ids.filter(earlier.translate(held_out) == UNKNOWN)
+        added = parent.ids.filter(trained.translate(parent) == UNKNOWN)
+        rest = held_out.ids.filter(parent.translate(held_out) == UNKNOWN)
         everything = Vocabulary(pa.concat_arrays([trained.ids, added, rest]))
-        return cls(everything, size + len(added), *map(everything.translate, (own, earlier)))
+        return cls(everything, size + len(added), *map(everything.translate, (own, parent)))
 
 
 def _ids(table: pa.Table) -> Vocabulary:
@@ -40,18 +40,18 @@ def _ids(table: pa.Table) -> Vocabulary:
 
 
 @dataclass(frozen=True)
-class Extended(Dataset):
-    """The examples are the dataset's alone. A user's earlier items come before its own."""
+class WithParentIds(Dataset):
+    """Its examples are those of `own`. A user's history starts with what the parent has."""
 
     own: Dataset
-    earlier: RunVocabulary
+    parent: StoredIds
     items: _Joined
     users: _Joined | None
 
     @classmethod
-    def of(cls, own: Dataset, earlier: RunVocabulary) -> Self:
-        theirs, manifest = earlier.vocabularies, own.manifest
-        rare = _ids(earlier.rare_items())
+    def of(cls, own: Dataset, parent: StoredIds) -> Self:
+        theirs, manifest = parent.vocabularies, own.manifest
+        rare = _ids(parent.rare_items())
         unseen = rare.ids.filter(own.all_items.translate(rare) == UNKNOWN)
         every = Vocabulary(pa.concat_arrays([own.all_items.ids, unseen]))
         items, users = _Joined.of(every, manifest.items, theirs.items), None
@@ -60,7 +60,7 @@ class Extended(Dataset):
             users = _Joined.of(own.all_users, manifest.users, theirs.users)
         sizes = {"items": items.size, "users": users and users.size}
         manifest = manifest.model_copy(update=sizes)
-        return cls(own.path, manifest, own, earlier, items, users, copies=own.copies)
+        return cls(own.path, manifest, own, parent, items, users, copies=own.copies)
 
     @property
     def all_items(self) -> Vocabulary:
@@ -72,14 +72,14 @@ class Extended(Dataset):
         return self.users.everything
 
     def item_counts(self) -> Ints:
-        """Of the new examples alone, which are what negatives are drawn for."""
+        """Each item's count in the new examples alone, since negatives are drawn for those."""
         return np.pad(self.own.item_counts(), (0, self.items.size - self.own.manifest.items))
 
     def all_item_counts(self) -> Ints:
         counts = np.zeros(len(self.all_items), np.int64)
         counts[self.items.of_own] = self.own.all_item_counts()
-        counts[self.items.of_earlier] += self.earlier.item_counts()
-        rare = self.earlier.rare_items()
+        counts[self.items.of_parent] += self.parent.item_counts()
+        rare = self.parent.rare_items()
         counts[self.all_items.translate(_ids(rare))] += rare["count"].to_numpy()
         return counts
 
@@ -88,44 +88,44 @@ class Extended(Dataset):
         return replace(sessions, items=self.items.of_own[sessions.items])
 
     def latest_clicks(self) -> pa.Table:
-        return latest([self.earlier.latest_clicks(), self.own.latest_clicks()])
+        return latest([self.parent.latest_clicks(), self.own.latest_clicks()])
 
     def histories(self, *splits: SplitName) -> Histories:
-        earlier = [self._only_earlier] * ("train" in splits)
-        return self._of_pairs(*earlier, self._own_pairs(self.own.histories(*splits)))
+        pairs = self._own_pairs(*splits)
+        if "train" in splits:
+            pairs = np.concatenate([self._only_parent, pairs])
+        return unpack_pairs(pairs, len(self.all_users))
 
     def low_ratings(self) -> pa.Table:
-        """The dataset's own, and the earlier ones of pairs that it has no liked row for.
+        """The dataset's low ratings, and the parent's unless the user now likes the item.
 
-        The pairs of an earlier test log join them: those too are neither learned nor recommended.
+        The pairs of the parent's test log join them: those too are neither learned nor recommended.
         """
-        earlier = pa.concat_tables([self.earlier.low_ratings(), self.earlier.pairs("tested")])
-        liked = self._own_pairs(self.own.histories(*SPLITS))
+        earlier = pa.concat_tables([self.parent.low_ratings(), self.parent.pairs("tested")])
+        liked = self._own_pairs(*SPLITS)
         stands = ~np.isin(pair_numbers(earlier, self.all_users, self.all_items), liked)
         own = self.own.low_ratings().select(PAIRS.names)
         return distinct_pairs(pa.concat_tables([earlier.filter(stands), own]))
 
     @cached_property
     def train_positions(self) -> Ints:
-        every, own = self.histories("train"), self._own_pairs(self.own.histories("train"))
-        return np.flatnonzero(np.isin((every.rows << 32) + every.items, own))
+        every = pack_pairs(self.histories("train"))
+        return np.flatnonzero(np.isin(every, self._own_pairs("train")))
 
     @cached_property
-    def _only_earlier(self) -> Ints:
-        """Where both have a pair, this dataset says whether it trains, tests or is disliked."""
+    def _only_parent(self) -> Ints:
+        """The parent's training pairs that this dataset doesn't have in any split or rating."""
         assert self.users is not None
-        liked = self._own_pairs(self.own.histories(*SPLITS))
+        liked = self._own_pairs(*SPLITS)
         disliked = pair_numbers(self.own.low_ratings(), self.all_users, self.all_items)
         seen, tested = (
-            (self.users.of_earlier[each.rows] << 32) + self.items.of_earlier[each.items]
-            for each in (self.earlier.histories("seen"), self.earlier.histories("tested"))
+            (self.users.of_parent[each.rows] << 32) + self.items.of_parent[each.items]
+            for each in (self.parent.histories("seen"), self.parent.histories("tested"))
         )
         return seen[~np.isin(seen, np.concatenate([liked, disliked, tested]))]
 
-    def _own_pairs(self, histories: Histories) -> Ints:
-        """Each interaction as one number."""
+    def _own_pairs(self, *splits: SplitName) -> Ints:
+        """The packed pairs of these splits of `own`, in the joint numbering."""
         assert self.users is not None
+        histories = self.own.histories(*splits)
         return (self.users.of_own[histories.rows] << 32) + self.items.of_own[histories.items]
-
-    def _of_pairs(self, *parts: Ints) -> Histories:
-        return Histories.of(*np.divmod(np.concatenate(parts), 2**32), len(self.all_users))

@@ -1,0 +1,99 @@
+"""A dataset without the examples that some models have learned, to test those models fairly."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from recsys.data.arrays import Ints
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.histories import Histories
+from recsys.data.pairs import pack_pairs, pair_numbers, unpack_pairs
+from recsys.data.shard_file import Shard
+from recsys.data.warm_start.learned_rows import LearnedRows
+
+
+@dataclass(frozen=True)
+class UnlearnedExamples(Dataset, ABC):
+    """A view of one held-out split of `own`. Its manifest still counts the learned examples."""
+
+    own: Dataset
+    split: SplitName
+    learned: Sequence[LearnedRows]
+
+    @classmethod
+    def of(cls, own: Dataset, split: SplitName, learned: Sequence[LearnedRows]) -> Self:
+        return cls(own.path, own.manifest, own, split, learned, copies=own.copies)
+
+    @property
+    @abstractmethod
+    def examples(self) -> int:
+        """How many examples are left in the split."""
+
+
+@dataclass(frozen=True)
+class UnlearnedSessions(UnlearnedExamples):
+    """A learned click is no target, but stays in its session's prefixes."""
+
+    later_only: bool = False  # whether it also lacks the unlearned sessions of the models' time
+
+    @classmethod
+    def of(cls, own: Dataset, split: SplitName, learned: Sequence[LearnedRows]) -> Self:
+        """If the split overlaps the models' log, keep only the sessions that come after that log.
+
+        Its other unlearned sessions are those that filters left out, and no fair sample.
+        """
+        rest = super().of(own, split, learned)
+        is_whole = rest.examples == own.manifest.splits[split].examples
+        return rest if is_whole else replace(rest, later_only=True)
+
+    @cached_property
+    def examples(self) -> int:
+        if not self._overlapping:
+            return self.manifest.splits[self.split].examples
+        return sum(len(part.targets()[1]) for part in self.sessions_of(self.split))
+
+    def sessions(self, shard: Shard, row_group: int) -> Sessions:
+        sessions = self.own.sessions(shard, row_group)
+        for learned in self._overlapping:
+            is_new = learned.is_new(sessions, self.all_items)
+            if self.later_only:
+                is_new &= ~np.repeat(learned.is_earlier(sessions), np.diff(sessions.offsets))
+            if sessions.is_new is not None:
+                is_new &= sessions.is_new
+            sessions = replace(sessions, is_new=is_new)
+        return sessions
+
+    @cached_property
+    def _overlapping(self) -> list[LearnedRows]:
+        """The models that have learned clicks from the split's time, or from a later one."""
+        span = self.manifest.splits[self.split].times
+        return [each for each in self.learned if span and each.reaches(span[0])]
+
+
+class UnlearnedInteractions(UnlearnedExamples):
+    """A learned interaction is no target, but joins its user's training history."""
+
+    @cached_property
+    def examples(self) -> int:
+        return len(self.histories(self.split).items)
+
+    def histories(self, *splits: SplitName) -> Histories:
+        held_out = pack_pairs(self.own.histories(self.split))
+        is_learned = np.isin(held_out, self._learned_pairs)
+        others = (name for name in splits if name != self.split)
+        parts = [pack_pairs(self.own.histories(*others))]
+        if "train" in splits:
+            parts.append(held_out[is_learned])
+        if self.split in splits:
+            parts.append(held_out[~is_learned])
+        return unpack_pairs(np.concatenate(parts), len(self.all_users))
+
+    @cached_property
+    def _learned_pairs(self) -> Ints:
+        tables = (each.pairs for each in self.learned if each.pairs is not None)
+        return np.concatenate([pair_numbers(t, self.all_users, self.all_items) for t in tables])
