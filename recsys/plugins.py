@@ -1,4 +1,4 @@
-"""What a model or an observer in another package builds on. `docs/architecture.md` shows how."""
+"""The public base classes and types for models and observers in other packages."""
 
 from recsys.core.config import Config
 from recsys.core.observer import Record, RunInfo, Start

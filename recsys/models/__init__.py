@@ -1,1 +1,1 @@
-"""Plain modules for one device. They know no files, Ray or DDP."""
+"""The recommendation models: PyTorch modules for one device, which know no files, Ray or DDP."""

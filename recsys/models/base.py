@@ -1,4 +1,4 @@
-"""What the training loop and the evaluator ask of any model."""
+"""`Model`, the interface that training and evaluation use, and the types that it exchanges."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,34 +17,34 @@ from recsys.data.train_data import TrainData
 
 @dataclass(frozen=True)
 class Preset:
-    """Settings by their dotted keys, laid over the defaults."""
+    """A named recipe: settings by their dotted keys, which override the defaults."""
 
     settings: Mapping[str, Any]
     without_validation: Mapping[str, Any] = field(default_factory=dict)
-    space: Mapping[str, Any] = field(default_factory=dict)  # in place of the model's
+    space: Mapping[str, Any] = field(default_factory=dict)  # replaces the model's search space
 
 
 class Load(NamedTuple):
-    """What a worker trains on."""
+    """The sizes of a training job, from which a model estimates its memory."""
 
     items: int
     users: int
     examples: int  # of the training split
     batch: int  # the examples in one pass
-    shares: int  # the workers that split the columns
+    shares: int  # the number of workers that split the table's columns
 
 
 class Footprint(NamedTuple):
-    """Bytes that training can't do without."""
+    """The least memory that training needs, in bytes, and advice for when it doesn't fit."""
 
     device: int = 0
     host: int = 0
     advice: str = "Use another model"
-    carrying: int = 0  # on the leader's host, while a run carries its weights over to catch up
+    carrying: int = 0  # on the leader's host, while a run copies its weights to catch up
 
 
 class Repeats(NamedTuple):
-    """Log-probabilities of the sessions' own items, and of the softmax over the others."""
+    """The log-probability of repeating each of a session's items, and of a `new` item instead."""
 
     session: Tensor  # [nodes]
     item: Tensor  # [nodes], its column of the scores
@@ -67,7 +67,7 @@ class Queries(NamedTuple):
 
 
 class Model(nn.Module):
-    """A model that leaves `loss` out is only fitted, and skips the training loop.
+    """The base class of all models. One without a `loss` is only fitted, and takes no steps.
 
     An `nn.Embedding` with `sparse=True` is a *table*: training keeps it outside DDP and updates
     only the rows that a step reads. Every other parameter must get a gradient in every step.
@@ -82,15 +82,16 @@ class Model(nn.Module):
     references: ClassVar[Sequence[Mapping[str, Any]]] = ()
     """Settings of the forms that `recsys bench --reference` compares with: the first that runs."""
     id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """The parameters with a row for each id, and whose rows they stack: "users", "items"."""
+    """The parameters with a row for each id, and the kinds of ids in order: "users", "items"."""
     warm_defaults: ClassVar[Mapping[str, Any]] = {}
-    """Laid over the `defaults` in a run that starts from another."""
+    """Settings that override the `defaults` in a warm start."""
 
     def __init__(self, config: Any, items: int) -> None:
         """A collaborative model also takes `users`."""
         super().__init__()
         self.config = config
         self.items = items
+        self.repeats_unknown: SavedNumber | None = None
 
     @classmethod
     def has_loss(cls) -> bool:
@@ -102,22 +103,22 @@ class Model(nn.Module):
 
     @classmethod
     def backend_fault(cls, config: Any, device: torch.device) -> str | None:
-        """Why the backend that `config` names can't compute on this device, if it can't."""
+        """The reason why the configured backend can't run on this device, or None if it can."""
         return None
 
     @classmethod
     def free_columns(cls, config: Any) -> int:
-        """The width of a table whose columns propagate apart, so that workers can share it."""
+        """The table's width if workers can split it, as its columns are independent, else 0."""
         return 0
 
     def fit(self, data: TrainData) -> None:
-        """Take in the training split, before the first step of a new or resumed run.
+        """Read the training split, before the first step of a new or resumed run.
 
         What `score` needs of it must be saved with the weights.
         """
 
     def inherit(self, parent: Self, source: Ints) -> None:
-        """In a warm start, add what the parent's `fit` counted. Its parameters are copied anyway.
+        """In a warm start, merge in the parent's counts. Its parameters are copied elsewhere.
 
         `source` is each item's number in the parent, or `UNKNOWN`.
         """
@@ -132,11 +133,11 @@ class Model(nn.Module):
         raise self._lacks("collate")
 
     def can_replay(self) -> bool:
-        """Whether it has `collate_padded`, and a `loss` whose kernels the shapes alone decide."""
+        """Whether a step can be a CUDA graph: it has `collate_padded`, and fixed kernels."""
         return False
 
     def collate_padded(self, examples: Any, draws: Draws) -> Any:
-        """`collate` in one of a few shapes, with the same loss. It may run in another process.
+        """Collate to one of a few padded shapes, with the same loss. May run in a subprocess.
 
         Whatever is not a tensor must be hashable, and counts as part of the shape.
         """
@@ -147,7 +148,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def compiled_loss(self, **options: Any) -> Callable[[Any], dict[str, Tensor]]:
-        """`loss` under `torch.compile`, of a model that `can_replay`."""
+        """Return `loss` under `torch.compile`, for a model that `can_replay`."""
         return torch.compile(self.loss, **options)
 
     def solver_evaluations(self) -> int:
@@ -155,14 +156,14 @@ class Model(nn.Module):
         return 0
 
     def before_scoring(self) -> None:
-        """Work out what all batches share. Every worker calls this, even one with no batch."""
+        """Precompute what all batches share. Every worker calls this, even one with no batch."""
 
     def repeats_unknown_items(self) -> bool:
         """Whether it can recommend a session's own items that are outside its vocabulary."""
-        return False
+        return bool(self.repeats_unknown)
 
     def score(self, inputs: Any) -> Tensor:
-        """A new tensor, `[examples, items]`. An item that scores -inf is never recommended.
+        """Score every item, in a new `[examples, items]` tensor. -inf is never recommended.
 
         For `PartlyKnown` examples, a model that `repeats_unknown_items` adds at least one column:
         see `data.prefixes.score_columns`.
@@ -170,11 +171,11 @@ class Model(nn.Module):
         raise self._lacks("score")
 
     def index_vectors(self) -> dict[str, Tensor]:
-        """For a vector index, those of the "items" and any "users", if scores are products."""
+        """The vectors of the "items" and any "users" for a vector index, if scores are products."""
         return {}
 
     def queries(self, inputs: Any) -> Queries:
-        """`score` without its pass over the catalogue, in a model that has `index_vectors`."""
+        """Encode the examples as vectors to multiply with the `index_vectors`."""
         raise InputError("This model has no vectors, so it can't encode. Use `recommend`.")
 
     def _lacks(self, method: str) -> NotImplementedError:
@@ -182,7 +183,7 @@ class Model(nn.Module):
 
 
 class SavedNumber(nn.Module):
-    """Saved with the weights like a buffer, but on the host, where `collate` can read it."""
+    """A number that is saved with the weights but stays on the host, for `collate` to read."""
 
     def __init__(self, value: float) -> None:
         super().__init__()
@@ -196,7 +197,7 @@ class SavedNumber(nn.Module):
 
 
 def tensor(values: np.ndarray) -> Tensor:
-    """Share an array with torch. Real numbers become fp32."""
+    """Convert an array to a tensor, sharing its memory, except that float64 becomes float32."""
     return torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
 
 

@@ -15,12 +15,12 @@ def in_fp32(like: Tensor) -> AbstractContextManager[Any]:
 
 
 def is_eager_cpu(like: Tensor) -> bool:
-    """Where nothing fuses operators for us, as a GPU's kernels and `torch.compile` do."""
+    """Whether `like` is on a CPU outside `torch.compile`, where nothing fuses operators."""
     return like.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
 class Count:
-    """Compiled code doesn't count: each new value would have it compiled anew."""
+    """A counter that compiled code skips, since each new value would recompile it."""
 
     value = 0
 
@@ -30,7 +30,7 @@ class Count:
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """`F.normalize` of each row, in at least fp32."""
+    """Scale each row to length 1, like `F.normalize`, in at least fp32."""
     return _Unit.apply(vectors.to(torch.promote_types(vectors.dtype, torch.float32)))
 
 
@@ -59,7 +59,7 @@ def _through_normalise(grad: Tensor, units: Tensor, inverse: Tensor) -> Tensor:
 
 
 def rows_and_units(table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """`table[ids], unit(table)`, with one gradient of the table's size for both."""
+    """Return `table[ids], unit(table)`, with one gradient of the table's size for both."""
     return _RowsAndUnits.apply(table, ids)
 
 
@@ -77,7 +77,7 @@ class _RowsAndUnits(torch.autograd.Function):
 
 
 def split_rows(values: Tensor, first: int) -> tuple[Tensor, Tensor]:
-    """`values[:first], values[first:]`, without a full-size gradient for each part."""
+    """Return `values[:first], values[first:]`, without a full-size gradient for each part."""
     if first == len(values):
         return values, values.new_empty(0, *values.shape[1:])
     head, tail = values.split([first, len(values) - first])
@@ -85,7 +85,7 @@ def split_rows(values: Tensor, first: int) -> tuple[Tensor, Tensor]:
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, torch draws one random number for each element. This cuts each draw into four."""
+    """Dropout that is faster on a CPU: one 64-bit random number serves four elements."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p and is_eager_cpu(input)):
@@ -99,8 +99,8 @@ class Dropout(nn.Dropout):
 
 def segment_logsumexp(values: Tensor, segment: Tensor, initial: Tensor) -> Tensor:
     """For each segment, log(exp(its `initial`) + the sum of exp(its `values`)), by column."""
-    places = segment[:, None].expand_as(values)
-    top = initial.detach().scatter_reduce(0, places, values.detach(), "amax")
+    indices = segment[:, None].expand_as(values)
+    top = initial.detach().scatter_reduce(0, indices, values.detach(), "amax")
     terms = (values - top.index_select(0, segment)).exp()
     return (initial - top).exp().index_add(0, segment, terms).log() + top
 
@@ -117,9 +117,9 @@ def segment_softmax(values: Tensor, segment: Tensor, segments: int) -> Tensor:
 def log_partition(
     queries: Tensor, candidates: Tensor, bias: Tensor | None, masked: Tensor, bounded: bool = True
 ) -> Tensor:
-    """logsumexp over the columns of `queries @ candidates.T + bias`, less the `masked` places.
+    """Each row's logsumexp of `queries @ candidates.T + bias`, without the `masked` entries.
 
-    `masked` holds indices into the flattened matrix, or a boolean for each place. That matrix is
+    `masked` holds indices into the flattened matrix, or a boolean for each entry. That matrix is
     the largest tensor of a step: it is made once, overwritten with its exponentials, and then only
     multiplied. Logits that are `bounded`, as scaled cosines are, need no maximum subtracted.
     """

@@ -22,7 +22,7 @@ class NegativeSampler:
     def draw(
         self, random: np.random.Generator, size: int, *, padded: bool = False
     ) -> tuple[Ints, Floats]:
-        """The distinct items among `size` draws, in order, and what to add to each one's logit.
+        """Draw `size` times. Returns the sorted distinct items, and their logits' corrections.
 
         That is log(times drawn / times expected), which makes the sum of the exponentials an
         unbiased estimate of the sum over the catalogue. The count is rounded up with repeats of no
@@ -40,15 +40,15 @@ class NegativeSampler:
 
 
 def find(items: Ints, negatives: Ints) -> tuple[Ints, Ints]:
-    """Which of the `items` are among the sorted `negatives`, and the first place of each there."""
-    # A table by the ids' last bits spares a search, except where two ids share those bits.
+    """Look up `items` in the sorted `negatives`. Returns each match's index in both."""
+    # A hash table on the ids' last bits avoids a binary search, except where two ids collide.
     table = np.full(_TABLE, -1, np.int32)
     distinct = np.flatnonzero(changes(negatives))
     table[negatives[distinct] & (_TABLE - 1)] = distinct
     guesses = table[items & (_TABLE - 1)]
     suspects = np.flatnonzero(guesses >= 0)
-    items, places = items[suspects], guesses[suspects].astype(np.int64)
-    unsure = np.flatnonzero(negatives[places] != items)
-    places[unsure] = negatives.searchsorted(items[unsure]).clip(max=len(negatives) - 1)
-    is_there = negatives[places] == items
-    return suspects[is_there], places[is_there]
+    items, indices = items[suspects], guesses[suspects].astype(np.int64)
+    unsure = np.flatnonzero(negatives[indices] != items)
+    indices[unsure] = negatives.searchsorted(items[unsure]).clip(max=len(negatives) - 1)
+    is_there = negatives[indices] == items
+    return suspects[is_there], indices[is_there]

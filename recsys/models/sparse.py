@@ -4,7 +4,7 @@
 deterministic on a GPU, where `index_add` is not.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from recsys.models.base import tensor
 def with_zeros(
     rows: Ints, columns: Ints, values: Floats, height: int, entries: int
 ) -> tuple[Ints, Ints, Floats]:
-    """The same matrix with that many `entries`. The zeros are spread out: a long row is slow."""
+    """Pad a matrix with zeros to that many `entries`. They are spread out: a long row is slow."""
     zeros = np.zeros(entries - len(rows), np.int64)
     more = np.arange(len(zeros)) % height
     return np.append(rows, more), np.append(columns, zeros), np.append(values, zeros)
@@ -36,12 +36,12 @@ class Csr(NamedTuple):
 
     @classmethod
     def of_sorted(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> "Csr":
-        """The `columns` and `values` lie row by row."""
+        """Build it from `columns` and `values` that are sorted by row."""
         starts = offsets_of(np.bincount(rows, minlength=height))[:-1]
         return cls(tensor(starts), tensor(columns), tensor(values))
 
     def times(self, dense: Tensor) -> Tensor:
-        """The product, outside autograd."""
+        """Multiply with a dense matrix, outside autograd."""
         return F.embedding_bag(
             self.columns,
             dense.detach().contiguous(),
@@ -52,15 +52,13 @@ class Csr(NamedTuple):
 
 
 class SparseMatrix(NamedTuple):
-    """Entries at the same place add up."""
+    """A sparse matrix and its transpose, for products with a gradient. Duplicate entries add up."""
 
     matrix: Csr
     transpose: Csr
 
     @classmethod
-    def of(
-        cls, rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]
-    ) -> "SparseMatrix":
+    def of(cls, rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]) -> Self:
         return cls(Csr.of(rows, columns, values, shape[0]), Csr.of(columns, rows, values, shape[1]))
 
     def transposed(self) -> "SparseMatrix":

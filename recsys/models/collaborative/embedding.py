@@ -1,4 +1,4 @@
-"""Any model that scores by the product of a user's and an item's final vector."""
+"""The base class of models that score by the product of a user's and an item's vector."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -20,7 +20,7 @@ _BYTES_PER_EDGE = 130  # while the graph is built
 
 
 class EmbeddingModel(Model):
-    """A subclass adds `vectors`, and `targets` with the `loss` that takes them."""
+    """One table of users and items. A subclass adds `vectors`, `targets` and their `loss`."""
 
     defaults: ClassVar[Mapping[str, Any]] = DEFAULTS
     id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {"table": ("users", "items")}
@@ -41,13 +41,13 @@ class EmbeddingModel(Model):
 
     @classmethod
     def footprint(cls, config: EmbeddingConfig, load: Load) -> Footprint:
-        """A share of the table, Adam's moments and the gradient, and the final table whole."""
+        """Count a share of the table, Adam's moments and the gradient, and the final table."""
         table = 4 * (load.users + load.items) * config.dim
         tables = 4 * table // load.shares + table
         return Footprint(tables, _BYTES_PER_EDGE * load.examples, "Lower model.dim", 4 * table)
 
     def vectors(self) -> Tensor:
-        """`[nodes, any]`, as scoring multiplies them."""
+        """The final vectors of all users and items, `[nodes, any]`, which scoring multiplies."""
         raise NotImplementedError
 
     def targets(self, interactions: Ints, draws: Draws) -> Any:
@@ -59,7 +59,7 @@ class EmbeddingModel(Model):
         self.graph.fill(data.histories)
 
     def collate(self, examples: Any, draws: Draws | None = None) -> Any:
-        return self._mixes(examples) if draws is None else self.targets(examples, draws)
+        return self._node_weights(examples) if draws is None else self.targets(examples, draws)
 
     def before_scoring(self) -> None:
         self._vectors = self.vectors().detach()
@@ -72,20 +72,19 @@ class EmbeddingModel(Model):
         return Queries(inputs.times(self._final()))
 
     def index_vectors(self) -> dict[str, Tensor]:
-        return dict(
-            zip(("users", "items"), self._final().split([self.users, self.items]), strict=True)
-        )
+        users, items = self._final().split([self.users, self.items])
+        return {"users": users, "items": items}
 
     def train(self, mode: bool = True) -> Self:
-        """Also forgets the final vectors."""
+        """Set the mode, and drop the cached final vectors."""
         self._vectors = None
         return super().train(mode)
 
     def _final(self) -> Tensor:
         return self._vectors if self._vectors is not None else self.vectors()
 
-    def _mixes(self, histories: Histories) -> Csr:
-        """`[users, nodes]`. A new user is a mean of items, in which late and rare ones lead."""
+    def _node_weights(self, histories: Histories) -> Csr:
+        """Each user as weights on nodes. A new one averages items, favouring recent, rare ones."""
         known = np.flatnonzero(histories.users != UNKNOWN)
         new = histories.users[histories.rows] == UNKNOWN
         row, node = histories.rows[new], self.users + histories.items[new]

@@ -17,7 +17,7 @@ from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Count, in_fp32
 
 _MAX_POWERS = 64  # The k-th weighs about e^-t t^k / k!, and t is at most 10.
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 1e-7  # for a coefficient, since Â's norm is at most 1
 
 
 class GodeCfConfig(RankingConfig):
@@ -49,7 +49,7 @@ _GRID: dict[str, list[Any]] = {
 
 
 class GodeCf(RankingModel):
-    """With one weight for all nodes the ODE is linear, so E(t) is a polynomial in w Â^n times E(0).
+    """GODE-CF. With one weight for all nodes, E(t) is a polynomial in w Â^n times E(0).
 
     The tuned form has the solver find that polynomial once, on its coefficients. A step then only
     applies it.
@@ -78,7 +78,7 @@ class GodeCf(RankingModel):
 
     @classmethod
     def free_columns(cls, config: GodeCfConfig) -> int:
-        """A weight for each state mixes the columns, and so does the literal form's error norm."""
+        """The width, unless a weight for each state or the literal form's norm mixes columns."""
         return config.dim if config.backend == "tuned" and config.weight != "state" else 0
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
@@ -107,7 +107,7 @@ class GodeCf(RankingModel):
         return self.uses_last_hop
 
     def solver_evaluations(self) -> int:
-        """In the tuned form, each power of w Â^n is one."""
+        """Count the evaluations so far. In the tuned form, each power of w Â^n is one."""
         return self._evaluations.value
 
     def _weight(self, state: Tensor) -> Tensor | float:
@@ -127,10 +127,10 @@ class GodeCf(RankingModel):
         )[-1]
 
     def _solve_for_coefficients(self) -> list[float]:
-        """Multiplying by w Â^n moves each coefficient up by one. Â's norm is at most 1."""
+        """Solve the ODE on the polynomial's coefficients, which w Â^n shifts up by one."""
         one = torch.eye(_MAX_POWERS, dtype=torch.float64)[0]
-        final = (
-            self._solve(lambda c: F.pad(c[:-1], (1, 0)) - c, one) + one * self.config.add_initial
-        )
+        final = self._solve(lambda c: F.pad(c[:-1], (1, 0)) - c, one)
+        if self.config.add_initial:
+            final = final + one
         last = (final.abs() > _NEGLIGIBLE).nonzero().max().clamp(min=1)
         return final[: last + 1].tolist()

@@ -31,17 +31,14 @@ def recency_weights(histories: Histories, decay: float) -> Floats:
 
 
 def _transitions(histories: Histories, window: int, items: int) -> sparse.coo_array:
-    """`[items, items]`: an item that came n after another, up to `window`, adds 1 / n."""
+    """Count transitions: an item that came n after another, up to `window`, adds 1 / n."""
     earlier, later = pairs_within(histories.offsets, window)
     pairs = histories.items[earlier], histories.items[later]
     return sparse.csr_array((1 / (later - earlier), pairs), (items, items)).tocoo()
 
 
 class Graph(nn.Module):
-    """Its interactions are saved with the weights, and the rest is rebuilt on the host.
-
-    What a step needs of it is sent to a device once, at its first use there.
-    """
+    """The graph. Its interactions are saved with the weights, and the rest is rebuilt."""
 
     def __init__(self, users: int, items: int, decay: float, window: int) -> None:
         super().__init__()
@@ -72,38 +69,38 @@ class Graph(nn.Module):
         return weights * scale[self.row] * scale[self.column]
 
     def matrix(self, device: torch.device, values: Tensor | None = None) -> SparseMatrix:
-        """Â, `[nodes, nodes]`. Its transpose has the same layout, and is Â itself by default."""
-        own = self._kept("matrix", device, lambda: _csr(self._own))
+        """Return Â, `[nodes, nodes]`, with other `values` for its entries if those are given."""
+        own = self.on_device("matrix", device, lambda: _csr(self._own))
         if values is None:
             return SparseMatrix(own, own)
-        order = self._kept("order", device, lambda: tensor(self._order))
+        order = self.on_device("order", device, lambda: tensor(self._order))
         both = values, values.roll(len(values) // 2)
         return SparseMatrix(*(own._replace(values=each.index_select(0, order)) for each in both))
 
     def rows_of_matrix(self, nodes: Tensor, values: Tensor | None = None) -> SparseMatrix:
-        """Â[nodes], on the host."""
+        """Return the rows Â[nodes], on the host."""
         rows = (self._own if values is None else self._on_host(values.numpy()))[nodes.numpy()]
         return SparseMatrix(_csr(rows), _csr(rows.T.tocsr()))
 
     def after_dropout(self, rate: float, key: Tensor) -> Tensor:
-        """The entries' values, on the device of `key`, which is two random int32.
+        """Drop entries of Â, and return the values on the device of `key`: two random int32.
 
         Each entry has a fixed random number, and the key maps those to new ones. So every worker
         and every kind of device drops the same entries, and only the key is sent to it.
         """
-        values = self._kept("values", key.device, lambda: tensor(self.values))
-        numbers = self._kept("numbers", key.device, self._entry_numbers)
+        values = self.on_device("values", key.device, lambda: tensor(self.values))
+        numbers = self.on_device("numbers", key.device, self._entry_numbers)
         is_kept = (numbers * (key[0] | 1)).add_(key[1]) >= int(rate * 2**32) - 2**31
         return (values * is_kept).div_(1 - rate)
 
     def has(self, users: Tensor, items: Tensor) -> Tensor:
-        """`[users, items]`: whether they have interacted. Both are given as nodes."""
-        pairs = self._kept("pairs", users.device, self._sorted_pairs)
+        """Whether each user has each item, `[users, items]`. Both are given as nodes."""
+        pairs = self.on_device("pairs", users.device, self._sorted_pairs)
         wanted = users[:, None] * self.nodes + items
         return pairs[torch.searchsorted(pairs[:-1], wanted)] == wanted
 
     def get_extra_state(self) -> Tensor:
-        """`[2, interactions]`: the users and the items, each user's oldest first."""
+        """The interactions as `[2, interactions]`: users and items, each user's oldest first."""
         return tensor(np.stack([self.histories.rows, self.histories.items]).astype(np.int32))
 
     def set_extra_state(self, state: Tensor) -> None:
@@ -111,7 +108,8 @@ class Graph(nn.Module):
         user, item = check_numbers(user, self.users), check_numbers(item, self.nodes - self.users)
         self.fill(Histories.of(user, item, self.users))
 
-    def _kept(self, name: str, device: torch.device, build: Callable[[], T]) -> T:
+    def on_device(self, name: str, device: torch.device, build: Callable[[], T]) -> T:
+        """Build something from the graph and move it to a device, at its first use there."""
         if (name, device) not in self._resident:
             self._resident[name, device] = to_device(build(), device)
         return self._resident[name, device]

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from recsys.data.draws import Draws
-from recsys.models.base import Preset, to_device
+from recsys.models.base import Preset
 from recsys.models.collaborative.config import RankingConfig, bpr_preset
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
@@ -38,33 +38,29 @@ class Gtn(RankingModel):
     def __init__(self, config: GtnConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)
         self.dropout = Dropout(config.dropout)
-        self._incidence: dict[torch.device, SparseMatrix] = {}
 
     def entry_draws(self, draws: Draws) -> None:
-        """Dropout falls on the embeddings."""
+        """Draw nothing: dropout applies to the embeddings, not to the graph."""
 
-    def incidence(self) -> SparseMatrix:
-        """B, `[edges, nodes]`: the difference between an edge's two ends."""
-        graph, device = self.graph, self.table.device
-        if device not in self._incidence:
-            count, weights = len(graph.edges), np.tile(graph.edges, 2)
-            degree = np.bincount(graph.row, weights)[graph.row]
-            values = np.repeat([-1, 1], count) * np.sqrt(weights / (degree + 1))
-            rows = np.tile(np.arange(count), 2)
-            matrix = SparseMatrix.of(rows, graph.row, values, (count, graph.nodes))
-            self._incidence[device] = to_device(matrix, device)
-        return self._incidence[device]
+    def _incidence(self) -> SparseMatrix:
+        """The incidence matrix B, `[edges, nodes]`: the difference between an edge's two ends."""
+        graph = self.graph
+        count, weights = len(graph.edges), np.tile(graph.edges, 2)
+        degree = np.bincount(graph.row, weights)[graph.row]
+        values = np.repeat([-1, 1], count) * np.sqrt(weights / (degree + 1))
+        rows = np.tile(np.arange(count), 2)
+        return SparseMatrix.of(rows, graph.row, values, (count, graph.nodes))
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
-        config, incidence = self.config, self.incidence()
+        config = self.config
+        incidence = self.graph.on_device("incidence", self.table.device, self._incidence)
         final: Tensor = self.table
         pulls, pulled = None, torch.zeros_like(final)  # Z, and gamma B^T Z
         for _ in range(config.layers):
             anchored = torch.lerp(final, self.table, config.gamma)
             change = incidence @ ((anchored - pulled) * (config.beta / config.gamma))
-            pulls = (change if pulls is None else change.add_(pulls)).clamp(
-                -config.limit, config.limit
-            )
+            pulls = change if pulls is None else change.add_(pulls)
+            pulls = pulls.clamp(-config.limit, config.limit)
             pulled = (incidence.transposed() @ pulls) * config.gamma
             final = self.dropout(anchored - pulled)
         return graph.select(final), graph.select(self.table)

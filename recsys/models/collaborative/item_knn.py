@@ -47,7 +47,7 @@ class ItemKnn(Model):
         self.similarities.copy_(tensor(similarities))
 
     def collate(self, examples: Histories, draws: Draws | None = None) -> Tensor:
-        """`[items, users]`, 1 where the user has the item."""
+        """Build `[items, users]`, with 1 where the user has the item."""
         owned = torch.zeros(self.items, len(examples))
         owned[tensor(examples.items), tensor(examples.rows)] = 1
         return owned

@@ -1,4 +1,4 @@
-"""LayerGCN (Zhou et al., ICDE 2023): each layer counts by its likeness to the embeddings."""
+"""LayerGCN (Zhou et al., ICDE 2023): layers weighted by their cosine with the embeddings."""
 
 from typing import ClassVar
 
@@ -31,11 +31,11 @@ class LayerGcn(RankingModel):
         return draws if self.config.dropout else None
 
     def entry_values(self, drawn: Draws) -> Tensor:
-        """Each epoch prunes `dropout` of the edges: by degree, then uniformly, in turn."""
+        """Prune `dropout` of the edges for an epoch: by degree and uniformly, in turn."""
         if self._pruned is None or self._pruned[0] != drawn.epoch:
             graph, count = self.graph, len(self.graph.edges)
             chance = graph.normalised(np.ones(count))[:count] if drawn.epoch % 2 == 0 else 1
-            # The earliest of exponential clocks are a weighted draw without replacement.
+            # Sorting exponential draws over their weights samples without replacement.
             order = np.argsort(drawn.per_epoch().exponential(size=count) / chance)
             weights = graph.edges.copy()
             weights[order[int((1 - self.config.dropout) * count) :]] = 0

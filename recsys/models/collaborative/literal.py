@@ -1,4 +1,4 @@
-"""Â on `torch.sparse`, as the GODE-CF authors have it: the tests' oracle, the bench's reference."""
+"""Â on `torch.sparse`, as in the GODE-CF authors' code: a reference for tests and benchmarks."""
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ class TorchSparse:
         self._own: dict[torch.device, Tensor] = {}
 
     def matrix(self, device: torch.device, values: Tensor | None) -> Tensor:
-        """With `values` for its entries, if given."""
+        """Return Â, with other `values` for its entries if those are given."""
         if values is not None:
             return self._coo(values)
         if device not in self._own:
@@ -24,5 +24,5 @@ class TorchSparse:
 
     def _coo(self, values: Tensor) -> Tensor:
         graph, size = self._graph, (self._graph.nodes,) * 2
-        places = torch.stack([tensor(graph.row), tensor(graph.column)]).to(values.device)
-        return torch.sparse_coo_tensor(places, values, size, check_invariants=False).coalesce()
+        indices = torch.stack([tensor(graph.row), tensor(graph.column)]).to(values.device)
+        return torch.sparse_coo_tensor(indices, values, size, check_invariants=False).coalesce()

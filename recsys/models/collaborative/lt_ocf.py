@@ -45,7 +45,7 @@ class LtOcf(RankingModel):
         self.shifts = nn.Parameter(torch.zeros(config.inner_times))
 
     def times(self) -> Tensor:
-        """0, the inner times in order, and the end."""
+        """The blocks' boundaries: 0, the learned inner times in order, and the end time."""
         config, device = self.config, self.shifts.device
         even = torch.linspace(0, config.end_time, config.inner_times + 2, device=device)
         wanted = even + F.pad(config.time_rate * self.shifts, (1, 1))
@@ -59,7 +59,7 @@ class LtOcf(RankingModel):
         return config.dim
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
-        """A linear ODE's step is its Taylor polynomial, of the solver's order."""
+        """Run the blocks. A step of a linear ODE is a Taylor polynomial of the solver's order."""
         order, spans = {"euler": 1, "rk4": 4}[self.config.solver], self.times().diff()
         block = total = F.pad(spans.new_ones(1), (0, order * len(spans)))  # a polynomial in Â
         for span in spans:

@@ -21,7 +21,7 @@ class Mf(RankingModel):
         self.dropout = Dropout(config.dropout)
 
     def entry_draws(self, draws: Draws) -> None:
-        """There is no graph to drop from."""
+        """Draw nothing: dropout applies to the embeddings, not to the graph."""
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
         rows = graph.select(self.table)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Bools, Floats, Ints, offsets_of, ranges
+from recsys.data.arrays import Bools, Floats, Ints, offsets_of, positions_in_rows, ranges
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.models.base import tensor
@@ -13,12 +13,12 @@ from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.graph import Graph
 from recsys.models.sampling import NegativeSampler
 
-_DENSE = 0.1  # the share of masked places from which a boolean for each place is cheaper
+_DENSE = 0.1  # the share of masked entries from which a boolean for each entry is cheaper
 
 
 class Pairs(NamedTuple):
     rows: Tensor  # the nodes of the step, distinct unless it is padded
-    places: Tensor  # into `rows`: each pair's user, each pair's item, then the negatives
+    indices: Tensor  # into `rows`: each pair's user, each pair's item, then the negatives
     weight: Tensor  # [pairs], 1 on average over an epoch
     bias: Tensor | None  # [negatives], the softmax's correction for sampling
     masked: Tensor | None  # on a CPU, the user's own items, as `log_partition` takes them
@@ -33,7 +33,7 @@ class PairSampler:
         self._weights = graph.weights / graph.weights.mean()
 
     def __call__(self, interactions: Ints, draws: Draws, *, masks: bool, padded: bool) -> Pairs:
-        """Unless it `masks`, the time that this takes doesn't grow with the users' histories."""
+        """Draw a step's pairs. Only with `masks` does the time grow with the users' histories."""
         histories, first_item = self._graph.histories, self._graph.users
         if self._config.pairs == "by-user":
             user = (draws.per_example() * len(histories)).astype(np.int64)
@@ -50,15 +50,15 @@ class PairSampler:
             count = self._config.negatives
             negatives, correction = self._negatives.draw(draws.shared, count, padded=padded)
             bias = tensor(correction)
-            masked = tensor(self._own(user, negatives)) if masks else None
+            masked = tensor(self._mask(user, negatives)) if masks else None
         nodes = np.concatenate([user, first_item + item, first_item + negatives])
-        rows, places = (
-            (nodes, np.arange(len(nodes))) if padded else np.unique(nodes, return_inverse=True)
-        )
-        return Pairs(tensor(rows), tensor(places), tensor(weight), bias, masked)
+        rows, indices = nodes, np.arange(len(nodes))
+        if not padded:
+            rows, indices = np.unique(nodes, return_inverse=True)
+        return Pairs(tensor(rows), tensor(indices), tensor(weight), bias, masked)
 
-    def _own(self, user: Ints, negatives: Ints) -> Ints | Bools:
-        """The `masked` places. A user's history is read once, however many pairs the user has."""
+    def _mask(self, user: Ints, negatives: Ints) -> Ints | Bools:
+        """Mask each pair's negatives that its user has. A user's history is read only once."""
         users, row = np.unique(user, return_inverse=True)
         histories = self._graph.histories[users]
         distinct, first = np.unique(negatives, return_index=True)
@@ -71,8 +71,8 @@ class PairSampler:
             is_own = np.zeros((len(users), len(negatives)), dtype=bool)
             is_own[histories.rows[is_drawn], column[is_drawn]] = True
             return is_own[row]
-        pair, place = ranges(offsets[row], offsets[row + 1])
-        return pair * len(negatives) + column[is_drawn][place]
+        pair, entry = ranges(offsets[row], offsets[row + 1])
+        return pair * len(negatives) + column[is_drawn][entry]
 
 
 class UnseenItems:
@@ -81,11 +81,11 @@ class UnseenItems:
     def __init__(self, histories: Histories, items: int) -> None:
         self._histories, self._items = histories, items
         # A user's j-th lowest item i has i - j unseen items below it.
-        place = np.arange(len(histories.items)) - histories.offsets[histories.rows]
-        self._keys = np.sort(histories.rows * items + histories.items) - place
+        position = positions_in_rows(histories.rows)
+        self._keys = np.sort(histories.rows * items + histories.items) - position
 
     def pick(self, user: Ints, uniform: Floats) -> Ints:
-        """A user who has every item gets the last one."""
+        """Map uniform numbers to an unseen item for each user, or else the last item."""
         nth = (uniform * (self._items - self._histories.lengths[user])).astype(np.int64)
         below = self._keys.searchsorted(user * self._items + nth, "right")
         return np.minimum(nth + below - self._histories.offsets[user], self._items - 1)

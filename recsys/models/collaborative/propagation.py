@@ -1,4 +1,4 @@
-"""The one operator that every graph model propagates with."""
+"""Multiplication by the normalised adjacency matrix Â, which every graph model uses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Propagation:
     def polynomial(
         self, table: Tensor, terms: Mapping[int, Tensor | float]
     ) -> tuple[Tensor, Tensor]:
-        """The rows of the sum of `terms[k]` * Â^k `table`, and those of `table`."""
+        """The selected rows of the sum of `terms[k]` * Â^k `table`, and those of `table`."""
         if self.rows is None:
             power, total = table, table * terms.get(0, 0)
             for k in range(1, max(terms) + 1):
@@ -42,7 +42,7 @@ class Propagation:
 
 
 class _Powers(torch.autograd.Function):
-    """(Â^k table)[rows] for each wanted k.
+    """Computes (Â^k table)[rows] for each wanted k.
 
     A `last_hop` computes only those rows. The gradient follows Horner's rule: it starts from those
     rows, and holds one table at a time.

@@ -1,4 +1,4 @@
-"""The two losses, for any model that propagates embeddings. A subclass adds `propagate`."""
+"""The base class of graph models: the softmax and BPR losses. A subclass adds `propagate`."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -46,18 +46,18 @@ class RankingModel(EmbeddingModel):
     def footprint(cls, config: Any, load: Load) -> Footprint:
         links = min(load.examples * config.transitions, load.items**2)
         found = super().footprint(config, load._replace(examples=load.examples + links))
-        return found._replace(advice=found.advice + " or model.transitions" * bool(links))
+        return found._replace(advice=f"{found.advice} or model.transitions") if links else found
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
-        """The rows that `graph` selects: of the final table, and of the one that is penalised."""
+        """Return the rows that `graph` selects: of the final table, and of the one to penalise."""
         raise self._lacks("propagate")
 
     def entry_draws(self, draws: Draws) -> Any:
-        """The argument of `entry_values`, or None where the step's Â is the graph's own."""
+        """Draw, on the host, the argument of `entry_values`. None leaves Â as it is."""
         return random_int32(draws.shared, 2) if self.config.dropout else None
 
     def entry_values(self, drawn: Any) -> Tensor:
-        """The step's Â, on the device. Every worker drops the same entries."""
+        """The values of Â in this step, on the device. Every worker drops the same entries."""
         return self.graph.after_dropout(self.config.dropout, drawn)
 
     def fit(self, data: TrainData) -> None:
@@ -74,29 +74,28 @@ class RankingModel(EmbeddingModel):
         return Inputs(pairs, self.entry_draws(draws))
 
     def loss(self, inputs: Inputs, join_columns: JoinColumns = _whole) -> dict[str, Tensor]:
-        (rows, places, weight, bias, masked), drawn = inputs
+        (rows, indices, weight, bias, masked), drawn = inputs
         values, last_hop = None if drawn is None else self.entry_values(drawn), None
         if self.uses_last_hop and is_eager_cpu(self.table):
             last_hop = self.graph.rows_of_matrix(rows, values)
         matrix = self.graph.matrix(self.table.device, values)
         final, penalised = self.propagate(Propagation(matrix, values, rows, last_hop))
-        sizes = [len(weight), len(weight), len(places) - 2 * len(weight)]
-        final = self._compared(join_columns(final))
-        users, positives, negatives = final.index_select(0, places).split(sizes)
+        sizes = [len(weight), len(weight), len(indices) - 2 * len(weight)]
+        final = self._normalised(join_columns(final))
+        users, positives, negatives = final.index_select(0, indices).split(sizes)
 
         if bias is None:
             margins = (users * (negatives - positives)).sum(dim=1)
         else:
             if masked is None:
-                user, _, negative = rows.index_select(0, places).split(sizes)
+                user, _, negative = rows.index_select(0, indices).split(sizes)
                 masked = self.graph.has(user, negative)
             users = users / self.config.temperature
             margins = log_partition(users, negatives, bias, masked) - (users * positives).sum(dim=1)
         terms = {self.config.loss: (weight * F.softplus(margins)).mean()}
         if self.config.penalty:
-            squares = (
-                join_columns(penalised).square().sum(dim=1).index_select(0, places).split(sizes)
-            )
+            lengths = join_columns(penalised).square().sum(dim=1)
+            squares = lengths.index_select(0, indices).split(sizes)
             own = squares if bias is None else squares[:2]  # Shared negatives are no pair's own.
             terms["penalty"] = self.config.penalty / 2 * sum(part.mean() for part in own)
         return terms
@@ -106,11 +105,11 @@ class RankingModel(EmbeddingModel):
 
     def vectors(self, join_columns: JoinColumns = _whole) -> Tensor:
         graph, device = self.graph, self.table.device
-        final = self._compared(join_columns(self.propagate(Propagation(graph.matrix(device)))[0]))
+        final = self._normalised(join_columns(self.propagate(Propagation(graph.matrix(device)))[0]))
         if not self.config.popularity:
             return final
-        lately = np.bincount(self.users + graph.histories.items, graph.weights**2, graph.nodes)
-        return final * tensor((1 + lately[:, None]) ** self.config.popularity).to(device)
+        recent = np.bincount(self.users + graph.histories.items, graph.weights**2, graph.nodes)
+        return final * tensor((1 + recent[:, None]) ** self.config.popularity).to(device)
 
-    def _compared(self, final: Tensor) -> Tensor:
+    def _normalised(self, final: Tensor) -> Tensor:
         return unit(final) if self.config.loss == "softmax" else final

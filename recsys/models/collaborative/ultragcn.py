@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
 
 
 class UltraGcn(EmbeddingModel):
-    """The paper sums over the batch. These are the means, which Adam can't tell from it."""
+    """UltraGCN. Its losses are means where the paper has sums, which is the same to Adam."""
 
     config_type = UltraGcnConfig
     defaults: ClassVar[dict[str, Any]] = CLASSIC_TRAINING | {
@@ -69,7 +69,8 @@ class UltraGcn(EmbeddingModel):
     def fit(self, data: TrainData) -> None:
         super().fit(data)
         histories = self.graph.histories
-        sums = np.bincount(histories.items, histories.lengths[histories.rows], self.items)  # of G
+        # Each item's row sum in the matrix of co-occurrences.
+        sums = np.bincount(histories.items, histories.lengths[histories.rows], self.items)
 
         def weigh(i: Ints, j: Ints, shared: Floats) -> Floats:
             return shared * _by_degree(sums[i], sums[j])
@@ -81,10 +82,10 @@ class UltraGcn(EmbeddingModel):
         user, item = histories.rows[interactions], histories.items[interactions]
         negatives = (draws.per_example(config.negatives) * self.items).astype(np.int64)
         of_user, of_item = self.graph.degree[user, None], self.graph.degree[self.users :]
-        neighbours, likeness = (part[item] for part in self._neighbours)
+        neighbours, similarity = (part[item] for part in self._neighbours)
         weights = [
             config.w1 + config.w2 * _by_degree(of_user, of_item[item, None]),
-            config.neighbour_weight * likeness,
+            config.neighbour_weight * similarity,
             (config.w3 + config.w4 * _by_degree(of_user, of_item[negatives]))
             * (config.negative_weight / config.negatives),
         ]

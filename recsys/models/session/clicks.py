@@ -16,8 +16,8 @@ from recsys.models.ops import in_fp32
 class Clicks(NamedTuple):
     node: Tensor  # [clicks]
     session: Tensor  # [clicks]
-    position: Tensor  # [clicks], from the first that the model reads
-    back: Tensor  # [clicks], from the last
+    position: Tensor  # [clicks], counted from the first click that the model reads
+    back: Tensor  # [clicks], counted back from the session's last click
     last: Tensor  # [sessions]
     latest: Tensor  # [nodes], each node's latest click
     lengths: Tensor  # [sessions, 1]
@@ -25,14 +25,13 @@ class Clicks(NamedTuple):
     @classmethod
     def of(cls, batch: SessionBatch) -> "Clicks":
         session, last = batch.click_session, batch.last_click
-        click = np.arange(len(session))
-        latest = last[batch.node_session] - batch.node_recency()
+        click, latest = np.arange(len(session)), batch.node_latest
         position, back = click - batch.offsets[session], last[session] - click
         lengths = batch.lengths[:, None].astype(np.float64)
         return cls(*map(tensor, (batch.click_node, session, position, back, last, latest, lengths)))
 
     def total(self, values: Tensor) -> Tensor:
-        """`[clicks, dim]` to `[sessions, dim]`."""
+        """Sum `[clicks, dim]` over each session, to `[sessions, dim]`."""
         return values.new_zeros(len(self.last), values.shape[1]).index_add_(0, self.session, values)
 
     def mean(self, values: Tensor) -> Tensor:
@@ -40,7 +39,7 @@ class Clicks(NamedTuple):
 
 
 class Sequences(NamedTuple):
-    """Sequences that lie end to end, in the order in which a recurrent network takes them."""
+    """The order that packs ragged sequences for a recurrent network, step by step."""
 
     order: Tensor  # [elements]
     undo: Tensor  # [elements]
@@ -49,14 +48,13 @@ class Sequences(NamedTuple):
     @classmethod
     def of(cls, lengths: Ints) -> "Sequences":
         owner, step = ranges(0 * lengths, lengths)
-        place = inverse(stable_order(lengths.max() - lengths))  # The longest comes first.
-        order = np.argsort((step << 32) + place[owner])
+        rank = inverse(stable_order(lengths.max() - lengths))  # The longest comes first.
+        order = np.argsort((step << 32) + rank[owner])
         return cls(tensor(order), tensor(inverse(order)), np.bincount(step).tolist())
 
     def run(self, gru: nn.GRU, inputs: Tensor) -> Tensor:
-        """Each element's state, from a zero state. cuDNN's autocast would be fp16, not bf16."""
-        packed = PackedSequence(
-            inputs.float().index_select(0, self.order), torch.tensor(self.sizes)
-        )
+        """Return each element's GRU state. It runs in fp32: cuDNN would autocast to fp16."""
+        ordered = inputs.float().index_select(0, self.order)
+        packed = PackedSequence(ordered, torch.tensor(self.sizes))
         with in_fp32(inputs):
             return gru(packed)[0].data.index_select(0, self.undo)

@@ -16,7 +16,7 @@ _aten = torch.ops.aten
 
 
 def gru_cell(x: Tensor, h: Tensor, w_x: Tensor, w_h: Tensor, b_x: Tensor, b_h: Tensor) -> Tensor:
-    """`torch.gru_cell`, which has a fused kernel on a GPU but none on a CPU."""
+    """Run `torch.gru_cell` or, on a CPU, where it has no fused kernel, a faster equivalent."""
     cell = _GruCell.apply if is_eager_cpu(x) else torch.gru_cell
     return cell(x, h, w_x, w_h, b_x, b_h)
 
@@ -52,7 +52,7 @@ class _GruCell(torch.autograd.Function):
 
 
 def reset_and_update(logits: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
-    """r * h and z, from the logits of r and z side by side. Overwrites the logits."""
+    """Return r * h and z, from the logits of the gates r and z side by side. Overwrites those."""
     if not torch.compiler.is_compiling():
         return _ResetAndUpdate.apply(logits, h)
     r, z = logits.sigmoid().chunk(2, dim=1)
@@ -77,7 +77,7 @@ class _ResetAndUpdate(torch.autograd.Function):
 
 
 def relax(h: Tensor, z: Tensor, goal: Tensor, span: Tensor, *, exactly: bool) -> Tensor:
-    """For dh/dt = (1 - z) * (goal - h): `span` times that slope or, `exactly`, h after `span`."""
+    """For dh/dt = (1 - z) * (goal - h), return `span` * dh/dt or, `exactly`, h after `span`."""
     return _Relax.apply(h, z, goal.to(h.dtype), span.to(h.dtype), exactly)
 
 

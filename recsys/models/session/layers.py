@@ -20,12 +20,12 @@ def distinct_pairs(one: Ints, other: Ints) -> tuple[Ints, Ints]:
 
 
 def earlier_clicks(batch: SessionBatch, clicks: Ints) -> tuple[Ints, Ints]:
-    """Each of `clicks`, by its place among them, with every click of its session up to itself."""
+    """Pair the index of each of `clicks` with every click of its session up to itself."""
     return ranges(batch.offsets[batch.click_session[clicks]], clicks + 1)
 
 
 def weighted_sums(values: Tensor, logits: Tensor, segment: Tensor, segments: int) -> Tensor:
-    """Of `[rows, dim]`, under the softmax of `[rows]` within each segment."""
+    """Sum `[rows, dim]` in each segment, weighted by the softmax of the `[rows]` logits there."""
     terms = values * segment_softmax(logits, segment, segments)[:, None]
     return terms.new_zeros(segments, values.shape[1]).index_add_(0, segment, terms)
 
@@ -36,7 +36,7 @@ class SessionGraph(NamedTuple):
 
     @classmethod
     def of(cls, batch: SessionBatch) -> "SessionGraph":
-        """An edge counts once, however often it occurs."""
+        """Build the graph of the transitions. An edge counts once, however often it occurs."""
         source, target = distinct_pairs(*batch.transitions()[:2])
         rows, columns = np.append(2 * target, 2 * source + 1), np.append(2 * source, 2 * target + 1)
         edges = SparseMatrix.of(rows, columns, 1 / np.bincount(rows)[rows], (2 * batch.nodes,) * 2)
@@ -69,7 +69,7 @@ class SumReadout(nn.Module):
         self.output = nn.Linear(2 * dim, dim)
 
     def forward(self, states: Tensor, clicks: Clicks, context: Tensor | float = 0) -> Tensor:
-        """`[clicks, dim]` to `[sessions, dim]`."""
+        """Pool `[clicks, dim]` to `[sessions, dim]`."""
         last = states.index_select(0, clicks.last)
         hidden = self.key(states) + (self.query(last) + context).index_select(0, clicks.session)
         total = clicks.total(self.attention(hidden.sigmoid()) * states)
@@ -84,7 +84,7 @@ class PairAttention(nn.Module):
         self.heads, self.dropout = heads, Dropout(dropout)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, query: Tensor) -> Tensor:
-        """`keys` and `values` are `[pairs, dim]`, and `query` names each pair's."""
+        """Attend over `[pairs, dim]` keys and values. `query` is each pair's row of `queries`."""
         heads, width = self.heads, queries.shape[1] // self.heads
         logits = (queries.index_select(0, query) * keys).view(-1, width).sum(dim=1) / width**0.5
         segment = (query[:, None] * heads + torch.arange(heads, device=query.device)).flatten()
@@ -94,7 +94,7 @@ class PairAttention(nn.Module):
 
 
 class Pairs(NamedTuple):
-    """For causal attention from some of the clicks."""
+    """The (query, key) pairs of causal attention, where some of the clicks are the queries."""
 
     clicks: Tensor  # [queries]
     query: Tensor  # [pairs]
@@ -102,7 +102,7 @@ class Pairs(NamedTuple):
 
     @classmethod
     def for_blocks(cls, batch: SessionBatch, blocks: int) -> list["Pairs"]:
-        """The last block is needed only at each session's last click."""
+        """The pairs of each block. The last block is needed only at each session's last click."""
         every, last = np.arange(len(batch.click_node)), batch.last_click
         of = [cls(*map(tensor, (each, *earlier_clicks(batch, each)))) for each in (every, last)]
         return [of[0]] * (blocks - 1) + [of[1]]
@@ -121,7 +121,7 @@ class AttentionBlock(nn.Module):
         )
 
     def forward(self, states: Tensor, pairs: Pairs, relations: Tensor | None = None) -> Tensor:
-        """`[clicks, dim]` to `[queries, dim]`. `relations` add to each pair's key and value."""
+        """Map `[clicks, dim]` to `[queries, dim]`. `relations` add to each key and value."""
         normal = self.before(states.index_select(0, pairs.clicks))
         both = self.key_value(states).index_select(0, pairs.key)
         keys, values = (both if relations is None else both + relations).chunk(2, dim=1)

@@ -1,4 +1,4 @@
-"""The item table, heads and losses of any neural session model. A subclass adds `encode`."""
+"""The base class of neural session models: their item encoder, heads and losses."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -34,12 +34,12 @@ class Inputs(NamedTuple):
     nodes: Nodes
     structure: Any  # what the subclass's `arrange` built
     targets: Targets | None = None
-    following: NextClicks | None = None
+    next_clicks: NextClicks | None = None
     unknown: UnknownNodes | None = None  # never in training
 
 
 class NeuralSessionModel(Model):
-    """Scores are log-probabilities.
+    """A session model whose scores are log-probabilities. A subclass adds `encode`.
 
     Without the repeat head they are a softmax of scaled cosines between the session's vector and
     the items. With it, the head gives the session's own items theirs, and the other items share
@@ -55,7 +55,7 @@ class NeuralSessionModel(Model):
         """`state_dim` is the width of the nodes' states, where that is not `config.dim`."""
         super().__init__(config, items)
         self.table = ItemEncoder(items, config.dim, sparse=config.negatives > 0)
-        self.voting = self.repeat = self.repeats_unknown = None
+        self.voting = self.repeat = None
         if config.repeat_head:
             self.voting = NeighbourVotes(items, config.votes) if config.votes else None
             self.repeat = RepeatHead(config.dim, state_dim or config.dim, votes=config.votes > 0)
@@ -67,19 +67,21 @@ class NeuralSessionModel(Model):
 
     @classmethod
     def footprint(cls, config: NeuralConfig, load: Load) -> Footprint:
-        """The table and Adam's moments. A full softmax adds a unit table and two gradients.
+        """Count the table and Adam's moments. A full softmax adds a unit table and 2 gradients.
 
         To catch up, one of the moments is held twice while its rows are renumbered.
         """
-        row = (3 if config.negatives else 6) * config.dim + 2 * config.votes * config.repeat_head
+        neighbours = 2 * config.votes if config.repeat_head else 0
+        row = (3 if config.negatives else 6) * config.dim + neighbours
         each = min(config.negatives or load.items, load.items) + _STATES * config.dim
         advice = "Lower model.dim, raise train.accumulate"
-        advice += "" if config.negatives else ", sample with model.negatives=2048"
-        carrying = 4 * load.items * (4 * config.dim + 2 * config.votes * config.repeat_head)
+        if not config.negatives:
+            advice += ", sample with model.negatives=2048"
+        carrying = 4 * load.items * (4 * config.dim + neighbours)
         return Footprint(4 * (load.items * row + load.batch * each), 0, advice, carrying)
 
     def draw_uniform(self) -> None:
-        """Draw every weight that the model has so far from within 1 / sqrt(dim) of 0."""
+        """Initialise every weight that the model has so far, uniformly within 1 / sqrt(dim)."""
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -(self.config.dim**-0.5), self.config.dim**-0.5)
 
@@ -88,7 +90,7 @@ class NeuralSessionModel(Model):
         return batch, None
 
     def encode(self, embeddings: Tensor, nodes: Nodes, structure: Any, /) -> tuple[Tensor, Tensor]:
-        """From `[nodes, dim]` to the nodes' states, `[nodes, dim]`, and `[sessions, dim]`."""
+        """Encode `[nodes, dim]` as the nodes' states, `[nodes, dim]`, and `[sessions, dim]`."""
         raise self._lacks("encode")
 
     def fit(self, data: TrainData) -> None:
@@ -101,9 +103,6 @@ class NeuralSessionModel(Model):
     def inherit(self, parent: Self, source: Ints) -> None:
         if self.voting and parent.voting:
             self.voting.inherit(parent.voting, source)
-
-    def repeats_unknown_items(self) -> bool:
-        return bool(self.repeats_unknown)
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
         if isinstance(examples, PartlyKnown) and self.repeats_unknown:
@@ -118,38 +117,39 @@ class NeuralSessionModel(Model):
         return self._terms(inputs, *self._look_up(inputs))
 
     def compiled_loss(self, **options: Any) -> Callable[[Inputs], dict[str, Tensor]]:
-        """Compiled code can't give the table a sparse gradient, so the look-up stays outside."""
+        """Compile all but the look-up: compiled code can't give the table a sparse gradient."""
         terms = torch.compile(self._terms, **options)
         return lambda inputs: terms(inputs, *self._look_up(inputs))
 
     def _look_up(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
-        """The rows that the step reads and, for a full softmax, the catalogue to compare with."""
+        """The item vectors that the step reads and, for a full softmax, the whole catalogue's."""
         assert inputs.targets is not None, "collate needs draws to build targets"
         rows = inputs.targets.rows
         if self.config.negatives:
             return self.table(rows), None
         if self.config.similarity == "cosine":
             return rows_and_units(self.table.catalogue(), rows)
-        return self.table(rows), self._compared(self.table.catalogue())
+        return self.table(rows), self._normalised(self.table.catalogue())
 
     def _terms(self, inputs: Inputs, rows: Tensor, catalogue: Tensor | None) -> dict[str, Tensor]:
-        nodes, structure, targets, following, _ = inputs
+        nodes, structure, targets, next_clicks, _ = inputs
         assert targets is not None
         sizes = len(nodes.item), nodes.sessions
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
-        with _fp32_on_cpu():
+        # A CPU compiles a bf16 kernel for each new shape, and the count of nodes keeps changing.
+        with torch.autocast("cpu", enabled=False):
             states, sessions = self.encode(embeddings, nodes, structure)
             choices = self.repeat(states, sessions, nodes) if self.repeat else []
 
-        queries, positives = self._query(sessions), self._compared(positives)
-        candidates = self._compared(negatives) if catalogue is None else catalogue
+        queries, positives = self._query(sessions), self._normalised(positives)
+        candidates = self._normalised(negatives) if catalogue is None else catalogue
         others = self._log_partition(queries, candidates, targets)
         terms = {"softmax": targets.mean(F.softplus(others - (queries * positives).sum(dim=1)))}
         if choices:
             terms["repeat"] = -targets.mean(torch.cat(choices[0]).index_select(0, targets.outcome))
-        if self.voting and following:
+        if self.voting and next_clicks:
             is_new = targets.outcome >= len(nodes.item)
-            terms["votes"] = targets.mean(self.voting.loss(choices[1], nodes, following) * is_new)
+            terms["votes"] = targets.mean(self.voting.loss(choices[1], nodes, next_clicks) * is_new)
         return terms
 
     def score(self, inputs: Inputs) -> Tensor:
@@ -166,10 +166,10 @@ class NeuralSessionModel(Model):
             scores += repeats.new[:, None]
             scores[repeats.session, repeats.item] = repeats.score
         if votes:
-            places = votes.session * scores.shape[1] + votes.item
-            places, which = places.unique(return_inverse=True)
-            added = scores.new_zeros(len(places)).index_add_(0, which, votes.probability)
-            scores.view(-1)[places] = scores.view(-1)[places].logaddexp(added.log())
+            cells = votes.session * scores.shape[1] + votes.item
+            cells, which = cells.unique(return_inverse=True)
+            added = scores.new_zeros(len(cells)).index_add_(0, which, votes.probability)
+            scores.view(-1)[cells] = scores.view(-1)[cells].logaddexp(added.log())
         return scores
 
     def queries(self, inputs: Inputs) -> Queries:
@@ -187,10 +187,10 @@ class NeuralSessionModel(Model):
         return Queries(self._query(sessions), *self.voting.vote(choices[1], nodes, repeats))
 
     def index_vectors(self) -> dict[str, Tensor]:
-        return {"items": self._compared(self.table.catalogue())}
+        return {"items": self._normalised(self.table.catalogue())}
 
     def train(self, mode: bool = True) -> Self:
-        """Also forgets the items' vectors: call `eval()` again after changing the weights."""
+        """Set the mode, and drop the cached item vectors: call `eval()` after changing weights."""
         self._cached = None
         return super().train(mode)
 
@@ -198,17 +198,15 @@ class NeuralSessionModel(Model):
         batch, structure = self.arrange(batch)
         if draws is None:
             return Inputs(Nodes.of(batch), structure)
-        targets, following = Targets.of(examples, batch, draws, self._sampler, self.config), None
+        targets, next_clicks = Targets.of(examples, batch, draws, self._sampler, self.config), None
         if self.voting:
-            following = NextClicks.of(examples, batch, self._sampler.chance(examples.target))
-        return Inputs(Nodes.of(batch), structure, targets, following)
+            next_clicks = NextClicks.of(examples, batch, self._sampler.chance(examples.target))
+        return Inputs(Nodes.of(batch), structure, targets, next_clicks)
 
     def _with_unknown(self, batch: SessionBatch) -> Inputs:
-        """To `arrange` and `encode`, an unknown item has the last number and a blank embedding."""
-        clicked, in_range = (
-            batch.node_item[batch.click_node],
-            batch.node_item.clip(max=self.items - 1),
-        )
+        """Collate with unknown items, which get the last item's number and a blank embedding."""
+        clicked = batch.node_item[batch.click_node]
+        in_range = batch.node_item.clip(max=self.items - 1)
         batch, structure = self.arrange(replace(batch, node_item=in_range))
         unknown = UnknownNodes.of(batch, clicked, self.items)
         return Inputs(Nodes.of(batch), structure, unknown=unknown)
@@ -217,7 +215,7 @@ class NeuralSessionModel(Model):
     def _is_bounded(self) -> bool:
         return self.config.similarity in ("cosine", "centred")
 
-    def _compared(self, items: Tensor) -> Tensor:
+    def _normalised(self, items: Tensor) -> Tensor:
         match self.config.similarity:
             case "cosine":
                 return unit(items)
@@ -228,32 +226,27 @@ class NeuralSessionModel(Model):
         return items
 
     def _query(self, sessions: Tensor) -> Tensor:
-        return self.config.scale * self._compared(sessions) if self._is_bounded else sessions
+        return self.config.scale * self._normalised(sessions) if self._is_bounded else sessions
 
     def _log_partition(self, queries: Tensor, candidates: Tensor, targets: Targets) -> Tensor:
         return log_partition(queries, candidates, targets.bias, targets.masked, self._is_bounded)
 
     def _logits(self, queries: Tensor) -> Tensor:
-        """One query multiplies a `[dim, items]` copy of the table several times as fast.
+        """Multiply with every item. A cached `[dim, items]` copy is much faster for one query.
 
         Under cosines, a large table is spared that copy: the products are scaled instead.
         """
         table = self.table.catalogue()
-        spares = self.config.similarity == "cosine" and table.nbytes > _COPIED_BYTES
-        if (known := self._cached) is None or torch.is_grad_enabled():
-            if spares:
-                known = 1 / table.norm(dim=1).clamp(min=1e-12)
+        is_large = self.config.similarity == "cosine" and table.nbytes > _COPIED_BYTES
+        if (cached := self._cached) is None or torch.is_grad_enabled():
+            if is_large:
+                cached = 1 / table.norm(dim=1).clamp(min=1e-12)
             else:
-                known = self._compared(table).T.contiguous()
-            self._cached = None if self.training or torch.is_grad_enabled() else known.detach()
-        return (queries @ table.T).mul_(known) if spares else queries @ known
+                cached = self._normalised(table).T.contiguous()
+            self._cached = None if self.training or torch.is_grad_enabled() else cached.detach()
+        return (queries @ table.T).mul_(cached) if is_large else queries @ cached
 
 
 def capped(rows: Tensor) -> Tensor:
-    """Rows that are longer than 1 are scaled to that length."""
+    """Scale down the rows that are longer than 1 to that length."""
     return rows / rows.norm(dim=1, keepdim=True).clamp(min=1)
-
-
-def _fp32_on_cpu() -> torch.autocast:
-    """A CPU compiles a bf16 kernel for each new shape, and each step has another count of nodes."""
-    return torch.autocast("cpu", enabled=False)

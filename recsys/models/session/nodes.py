@@ -1,4 +1,4 @@
-"""A batch's nodes on the device, as readouts and heads need them."""
+"""A batch's nodes (each session's distinct items) as tensors, for readouts and heads."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _BUCKET_OF = _buckets(np.arange(512))  # The last bucket begins below that.
 
 
 def bucket(counts: Ints) -> Tensor:
-    """Counts below 8 are exact. Larger ones share a bucket, four to each doubling."""
+    """Each count's bucket. Counts below 8 are exact, and larger ones get four to each doubling."""
     return tensor(_BUCKET_OF.take(counts, mode="clip"))
 
 

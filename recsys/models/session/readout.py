@@ -20,9 +20,9 @@ class AttentionReadout(nn.Module):
         self.output = nn.Linear(2 * dim, dim, bias=False)
 
     def forward(self, states: Tensor, nodes: Nodes, skip: Tensor | None = None) -> Tensor:
-        """`[nodes, dim]` to `[sessions, dim]`. GNG-ODE's Eq. 14 and 15.
+        """Pool `[nodes, dim]` to `[sessions, dim]`, by GNG-ODE's Eq. 14 and 15.
 
-        `skip` is pooled alike, and added as it is.
+        `skip` is a residual input: it is pooled with the same weights, and added to the result.
         """
         dropped = self.dropout(states)
         # The query's gradient is a sum over the nodes that nearly cancels: in bf16 it is noise.

@@ -1,4 +1,4 @@
-"""The baseline that knows only the session."""
+"""The baseline that recommends the session's own items, newest first."""
 
 from typing import Any, ClassVar
 
@@ -26,18 +26,13 @@ class Recent(Model):
         super().__init__(config, items)
         self.repeats_unknown = RepeatsUnknown()
 
-    def repeats_unknown_items(self) -> bool:
-        return bool(self.repeats_unknown)
-
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
-        whole = (
-            examples.whole if isinstance(examples, PartlyKnown) and self.repeats_unknown else None
-        )
+        whole = None
+        if isinstance(examples, PartlyKnown) and self.repeats_unknown:
+            whole = examples.whole
         batch = SessionBatch.pack(whole or examples, self.config.max_length)
-        width, recency = (
-            self.items + (int(batch.lengths.max()) if whole else 0),
-            batch.node_recency(),
-        )
+        width = self.items + (int(batch.lengths.max()) if whole else 0)
+        recency = batch.node_recency()
         column, values = score_columns(batch.node_item, recency, self.items), 1 / (1 + recency)
         return batch.sessions, width, tensor(batch.node_session), tensor(column), tensor(values)
 

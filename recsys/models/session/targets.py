@@ -14,7 +14,7 @@ from recsys.models.session.config import NeuralConfig
 
 
 class Targets(NamedTuple):
-    """The softmax's candidates are the negatives or, without them, the whole catalogue."""
+    """A step's targets. The softmax's candidates are the negatives, or else the catalogue."""
 
     rows: Tensor  # items to look up: the nodes', each session's target, the negatives
     bias: Tensor | None  # [negatives], the correction for sampling
@@ -51,12 +51,12 @@ class Targets(NamedTuple):
         negatives, bias = sampler.draw(draws.shared, config.negatives, padded=is_padded)
         found, column = find(item, negatives)
         masked = row[found] * len(negatives) + column
-        if is_padded:  # with the last place of all, which is a filler's
+        if is_padded:  # Pad with the matrix's last entry, which is a filler's.
             last = batch.sessions * len(negatives) - 1
             masked = np.append(masked, np.full(len(item) - len(masked), last))
         rows = np.append(rows, negatives)
         return cls(tensor(rows), tensor(bias), tensor(masked), tensor(outcome), weight)
 
     def mean(self, losses: Tensor) -> Tensor:
-        """Over the sessions that are not fillers."""
+        """Average over the sessions that are not fillers."""
         return losses.mean() if self.weight is None else (losses * self.weight).sum()

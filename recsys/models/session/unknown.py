@@ -15,9 +15,9 @@ _BLANK = 1e-15
 
 
 class RepeatsUnknown(SavedNumber):
-    """Whether a model offers unknown items again. Weights that lack this entry never do.
+    """A saved flag: whether the model recommends a session's unknown items again.
 
-    So a run recommends by the rule that its stored figures were scored with.
+    It is false for weights that lack it, so that a run recommends as it was scored.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class UnknownNodes(NamedTuple):
 
     @classmethod
     def of(cls, batch: SessionBatch, clicked: Ints, items: int) -> "UnknownNodes":
-        """`clicked` has each click's item, numbered as in a whole prefix."""
+        """Find them from each click's item. Unknown ones are numbered from `items` on."""
         item = clicked[batch.node_latest]
         column = score_columns(item, batch.node_recency(), items)
         scale = np.where(item < items, 1, _BLANK)[:, None]

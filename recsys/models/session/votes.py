@@ -1,6 +1,6 @@
 """Each of a session's items votes for its neighbours: those clicked near it in training.
 
-Counts know what a few clicks say of a rare item, long before its vector does.
+Counts are informative after a few clicks on a rare item, long before its vector is.
 """
 
 from typing import NamedTuple
@@ -20,9 +20,9 @@ from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat import Choice
 
 _WINDOW = 10  # Two clicks count as 1 / their distance, up to this distance.
-_REACH = 200  # clicks ahead in which a session's own counts are found, to bound a step's cost
-_DOUBT = 4.0  # joins an item's total count, so that one with few neighbours casts less than a vote
-_TRUST = 0.5  # The head weighs votes against popularity, and the softmax is a better fallback.
+_LOOKAHEAD = 200  # clicks that are searched for a session's own counts, to bound a step's cost
+_SHRINKAGE = 4.0  # is added to an item's total count, so that a rare item's votes weigh less
+_VOTE_SCALE = 0.5  # Votes are trained against popularity, but compete with the stronger softmax.
 
 
 class NextClicks(NamedTuple):
@@ -32,13 +32,14 @@ class NextClicks(NamedTuple):
 
     @classmethod
     def of(cls, examples: Examples, batch: SessionBatch, chance: Floats) -> "NextClicks":
-        """`own` holds where the next click is new. Those are the examples that train the votes.
+        """Find each example's next click, and what its own session added to the counts.
 
-        It misses earlier clicks of that item which `max_length` has cut off.
+        Only examples whose next item is new train the votes, so only those get `own`. It misses
+        earlier clicks of that item which `max_length` has cut off.
         """
         is_new = np.ones(len(examples), dtype=bool)
         is_new[batch.node_session[batch.node_item == examples.target[batch.node_session]]] = False
-        reach = np.minimum(examples.end - examples.stop, _REACH) * is_new
+        reach = np.minimum(examples.end - examples.stop, _LOOKAHEAD) * is_new
         example, click = ranges(examples.stop, examples.stop + reach)
         is_target = examples.items[click] == examples.target[example]
         example, click = example[is_target], click[is_target]
@@ -74,15 +75,16 @@ class NeighbourVotes(nn.Module):
         own, theirs = (Neighbours(v.items.numpy(), v.counts.numpy()) for v in (self, parent))
         self._store(own.merge(theirs, source))
 
-    def loss(self, voters: Choice, nodes: Nodes, following: NextClicks) -> Tensor:
+    def loss(self, voters: Choice, nodes: Nodes, next_clicks: NextClicks) -> Tensor:
         """For each session, -log P(its next click), by the votes or else by popularity.
 
         A session's own clicks are taken out of the counts: they would give its next click away.
         """
         items, counts, totals = self._rows(nodes)
-        count = (counts * (items == following.item.index_select(0, nodes.session)[:, None])).sum(1)
-        votes = voters.node.exp() * (count - following.own).relu_() / totals
-        return -(voters.none.exp() * following.chance).index_add(0, nodes.session, votes).log()
+        is_next = items == next_clicks.item.index_select(0, nodes.session)[:, None]
+        count = (counts * is_next).sum(dim=1)
+        votes = voters.node.exp() * (count - next_clicks.own).relu_() / totals
+        return -(voters.none.exp() * next_clicks.chance).index_add(0, nodes.session, votes).log()
 
     def vote(self, voters: Choice, nodes: Nodes, repeats: Repeats) -> tuple[Repeats, Votes]:
         """Split P(new) between the votes and the softmax. The session's own items get none.
@@ -92,18 +94,18 @@ class NeighbourVotes(nn.Module):
         items, counts, totals = self._rows(nodes)
         first, is_known = nodes.session * len(self.items), repeats.item < len(self.items)
         is_new = torch.isin(first[:, None] + items, (first + nodes.item)[is_known], invert=True)
-        votes = counts * is_new * (_TRUST * voters.node.exp() * is_known / totals)[:, None]
+        votes = counts * is_new * (_VOTE_SCALE * voters.node.exp() * is_known / totals)[:, None]
         total = voters.none.exp().index_add(0, nodes.session, votes.sum(dim=1))
         votes *= (repeats.new.exp() / total).index_select(0, nodes.session)[:, None]
-        node, place = votes.nonzero(as_tuple=True)
+        node, slot = votes.nonzero(as_tuple=True)
         return (
             repeats._replace(new=repeats.new + voters.none - total.log()),
-            Votes(nodes.session[node], items[node, place].long(), votes[node, place]),
+            Votes(nodes.session[node], items[node, slot].long(), votes[node, slot]),
         )
 
     def _rows(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
         counts = self.counts.index_select(0, nodes.item)
-        return self.items.index_select(0, nodes.item), counts, counts.sum(dim=1) + _DOUBT
+        return self.items.index_select(0, nodes.item), counts, counts.sum(dim=1) + _SHRINKAGE
 
     def _store(self, neighbours: Neighbours) -> None:
         is_other = neighbours.items != np.arange(len(self.items))[:, None]

@@ -21,7 +21,7 @@ from tests.models.collaborative.support import (
 
 
 def nodes_of(pairs):
-    return pairs.rows[pairs.places].tensor_split([len(pairs.weight), 2 * len(pairs.weight)])
+    return pairs.rows[pairs.indices].tensor_split([len(pairs.weight), 2 * len(pairs.weight)])
 
 
 @pytest.mark.parametrize("window", [0, 1, 3])

@@ -17,14 +17,14 @@ class Gru4RecConfig(NeuralConfig):
 
 
 class Recurrent(NeuralSessionModel):
-    """A subclass adds a `gru` over the clicks, its `input_dropout`, and `read_out`."""
+    """The base of GRU models. A subclass adds the `gru`, its `input_dropout`, and `read_out`."""
 
     config_type = Gru4RecConfig
     gru: nn.GRU
     input_dropout: nn.Module
 
     def read_out(self, states: Tensor, clicks: Clicks) -> Tensor:
-        """`[clicks, hidden]` to `[sessions, dim]`."""
+        """Pool `[clicks, hidden]` to `[sessions, dim]`."""
         raise NotImplementedError
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, tuple[Clicks, Sequences]]:

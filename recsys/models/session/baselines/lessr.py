@@ -47,7 +47,7 @@ class Graphs(NamedTuple):
 
 class _Norm(nn.BatchNorm1d):
     def forward(self, input: Tensor) -> Tensor:
-        """One row has no variance."""
+        """Normalise the batch. A single row has no variance, and uses the running statistics."""
         if len(input) > 1:
             return super().forward(input.float())
         return F.batch_norm(
@@ -76,13 +76,11 @@ class _ShortcutLayer(nn.Module):
 
     def forward(self, normal: Tensor, dropped: Tensor, graphs: Graphs) -> Tensor:
         source, target = graphs.source, graphs.target
-        hidden = self.query(dropped).index_select(0, source) + self.key(dropped).index_select(
-            0, target
-        )
-        logits = self.attention(hidden.sigmoid()).squeeze(1)
-        return weighted_sums(
-            self.value(dropped).index_select(0, source), logits, target, len(normal)
-        )
+        queries = self.query(dropped).index_select(0, source)
+        keys = self.key(dropped).index_select(0, target)
+        logits = self.attention((queries + keys).sigmoid()).squeeze(1)
+        values = self.value(dropped).index_select(0, source)
+        return weighted_sums(values, logits, target, len(normal))
 
 
 class Lessr(NeuralSessionModel):
@@ -99,10 +97,8 @@ class Lessr(NeuralSessionModel):
         self.norms = nn.ModuleList(_Norm((n + 1) * dim) for n in range(layers + 1))
         self.slopes = nn.ModuleList(nn.PReLU(dim) for _ in range(layers + 1))
         self.key, self.query = nn.Linear(width, dim, bias=False), nn.Linear(width, dim)
-        self.attention, self.summary = (
-            nn.Linear(dim, 1, bias=False),
-            nn.Linear(width, dim, bias=False),
-        )
+        self.attention = nn.Linear(dim, 1, bias=False)
+        self.summary = nn.Linear(width, dim, bias=False)
         self.output = nn.Sequential(
             _Norm(width + dim), Dropout(config.dropout), nn.Linear(width + dim, dim, bias=False)
         )
@@ -116,11 +112,8 @@ class Lessr(NeuralSessionModel):
             normal = norm(states)
             states = torch.cat([slope(layer(normal, self.dropout(normal), graphs)), states], dim=1)
         x = self.dropout(self.norms[-1](states))
-        hidden = self.key(x) + self.query(x.index_select(0, nodes.last)).index_select(
-            0, nodes.session
-        )
-        logits = self.attention(hidden.sigmoid()).squeeze(1)
-        whole = self.slopes[-1](
-            self.summary(weighted_sums(x, logits, nodes.session, nodes.sessions))
-        )
+        keys, query = self.key(x), self.query(x.index_select(0, nodes.last))
+        logits = self.attention((keys + query.index_select(0, nodes.session)).sigmoid()).squeeze(1)
+        pooled = weighted_sums(x, logits, nodes.session, nodes.sessions)
+        whole = self.slopes[-1](self.summary(pooled))
         return states, self.output(torch.cat([states.index_select(0, nodes.last), whole], dim=1))

@@ -21,5 +21,5 @@ class Niser(SrGnn):
         self, embeddings: Tensor, nodes: Nodes, graph: SessionGraph
     ) -> tuple[Tensor, Tensor]:
         states, clicks = self.propagate(unit(self.dropout(embeddings)), graph), graph.clicks
-        placed = states.index_select(0, clicks.node) + self.positions(clicks.position)
-        return states, self.readout(placed, clicks)
+        positioned = states.index_select(0, clicks.node) + self.positions(clicks.position)
+        return states, self.readout(positioned, clicks)

@@ -20,7 +20,7 @@ class SasRecConfig(NeuralConfig):
 
 
 class SasRec(NeuralSessionModel):
-    """A node's state is the last block's input, since that block runs only at the last click."""
+    """SASRec. Its last block runs only at the last click, so a node's state is its input."""
 
     config_type = SasRecConfig
     presets = published({"train.batch_size": 128}, dim=50)

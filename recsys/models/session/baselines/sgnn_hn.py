@@ -36,8 +36,7 @@ class SgnnHn(SrGnn):
             states = gated + share * (star.index_select(0, session) - gated)
             logits = (query * self.node_key(states)).sum(dim=1) / root
             star = weighted_sums(states, logits, session, nodes.sessions)
-        states = states + self.highway(torch.cat([first, states], dim=1)).sigmoid() * (
-            first - states
-        )
-        placed = states.index_select(0, clicks.node) + self.positions(clicks.position)
-        return states, self.readout(placed, clicks, self.context(star))
+        gate = self.highway(torch.cat([first, states], dim=1)).sigmoid()
+        states = states + gate * (first - states)
+        positioned = states.index_select(0, clicks.node) + self.positions(clicks.position)
+        return states, self.readout(positioned, clicks, self.context(star))

@@ -35,7 +35,7 @@ class TiSasRec(NeuralSessionModel):
 
     def __init__(self, config: TiSasRecConfig, items: int) -> None:
         super().__init__(config, items)
-        # Each has the keys' table beside the values'.
+        # Each table holds the keys' embeddings and the values' side by side.
         self.positions = nn.Embedding(config.max_length, 2 * config.dim)
         self.intervals = nn.Embedding(config.max_interval + 1, 2 * config.dim)
         for table in (self.positions, self.intervals):

@@ -28,7 +28,7 @@ class VSknnConfig(SessionConfig):
 
 
 class VSknn(Model):
-    """Its index is saved with the weights, and stays on the host. Session 0 is the latest."""
+    """V-SKNN. Its index of sessions, latest first, is saved with the weights but on the host."""
 
     config_type = VSknnConfig
     space: ClassVar[dict[str, Any]] = {"model.neighbours": [50, 100, 500], "model.decay": [1, 2]}
@@ -44,7 +44,7 @@ class VSknn(Model):
         self.set_extra_state(tensor(np.stack([age.repeat(lengths), items]).astype(np.int32)))
 
     def get_extra_state(self) -> Tensor:
-        """`[2, entries]`: the sessions, and their distinct items."""
+        """The index as `[2, entries]`: the sessions, and their distinct items."""
         return tensor(np.stack(self._items_of.tocoo().coords).astype(np.int32))
 
     def set_extra_state(self, state: Tensor) -> None:
@@ -62,25 +62,23 @@ class VSknn(Model):
         # A candidate is among the latest `sample` sessions of each item that it shares.
         starts, stops = (self._sessions_of.indptr[batch.node_item + n] for n in (0, 1))
         node, entry = ranges(starts, np.minimum(stops, starts + config.sample))
-        pairs, pair = np.unique(
-            (row[node] << 32) + self._sessions_of.indices[entry], return_inverse=True
-        )
+        keys = (row[node] << 32) + self._sessions_of.indices[entry]
+        pairs, pair = np.unique(keys, return_inverse=True)
         nearest = np.full(len(pairs), config.max_length)
         np.minimum.at(nearest, pair, back[node] + 1)
         owner, session = np.divmod(pairs, 2**32)
         kept = np.flatnonzero(positions_in_rows(owner) < config.sample)
-        likeness = np.bincount(pair, weight[node], len(pairs))[kept]
+        similarity = np.bincount(pair, weight[node], len(pairs))[kept]
 
         shape = (batch.sessions, max(len(pairs), 1))
-        candidates = sparse.coo_array((likeness, (owner[kept], kept)), shape)
+        candidates = sparse.coo_array((similarity, (owner[kept], kept)), shape)
         best, values = Neighbours.top(candidates, config.neighbours)
-        row, place = np.nonzero(values)
-        best = best[row, place]
-        votes = (values[row, place] / nearest[best] ** config.decay).astype(np.float32)
+        row, slot = np.nonzero(values)
+        best = best[row, slot]
+        votes = (values[row, slot] / nearest[best] ** config.decay).astype(np.float32)
         shape = (batch.sessions, self._items_of.shape[0])
-        return tensor(
-            (sparse.csr_array((votes, (row, session[best])), shape) @ self._items_of).toarray()
-        )
+        by_session = sparse.csr_array((votes, (row, session[best])), shape)
+        return tensor((by_session @ self._items_of).toarray())
 
     def score(self, inputs: Tensor) -> Tensor:
         return without_ties(inputs)

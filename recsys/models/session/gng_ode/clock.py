@@ -1,4 +1,4 @@
-"""Each session's own clock.
+"""Convert a session's click times to the ODE's time, with a clock for each session.
 
 A session's ODE runs for its horizon T. With s = t / T from 0 to 1 and dh/ds = T * f, one solver
 call serves a batch, every session gets all of the steps, and none depends on its batch mates.
@@ -11,7 +11,7 @@ from recsys.data.batch import SessionBatch
 from recsys.models.session.gng_ode.config import GngOdeConfig
 
 SLACK = 1e-6
-"""A click at exactly a solver's time counts as made, however that time was rounded."""
+"""A tolerance, so that a click at exactly a solver's time counts despite rounding."""
 
 
 def clock(batch: SessionBatch, config: GngOdeConfig, median_gap: float) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from recsys.models.session.gng_ode.graph import Edges, Snapshot
 
 
 class Relaxation(NamedTuple):
-    """dh/dt = (1 - z) * (goal - h)."""
+    """The slope of a function with gates: dh/dt = (1 - z) * (goal - h)."""
 
     z: Tensor
     goal: Tensor
@@ -22,12 +22,12 @@ class Relaxation(NamedTuple):
         return relax(h, self.z, self.goal, span, exactly=False)
 
     def advance(self, h: Tensor, span: Tensor) -> Tensor:
-        """Exact while z and goal stand still. It ends between h and goal, whatever the span."""
+        """Return h after `span`, exactly if z and goal are constant. It never passes the goal."""
         return relax(h, self.z, self.goal, span, exactly=True)
 
 
 class Velocity(NamedTuple):
-    """dh/dt of a function without gates."""
+    """The slope dh/dt of a function without gates."""
 
     value: Tensor
 
@@ -35,7 +35,7 @@ class Velocity(NamedTuple):
         return (self.value * span).expand_as(h)
 
     def advance(self, h: Tensor, span: Tensor) -> Tensor:
-        """With nothing to decay, the exponential step is Euler's."""
+        """Return h after `span`. With nothing to decay, the exponential step is Euler's."""
         return h + self.change(h, span)
 
 

@@ -36,7 +36,7 @@ class Snapshot(NamedTuple):
 
 @dataclass(frozen=True)
 class TemporalGraph:
-    """Edges run both ways, without self loops. A repeated transition counts each time."""
+    """A batch's timed edges, both ways and without self loops. Repeated transitions add up."""
 
     source: Ints  # [edges]
     target: Ints  # [edges], sorted unless the batch is padded
@@ -51,7 +51,7 @@ class TemporalGraph:
     def of(
         cls, batch: SessionBatch, click_time: Floats, horizon: Floats, config: GngOdeConfig
     ) -> tuple[SessionBatch, "TemporalGraph"]:
-        """Returns the batch with its nodes renumbered, and the graph."""
+        """Build the graph. Also returns the batch, with its nodes renumbered by waking time."""
         if not config.t_alignment:
             click_time = np.full_like(click_time, -np.inf)
         earlier, later, click = batch.transitions()
@@ -68,11 +68,11 @@ class TemporalGraph:
         else:
             wake = np.full(batch.nodes, -np.inf)
 
-        if not (room := batch.max_transitions):
+        if not (limit := batch.max_transitions):
             order = stable_order_of_reals(wake)
             batch, number = batch.with_node_order(order), inverse(order)
             source, target, wake = number[source], number[target], wake[order]
-        edges = slice(None) if room else stable_order(target)
+        edges = slice(None) if limit else stable_order(target)
         return batch, cls(
             source=source[edges],
             target=target[edges],
@@ -81,7 +81,7 @@ class TemporalGraph:
             horizon=horizon[batch.node_session],
             rests=config.align_nodes,
             attention=config.ode == "gng" and config.convolution == "attention",
-            entries=room and 2 * room,
+            entries=limit and 2 * limit,
         )
 
     def at(self, s: float) -> Snapshot:
@@ -90,7 +90,7 @@ class TemporalGraph:
         return self._snapshot((self.time <= s + SLACK).astype(np.float64), span, is_awake)
 
     def during(self, start: float, stop: float) -> Snapshot:
-        """Each edge and resting node counts for the share of the interval for which it exists."""
+        """The mean graph of an interval: edges and nodes count for the share that they exist."""
         length = stop - start
         moving = np.clip(stop - self.wake, 0, length) if self.rests else length
         share = np.clip((stop - self.time) / length, 0, 1)
@@ -120,9 +120,9 @@ def neighbour_means(batch: SessionBatch) -> SparseMatrix:
     rows, columns = np.append(2 * later, 2 * earlier + 1), np.append(earlier, later)
     shape = (2 * batch.nodes, batch.nodes)
     values = 1 / np.bincount(rows)[rows]
-    if not (room := batch.max_transitions):
+    if not (limit := batch.max_transitions):
         return SparseMatrix.of(rows, columns, values, shape)
     return SparseMatrix(
-        Csr.of(*with_zeros(rows, columns, values, shape[0], 2 * room), shape[0]),
-        Csr.of(*with_zeros(columns, rows, values, shape[1], 2 * room), shape[1]),
+        Csr.of(*with_zeros(rows, columns, values, shape[0], 2 * limit), shape[0]),
+        Csr.of(*with_zeros(columns, rows, values, shape[1], 2 * limit), shape[1]),
     )

@@ -10,6 +10,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -17,9 +18,9 @@ from torch import Tensor, nn
 from recsys.data.arrays import Floats
 from recsys.data.batch import SessionBatch
 from recsys.models.base import tensor
-from recsys.models.session.gng_ode.adaptive import dopri5
 from recsys.models.session.gng_ode.clock import SLACK
 from recsys.models.session.gng_ode.config import GngOdeConfig
+from recsys.models.session.gng_ode.solvers import dopri5
 from recsys.models.session.targets import Targets
 
 
@@ -36,8 +37,8 @@ class Graph(NamedTuple):
         cls, batch: SessionBatch, click_time: Floats, horizon: Floats, config: GngOdeConfig
     ) -> "Graph":
         source, target, click = batch.transitions()
-        time = torch.from_numpy(click_time) * config.t_alignment
-        first_click = time[batch.node_first] * config.align_nodes
+        time = torch.from_numpy(click_time if config.t_alignment else np.zeros_like(click_time))
+        first_click = time[batch.node_first] if config.align_nodes else time.new_zeros(batch.nodes)
         session = batch.node_session
         return cls(
             *(tensor(source), tensor(target), time[click]),
@@ -103,7 +104,7 @@ def _ggnn(layer: Any, h: Tensor, graph: Graph, config: GngOdeConfig) -> Tensor:
 def _field(
     f: Any, x: Tensor, h: Tensor, graph: Graph, share: Tensor, config: GngOdeConfig
 ) -> tuple[Tensor, Any, Any]:
-    """dh/dt, and the gates z and g where the function has them. `share` weighs the edges."""
+    """Return dh/dt, and the gates z and g if the function has them. `share` weighs edges."""
     f.evaluations.add()
     if config.ode == "mlp":
         return f.second(F.gelu(f.first(h))), None, None
@@ -137,12 +138,12 @@ def _field(
 
 
 def uses_dgl(config: GngOdeConfig, device: torch.device) -> bool:
-    """DGL's wheels on PyPI have no CUDA kernels."""
+    """Whether DGL aggregates. Only on a CPU: its wheels on PyPI have no CUDA kernels."""
     return config.backend == "dgl" and device.type == "cpu" and find_spec("dgl") is not None
 
 
 def _aggregator(source: Tensor, target: Tensor, nodes: int, config: GngOdeConfig) -> Any:
-    """A function of `[nodes, dim]` and the edges' weights: the sum over each node's edges."""
+    """Return a function of `[nodes, dim]` and edge weights that sums each node's neighbours."""
     if uses_dgl(config, source.device) and len(source):
         dgl = _import_dgl()
         graph = dgl.graph((source, target), num_nodes=nodes)

@@ -1,4 +1,4 @@
-"""The model, in its tuned form."""
+"""The GNG-ODE model: initial states, an ODE over the session's temporal graph, and a readout."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -89,7 +89,7 @@ class GngOde(NeuralSessionModel):
         return states, self.readout(states, nodes, items if self.config.residual else None)
 
     def evolve(self, items: Tensor, nodes: Nodes, structure: Structure) -> Tensor:
-        """From the nodes' embeddings to h(T), `[nodes, dim]`."""
+        """Evolve the nodes' embeddings to their final states h(T), `[nodes, dim]`."""
         x, graphs = items, structure.graphs
         timed = self.timing(structure.timing) if self.timing else None
         if isinstance(graphs, literal.Graph):
@@ -105,11 +105,8 @@ class GngOde(NeuralSessionModel):
         return states
 
     def can_replay(self) -> bool:
-        config = self.config
-        return (config.backend, config.convolution) == (
-            "tuned",
-            "gcn",
-        ) and config.solver != "dopri5"
+        is_tuned_gcn = self.config.backend == "tuned" and self.config.convolution == "gcn"
+        return is_tuned_gcn and self.config.solver != "dopri5"
 
     def solver_evaluations(self) -> int:
         return self.function.evaluations.value if self.function else 0
@@ -118,7 +115,7 @@ class GngOde(NeuralSessionModel):
         return unit(states) if self.config.normalise else states
 
     def _check_bounds(self, start: Tensor, end: Tensor) -> None:
-        """A gated ODE moves towards [-1, 1] (Corollary 1), unless the solver has overshot."""
+        """Warn once if the solver overshoots: a gated ODE moves towards [-1, 1] (Corollary 1)."""
         may_warn = not self._warned and self.config.ode in ("gng", "gru")
         if not may_warn or end.abs().max() < 1 + start.abs().max().clamp(min=1):
             return

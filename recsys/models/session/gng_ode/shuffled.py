@@ -1,4 +1,4 @@
-"""A control for ablations: gaps as long as the real ones on the whole, that say nothing."""
+"""An ablation: replace the gaps between clicks with random ones from the training split."""
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ _BITS = 8
 
 
 class ShuffledGaps(nn.Module):
-    """A hash of a click's item and real gap picks a quantile, whatever the prefix and batch."""
+    """Draws a click's gap by a hash of its item and real gap, so it is the same in any batch."""
 
     def fit(self, data: TrainData) -> None:
         gaps = [np.diff(part.times)[part.targets()[1] - 1] for part in data.sessions()]
@@ -21,9 +21,8 @@ class ShuffledGaps(nn.Module):
         self._quantiles = np.quantile(np.concatenate(gaps), levels) / SECOND
 
     def draw(self, batch: SessionBatch) -> Floats:
-        key = (batch.click_gap + np.pi).view(np.uint64) + batch.node_item[batch.click_node].view(
-            np.uint64
-        )
+        items = batch.node_item[batch.click_node]
+        key = (batch.click_gap + np.pi).view(np.uint64) + items.view(np.uint64)
         for _ in range(3):
             key = (key ^ (key >> 31)) * np.uint64(0x9E3779B97F4A7C15)
         return self._quantiles[key >> (64 - _BITS)]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from recsys.core.errors import DivergedError
 from recsys.models.base import tensor, to_device
 from recsys.models.ops import split_rows
-from recsys.models.session.gng_ode.adaptive import dopri5
 from recsys.models.session.gng_ode.config import GngOdeConfig
 from recsys.models.session.gng_ode.functions import Drift, OdeFunction
 from recsys.models.session.gng_ode.graph import Snapshot, TemporalGraph
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 def solve(
     function: OdeFunction, x: Tensor, plan: Plan, session: Tensor, config: GngOdeConfig
 ) -> Tensor:
-    """The states at the end of each session's horizon. `x` is both h(0) and the constant input."""
+    """Return the states at each session's horizon. `x` is both h(0) and the constant input."""
     system, h, size = _System(function, x, plan), x, 1 / config.steps
     match config.solver:
         case "exponential":
@@ -63,7 +63,7 @@ def solve(
 def _three_eighths(
     slope: Callable[[Tensor, Snapshot], Tensor], h: Tensor, graphs: list[Snapshot], size: float
 ) -> Tensor:
-    """One step of Kutta's 3/8 rule, which is torchdiffeq's `rk4`."""
+    """Take one step of Kutta's 3/8 rule, which is torchdiffeq's `rk4`."""
     k1 = slope(h, graphs[0])
     k2 = slope(h.add(k1, alpha=size / 3), graphs[1])
     k3 = slope(h.add(k2.add(k1, alpha=-1 / 3), alpha=size), graphs[2])
@@ -71,8 +71,53 @@ def _three_eighths(
     return h.add((k1 + k4).add_(k2 + k3, alpha=3), alpha=size / 8)
 
 
+def dopri5(
+    field: Callable[[float, Tensor], Tensor], h: Tensor, session: Tensor, config: GngOdeConfig
+) -> Tensor:
+    """Solve dh/ds = field(s, h) from 0 to 1, adaptively. `session` names each row's session."""
+    from torchdiffeq import odeint  # It takes half a second, and the default solver needs none.
+
+    values = torch.bincount(session) * h.shape[1]
+
+    def worst_session(error: Tensor) -> Tensor:
+        """The largest of the sessions' error norms. One norm over the batch would hide it."""
+        squares = error.detach().square().sum(dim=1)
+        totals = squares.new_zeros(len(values)).index_add_(0, session, squares)
+        return (totals / values).max().sqrt()
+
+    return odeint(
+        _CheckedField(field, config.max_solver_steps),
+        h,
+        torch.tensor([0.0, 1.0], device=h.device),
+        method="dopri5",
+        rtol=config.tolerance,
+        atol=config.tolerance,
+        options={"norm": worst_session, "step_t": torch.ones(1, device=h.device)},
+    )[-1]
+
+
+class _CheckedField:
+    """An ODE function that explains a failure before torchdiffeq says "underflow in dt"."""
+
+    def __init__(self, field: Callable[[float, Tensor], Tensor], max_steps: int) -> None:
+        self._field, self._max_steps, self._steps = field, max_steps, 0
+
+    def __call__(self, s: Tensor, h: Tensor) -> Tensor:
+        return self._field(float(s), h)
+
+    def callback_step(self, s: Tensor, h: Tensor, size: Tensor) -> None:
+        self._steps += 1
+        if not h.isfinite().all() or not s + size > s:
+            raise DivergedError("Dopri5 can't go on: the ODE's state or its slope is not finite.")
+        if self._steps > self._max_steps:
+            raise DivergedError(
+                f"Dopri5 took more than {self._max_steps} steps: the ODE is stiff, or a horizon is "
+                "long. Lower model.time_scale, or raise model.tolerance or model.max_solver_steps."
+            )
+
+
 class _System:
-    """The ODE function on the awake nodes, joined with what the others do meanwhile."""
+    """The whole batch's ODE: the function moves the awake nodes, and the others rest or drift."""
 
     def __init__(self, function: OdeFunction, x: Tensor, plan: Plan) -> None:
         self._function, self._plan = function, plan
@@ -88,7 +133,7 @@ class _System:
         return self.slope(h, to_device(self._plan.graph.at(s), h.device))
 
     def slope(self, h: Tensor, graph: Snapshot) -> Tensor:
-        """dh/ds."""
+        """Return dh/ds on this snapshot of the graph."""
         awake, asleep = split_rows(h, graph.awake)
         slope = self._drift(awake, graph).change(awake, graph.span)
         if not len(asleep):
@@ -99,7 +144,7 @@ class _System:
         return torch.cat([slope, self._function.without_edges().change(asleep, horizon)])
 
     def advance(self, h: Tensor, graph: Snapshot, size: float) -> Tensor:
-        """One step of the exponential solver."""
+        """Take one step of the exponential solver."""
         awake, asleep = split_rows(h, graph.awake)
         awake = self._drift(awake, graph).advance(awake, graph.span)
         if not len(asleep):

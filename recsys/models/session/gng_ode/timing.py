@@ -1,4 +1,4 @@
-"""What the clicks' times say of each node, as an input to the ODE."""
+"""Time features of each node, as an input to the ODE."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ _SCALES = (1.0, 2.0, 4.0, 8.0)  # in doublings of a quarter of the median gap
 
 
 def timing(batch: SessionBatch, median_gap: float) -> Tensor:
-    """`[3, nodes]`, in doublings: the age of a node's latest click, the gaps after and before it.
+    """The age of each node's latest click and the gaps after and before it: `[3, nodes]`, log2.
 
     The gap after a click is its dwell time. The session's last click has none yet.
     """
@@ -23,7 +23,7 @@ def timing(batch: SessionBatch, median_gap: float) -> Tensor:
 
 
 class TimingLayer(nn.Linear):
-    """From `timing` to `[nodes, dim]`. Each time is first squashed at several scales."""
+    """Projects the `timing` features to `[nodes, dim]`, after a tanh at several scales."""
 
     def __init__(self, dim: int) -> None:
         super().__init__(3 * len(_SCALES), dim, bias=False)
