@@ -91,6 +91,7 @@ class Dataset:
     path: StoragePath
     manifest: Manifest
     copies: Copies = field(default_factory=Copies, kw_only=True, compare=False, repr=False)
+    _statistics: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def open(cls, path: StoragePath) -> "Dataset":
@@ -210,10 +211,6 @@ class Dataset:
     @property
     def _content(self) -> StoragePath:
         return self.path / self.manifest.content_folder
-
-    @cached_property
-    def _statistics(self) -> dict[Any, Any]:
-        return {}
 
     @cached_property
     def _items(self) -> pa.Table:

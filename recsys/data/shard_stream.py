@@ -6,7 +6,7 @@ therefore tell every worker the whole order, and it reads only the shards that i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from recsys.data.examples import Examples
 _BLOCK_EXAMPLES = 65_536
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(NamedTuple):
     """One worker's part of a global batch."""
 
     examples: Examples | None  # None when no example of the step is in this worker's shards
@@ -76,11 +75,9 @@ def _read(readers: dict[int, "_ShardReader"], shard: Ints, index: Ints) -> Examp
     """The examples (shard, index), in the order given. Each shard's indices are consecutive."""
     counts, first = np.bincount(shard), np.full(shard.max() + 1, index.max())
     np.minimum.at(first, shard, index)
-    parts = [
-        part
-        for number in np.flatnonzero(counts).tolist()
-        for part in readers[number].read(first[number], first[number] + counts[number])
-    ]
+    parts: list[Examples] = []
+    for number in np.flatnonzero(counts).tolist():
+        parts += readers[number].read(first[number], first[number] + counts[number])
     return Examples.join(parts)[(offsets_of(counts)[:-1] - first)[shard] + index]
 
 

@@ -1,4 +1,4 @@
-"""The counts of a training split that models and baselines share."""
+"""The counts of a training split that models and baselines share, cached with the dataset."""
 
 from collections.abc import Callable, Iterator
 from typing import Self
@@ -11,18 +11,18 @@ from recsys.data.neighbours import Neighbours, cooccurrences, count_transitions
 from recsys.data.train_data import TrainData
 from recsys.data.trending import trending_scores
 
-_KEPT_BYTES = 2**26  # A larger table of neighbours isn't cached: its model holds a copy anyway.
+_KEPT_BYTES = 2**26  # Larger neighbour tables aren't cached, since their model holds a copy.
 
 
 class Statistics:
-    """Counts on first use, and caches with the dataset. Callers must not change the results."""
+    """Popularity, trends, transitions and similar items. Results are shared: don't change them."""
 
     def __init__(self, data: TrainData) -> None:
         self._data, self._cache, self._items = data, data.statistics_cache, len(data.item_counts)
         self.popularity = data.item_counts  # [items], each one's clicks
 
     def as_of(self, time: int) -> Self:
-        """The statistics of the clicks before `time`. Histories have no times, and are left out."""
+        """The statistics of the clicks before `time`, in a log with times. No `similar_items`."""
         data, counts = self._data, np.zeros_like(self.popularity)
 
         def timed_items() -> Iterator[tuple[Ints, Ints]]:

@@ -16,7 +16,7 @@ from recsys.data.histories import Histories
 from recsys.data.neighbours import cooccurrences
 from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.graph import Graph
-from recsys.models.collaborative.pairs import PairSampler
+from recsys.models.collaborative.pair_sampling import PairSampler
 from tests.support import NO_SPLITS, SMALL, prepared
 
 BEFORE, AMONG, AFTER = 1_700_000_000, 1_710_002_000, 1_720_000_000
@@ -138,7 +138,7 @@ def test_a_kept_bots_negatives_are_masked_without_a_copy_of_its_history_for_each
     (graph := Graph(2, 200_000, 0, 0)).fill(with_a_bot(200_000))
     user = np.append(0, np.ones(100_000, np.int64))  # Those copies would take 160 GB.
 
-    masked = PairSampler(graph, RankingConfig())._own(user, np.array([1, 7]))
+    masked = PairSampler(graph, RankingConfig())._mask(user, np.array([1, 7]))
 
     assert np.flatnonzero(masked).tolist() == [0, *range(2, 2 * len(user))]
 

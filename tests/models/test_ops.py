@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck
 from torch.testing import assert_close
 
+from recsys.models.negative_sampling import NegativeSampler
 from recsys.models.ops import (
     Dropout,
     log_partition,
@@ -13,7 +14,6 @@ from recsys.models.ops import (
     segment_softmax,
     unit,
 )
-from recsys.models.sampling import NegativeSampler
 from recsys.models.sparse import SparseMatrix
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from recsys.data.arrays import stable_order, stable_order_of_reals
-from recsys.models.sampling import find
+from recsys.models.negative_sampling import find
 from recsys.testing.samples import Recipe, draws_for, random_examples
 
 SESSION_OPTIONS = [

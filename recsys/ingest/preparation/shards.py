@@ -36,7 +36,7 @@ class Written(NamedTuple):
 def write_sessions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
     writer = _SessionWriter(db, folder, clicks.has_times)
     splits = {name: writer.write_split(name) for name in SPLITS}
-    return Written(writer.content_hash, splits, writer.items, median_gap=writer.median_gap)
+    return Written(writer.hash.hexdigest(), splits, writer.items, median_gap=writer.median_gap)
 
 
 def write_interactions(db: Database, folder: Path, clicks: Clicks, given: set[str]) -> Written:
@@ -57,19 +57,15 @@ def write_interactions(db: Database, folder: Path, clicks: Clicks, given: set[st
         if rows:
             writer.write_query(file, f"SELECT {columns} {own} ORDER BY user, time, row")
             split.shards.append(Shard(file=file, sequences=users, row_groups=[rows]))
-    return Written(writer.content_hash, splits, writer.items, known_users)
+    return Written(writer.hash.hexdigest(), splits, writer.items, known_users)
 
 
 class _Writer:
     def __init__(self, db: Database, folder: Path, has_times: bool) -> None:
         self._db, self._folder, self._has_times = db, folder, has_times
         self.items = db.count("items WHERE known")
-        self._hash = hashlib.sha256(str(self.items).encode())
+        self.hash = hashlib.sha256(str(self.items).encode())
         self.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
-
-    @property
-    def content_hash(self) -> str:
-        return self._hash.hexdigest()
 
     def new_split(self, number: int) -> Split:
         [span] = self._db.rows(f"SELECT min(time), max(time) FROM dealt WHERE split = {number}")
@@ -78,10 +74,10 @@ class _Writer:
     def write_query(self, file: str, query: str) -> None:
         """Write a query's rows and hash them, less any times: a model sees only their order."""
         table = self._db.table(query)
-        self._hash.update(f"{file} {len(table)}".encode())
+        self.hash.update(f"{file} {len(table)}".encode())
         for column in (table[name] for name in table.column_names if name != "time"):
             numbers = pa.types.is_integer(column.type)
-            self._hash.update(
+            self.hash.update(
                 column.to_numpy().tobytes() if numbers else json.dumps(column.to_pylist()).encode()
             )
         with files.replacing(self._folder / file) as path:
@@ -128,14 +124,10 @@ class _SessionWriter(_Writer):
 
     def _shards(self, split: int) -> Iterator[tuple[int, pa.Array, Sessions]]:
         """Each shard's number, its sessions' ids, and those sessions."""
-        numbers = self._db.rows(
-            f"SELECT DISTINCT shard FROM dealt WHERE split = {split} ORDER BY 1"
-        )
-        filters = [f"WHERE split = {split} AND shard = {n} ORDER BY slot" for (n,) in numbers]
-        clicks = self._db.tables(
-            f"SELECT slot, item, is_new, {_CLICK_COLUMNS} FROM dealt {own}, time, row"
-            for own in filters
-        )
+        in_split, columns = f"WHERE split = {split}", f"slot, item, is_new, {_CLICK_COLUMNS}"
+        numbers = self._db.rows(f"SELECT DISTINCT shard FROM dealt {in_split} ORDER BY 1")
+        filters = [f"{in_split} AND shard = {shard} ORDER BY slot" for (shard,) in numbers]
+        clicks = self._db.tables(f"SELECT {columns} FROM dealt {own}, time, row" for own in filters)
         named = self._db.tables(f"SELECT slot, id FROM sessions {own}" for own in filters)
         with closing(clicks), closing(named):
             for (shard,), *tables in zip(numbers, clicks, named, strict=True):
@@ -152,10 +144,10 @@ class _SessionWriter(_Writer):
         ids = named["id"].take(np.searchsorted(named["slot"].to_numpy(), slot[starts]))
         if not self._has_times:
             columns[TIMES] = ranges(0 * starts, np.diff(offsets))[1] * SECOND
-        self._hash.update(json.dumps([split, shard, ids.to_pylist()]).encode())
+        self.hash.update(json.dumps([split, shard, ids.to_pylist()]).encode())
         for values in (offsets, items, *columns.values()):
-            self._hash.update(values.tobytes())
+            self.hash.update(values.tobytes())
         if is_new.all():
             return ids, Sessions(offsets, items, columns)
-        self._hash.update(is_new.tobytes())
+        self.hash.update(is_new.tobytes())
         return ids, Sessions(offsets, items, columns, is_new)

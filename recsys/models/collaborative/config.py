@@ -76,10 +76,10 @@ DROPOUTS = {"dropout": [0.1, 0.3, 0.5]}
 PENALTIES = {"penalty": [1e-4, 1e-3, 1e-2]}
 
 
-def bpr_preset(grid: Mapping[str, list[Any]], **model: Any) -> Preset:
+def published(grid: Mapping[str, Any], name: str = "paper", **model: Any) -> dict[str, Preset]:
     """Return the GODE-CF paper's BPR training, with a `grid` to search and `model.` settings."""
     shared = {"loss": "bpr", "penalty": 1e-4, "pairs": "by-user", "recency_decay": 0}
     shared |= {"transitions": 0, "popularity": 0}
     settings = {f"model.{key}": value for key, value in (shared | model).items()}
     space = {f"model.{key}": values for key, values in grid.items()}
-    return Preset(CLASSIC_TRAINING | settings, {"train.epochs": 250}, space)
+    return {name: Preset(CLASSIC_TRAINING | settings, {"train.epochs": 250}, space)}

@@ -9,8 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torchdiffeq import odeint
 
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr_preset
+from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, published
 from recsys.models.collaborative.literal import TorchSparse
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
@@ -42,10 +41,7 @@ class GodeCfConfig(RankingConfig):
     """`torch` is the literal form of the paper, on `torch.sparse`, with the same weights."""
 
 
-_GRID: dict[str, list[Any]] = {
-    "layers": [1, 2, 3],
-    "end_time": [0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1],
-}
+_GRID = {"layers": [1, 2, 3], "end_time": [0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1]}
 
 
 class GodeCf(RankingModel):
@@ -57,10 +53,8 @@ class GodeCf(RankingModel):
 
     config_type = GodeCfConfig
     space: ClassVar[dict[str, Any]] = RANKING_SPACE | {"model.end_time": {"low": 0.25, "high": 1}}
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(_GRID, end_time=0.75),
-        "cde-cf": bpr_preset(_GRID, weight="state", end_time=0.85),
-    }
+    presets = published(_GRID, end_time=0.75)
+    presets |= published(_GRID, "cde-cf", weight="state", end_time=0.85)
     references = ({"model.backend": "torch", "train.fused": False},)
     config: GodeCfConfig
 
@@ -116,15 +110,10 @@ class GodeCf(RankingModel):
         return torch.sigmoid(self.alpha if self.config.weight == "scalar" else self.gate(state))
 
     def _solve(self, slope: Callable[[Tensor], Tensor], initial: Tensor) -> Tensor:
-        config, tolerance = self.config, self.config.tolerance
+        config = self.config
         times = torch.linspace(0, config.end_time, config.steps + 1, device=initial.device)
-        return odeint(
-            lambda _, state: slope(state),
-            *(initial, times),
-            method=config.solver,
-            rtol=tolerance,
-            atol=tolerance,
-        )[-1]
+        options = {"method": config.solver, "rtol": config.tolerance, "atol": config.tolerance}
+        return odeint(lambda _, state: slope(state), initial, times, **options)[-1]
 
     def _solve_for_coefficients(self) -> list[float]:
         """Solve the ODE on the polynomial's coefficients, which w Â^n shifts up by one."""

@@ -1,19 +1,18 @@
 """GTN (Fan et al., SIGIR 2022): trend filtering, under which an unlikely edge pulls less."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from recsys.data.draws import Draws
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import RankingConfig, bpr_preset
+from recsys.models.collaborative.config import RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Dropout
 from recsys.models.sparse import SparseMatrix
+
+_STEP_SIZES = [0.001, 0.005, 0.01, 0.05, 0.1]
 
 
 class GtnConfig(RankingConfig):
@@ -29,11 +28,7 @@ class GtnConfig(RankingConfig):
 
 class Gtn(RankingModel):
     config_type = GtnConfig
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(
-            {key: [0.001, 0.005, 0.01, 0.05, 0.1] for key in ("beta", "gamma")}, dropout=0.1
-        )
-    }
+    presets = published({"beta": _STEP_SIZES, "gamma": _STEP_SIZES}, dropout=0.1)
 
     def __init__(self, config: GtnConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)

@@ -1,15 +1,13 @@
 """LayerGCN (Zhou et al., ICDE 2023): layers weighted by their cosine with the embeddings."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from recsys.data.draws import Draws
-from recsys.models.base import Preset, tensor, to_device
-from recsys.models.collaborative.config import LAYERS, RankingConfig, bpr_preset
+from recsys.models.base import tensor, to_device
+from recsys.models.collaborative.config import LAYERS, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import unit
@@ -22,9 +20,7 @@ class LayerGcnConfig(RankingConfig):
 
 class LayerGcn(RankingModel):
     config_type = LayerGcnConfig
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(LAYERS, init_std=None, penalty=1e-3, dropout=0.1)
-    }
+    presets = published(LAYERS, init_std=None, penalty=1e-3, dropout=0.1)
     _pruned: tuple[int, Tensor] | None = None  # of the latest epoch
 
     def entry_draws(self, draws: Draws) -> Draws | None:

@@ -1,12 +1,9 @@
 """LightGCN (He et al., SIGIR 2020): the mean of Â^k E over the layers."""
 
-from typing import ClassVar
-
 from pydantic import Field
 from torch import Tensor
 
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import DROPOUTS, LAYERS, RankingConfig, bpr_preset
+from recsys.models.collaborative.config import DROPOUTS, LAYERS, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 
@@ -18,7 +15,7 @@ class LightGcnConfig(RankingConfig):
 
 class LightGcn(RankingModel):
     config_type = LightGcnConfig
-    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset(LAYERS | DROPOUTS)}
+    presets = published(LAYERS | DROPOUTS)
     uses_last_hop = True
 
     @classmethod

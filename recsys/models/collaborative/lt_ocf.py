@@ -1,15 +1,14 @@
 """LT-OCF (Choi et al., CIKM 2021): blocks of dE/dt = Â E between learned times."""
 
 from math import factorial
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import PENALTIES, RankingConfig, bpr_preset
+from recsys.models.collaborative.config import PENALTIES, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 
@@ -31,12 +30,9 @@ class LtOcfConfig(RankingConfig):
 
 class LtOcf(RankingModel):
     config_type = LtOcfConfig
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(
-            PENALTIES
-            | {"end_time": [2, 3, 4], "inner_times": [1, 2, 3], "solver": ["euler", "rk4"]}
-        )
-    }
+    presets = published(
+        PENALTIES | {"end_time": [2, 3, 4], "inner_times": [1, 2, 3], "solver": ["euler", "rk4"]}
+    )
     uses_last_hop = True
 
     def __init__(self, config: LtOcfConfig, items: int, users: int) -> None:

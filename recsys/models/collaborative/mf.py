@@ -1,12 +1,9 @@
 """Matrix factorisation: the embeddings as they are."""
 
-from typing import ClassVar
-
 from torch import Tensor
 
 from recsys.data.draws import Draws
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import PENALTIES, MfConfig, bpr_preset
+from recsys.models.collaborative.config import PENALTIES, MfConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Dropout
@@ -14,7 +11,7 @@ from recsys.models.ops import Dropout
 
 class Mf(RankingModel):
     config_type = MfConfig
-    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset(PENALTIES)}
+    presets = published(PENALTIES)
 
     def __init__(self, config: MfConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)

@@ -1,14 +1,11 @@
 """NGCF (Wang et al., SIGIR 2019), in the paper's form."""
 
-from typing import ClassVar
-
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import DROPOUTS, LAYERS, RankingConfig, bpr_preset
+from recsys.models.collaborative.config import DROPOUTS, LAYERS, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Dropout, unit
@@ -21,9 +18,7 @@ class NgcfConfig(RankingConfig):
 
 class Ngcf(RankingModel):
     config_type = NgcfConfig
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(LAYERS | DROPOUTS, init_std=None, penalty=1e-5, dropout=0.1)
-    }
+    presets = published(LAYERS | DROPOUTS, init_std=None, penalty=1e-5, dropout=0.1)
 
     def __init__(self, config: NgcfConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)

@@ -10,11 +10,11 @@ from torch import Tensor
 from recsys.data.arrays import Ints
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, Preset, tensor
-from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr_preset
+from recsys.models.base import Footprint, Load, tensor
+from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, published
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.models.collaborative.graph import random_int32
-from recsys.models.collaborative.pairs import Pairs, PairSampler
+from recsys.models.collaborative.pair_sampling import Pairs, PairSampler
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.ops import is_eager_cpu, log_partition, unit
 
@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
 class RankingModel(EmbeddingModel):
     config_type: ClassVar[type[RankingConfig]] = RankingConfig
     space: ClassVar[dict[str, Any]] = RANKING_SPACE
-    presets: ClassVar[dict[str, Preset]] = {"paper": bpr_preset({})}
+    presets = published({})
     warm_defaults: ClassVar[dict[str, Any]] = {"train.epochs": 10}
     uses_last_hop = False
     """Whether `propagate` calls `Propagation.polynomial` with a power of Â."""

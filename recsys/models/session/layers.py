@@ -11,7 +11,7 @@ from recsys.data.batch import SessionBatch
 from recsys.models.base import tensor
 from recsys.models.ops import Dropout, segment_softmax
 from recsys.models.session.clicks import Clicks
-from recsys.models.session.gates import gru_cell
+from recsys.models.session.gru_gates import gru_cell
 from recsys.models.sparse import SparseMatrix
 
 

@@ -17,14 +17,14 @@ from recsys.data.prefixes import PartlyKnown
 from recsys.data.train_data import TrainData
 from recsys.models.base import Footprint, Load, Model, Queries, Repeats, SavedNumber
 from recsys.models.item_encoder import ItemEncoder
+from recsys.models.negative_sampling import NegativeSampler
 from recsys.models.ops import Dropout, log_partition, rows_and_units, unit
-from recsys.models.sampling import NegativeSampler
 from recsys.models.session.config import SPACE, NeuralConfig
+from recsys.models.session.neighbour_votes import NeighbourVotes, NextClicks
 from recsys.models.session.nodes import Nodes
-from recsys.models.session.repeat import RepeatHead
+from recsys.models.session.repeat_head import RepeatHead
 from recsys.models.session.targets import Targets
-from recsys.models.session.unknown import RepeatsUnknown, UnknownNodes
-from recsys.models.session.votes import NeighbourVotes, NextClicks
+from recsys.models.session.unknown_items import RepeatsUnknown, UnknownNodes
 
 _STATES = 20  # vectors that even a session of one click leaves for the backward pass
 _COPIED_BYTES = 2**27
@@ -136,8 +136,7 @@ class NeuralSessionModel(Model):
         assert targets is not None
         sizes = len(nodes.item), nodes.sessions
         embeddings, positives, negatives = rows.split([*sizes, len(rows) - sum(sizes)])
-        # A CPU compiles a bf16 kernel for each new shape, and the count of nodes keeps changing.
-        with torch.autocast("cpu", enabled=False):
+        with _fp32_on_cpu():
             states, sessions = self.encode(embeddings, nodes, structure)
             choices = self.repeat(states, sessions, nodes) if self.repeat else []
 
@@ -250,3 +249,8 @@ class NeuralSessionModel(Model):
 def capped(rows: Tensor) -> Tensor:
     """Scale down the rows that are longer than 1 to that length."""
     return rows / rows.norm(dim=1, keepdim=True).clamp(min=1)
+
+
+def _fp32_on_cpu() -> torch.autocast:
+    """Turn a CPU's autocast off: it would compile a bf16 kernel for each new count of nodes."""
+    return torch.autocast("cpu", enabled=False)

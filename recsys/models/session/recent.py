@@ -11,7 +11,7 @@ from recsys.data.examples import Examples
 from recsys.data.prefixes import PartlyKnown, score_columns
 from recsys.models.base import Model, tensor
 from recsys.models.session.config import SessionConfig
-from recsys.models.session.unknown import RepeatsUnknown
+from recsys.models.session.unknown_items import RepeatsUnknown
 
 Inputs = tuple[int, int, Tensor, Tensor, Tensor]
 

@@ -9,7 +9,7 @@ from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.models.base import tensor
-from recsys.models.sampling import NegativeSampler, find
+from recsys.models.negative_sampling import NegativeSampler, find
 from recsys.models.session.config import NeuralConfig
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from recsys.models.collaborative.pairs import UnseenItems
+from recsys.models.collaborative.pair_sampling import UnseenItems
 from recsys.testing.samples import draws_for
 from tests.models.collaborative.support import (
     ITEMS,

@@ -58,6 +58,7 @@ class GceGnn(NeuralSessionModel):
         self.relevance = nn.Sequential(
             nn.Linear(dim + 1, dim, bias=False), nn.LeakyReLU(0.2), nn.Linear(dim, 1, bias=False)
         )
+        # `place` joins a click's state with its position's embedding.
         self.hop, self.place = (nn.Linear(2 * dim, dim, bias=False) for _ in range(2))
         self.key, self.query = nn.Linear(dim, dim), nn.Linear(dim, dim, bias=False)
         self.attention = nn.Linear(dim, 1, bias=False)

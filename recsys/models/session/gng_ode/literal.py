@@ -40,10 +40,8 @@ class Graph(NamedTuple):
         time = torch.from_numpy(click_time if config.t_alignment else np.zeros_like(click_time))
         first_click = time[batch.node_first] if config.align_nodes else time.new_zeros(batch.nodes)
         session = batch.node_session
-        return cls(
-            *(tensor(source), tensor(target), time[click]),
-            *(first_click, tensor(horizon[session, None]), tensor(session)),
-        )
+        edges = tensor(source), tensor(target), time[click]
+        return cls(*edges, first_click, tensor(horizon[session, None]), tensor(session))
 
 
 def evolve(

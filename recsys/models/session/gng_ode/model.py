@@ -13,10 +13,10 @@ from recsys.models.ops import unit
 from recsys.models.session.gng_ode import literal
 from recsys.models.session.gng_ode.clock import clock
 from recsys.models.session.gng_ode.config import PAPER, WARM, GngOdeConfig
-from recsys.models.session.gng_ode.encoders import build_encoder
-from recsys.models.session.gng_ode.functions import build_function
 from recsys.models.session.gng_ode.graph import TemporalGraph, neighbour_means
-from recsys.models.session.gng_ode.shuffled import ShuffledGaps
+from recsys.models.session.gng_ode.initial_states import build_encoder
+from recsys.models.session.gng_ode.ode_functions import build_function
+from recsys.models.session.gng_ode.shuffled_gaps import ShuffledGaps
 from recsys.models.session.gng_ode.solvers import Plan, solve
 from recsys.models.session.gng_ode.timing import TimingLayer, timing
 from recsys.models.session.neural import NeuralSessionModel
@@ -26,13 +26,9 @@ from recsys.models.session.targets import Targets
 from recsys.models.sparse import SparseMatrix
 
 
-class Graphs(NamedTuple):
-    static: SparseMatrix | None
-    temporal: Plan | None
-
-
 class Structure(NamedTuple):
-    graphs: Graphs | literal.Graph
+    static: SparseMatrix | None  # the graph of the encoder `ggnn`, in the tuned form
+    temporal: Plan | literal.Graph | None  # the graph of the ODE
     timing: Tensor | None
 
 
@@ -70,16 +66,16 @@ class GngOde(NeuralSessionModel):
         if config.gaps != "real":
             batch = batch.with_gaps(self.shuffled.draw(batch) if self.shuffled else median_gap)
         times = clock(batch, config, median_gap)
-        graphs: Graphs | literal.Graph
+        temporal: Plan | literal.Graph | None = None
         if config.backend != "tuned":
-            graphs = literal.Graph.of(batch, *times, config)
-        else:
-            plan = None
-            if self.function is not None:
-                batch, graph = TemporalGraph.of(batch, *times, config)
-                plan = Plan.of(graph, config)
-            graphs = Graphs(neighbour_means(batch) if config.encoder == "ggnn" else None, plan)
-        return batch, Structure(graphs, timing(batch, median_gap) if config.timing else None)
+            temporal = literal.Graph.of(batch, *times, config)
+        elif self.function is not None:
+            batch, graph = TemporalGraph.of(batch, *times, config)
+            temporal = Plan.of(graph, config)
+        needs_static = config.backend == "tuned" and config.encoder == "ggnn"
+        static = neighbour_means(batch) if needs_static else None
+        features = timing(batch, median_gap) if config.timing else None
+        return batch, Structure(static, temporal, features)
 
     def encode(
         self, embeddings: Tensor, nodes: Nodes, structure: Structure
@@ -90,16 +86,16 @@ class GngOde(NeuralSessionModel):
 
     def evolve(self, items: Tensor, nodes: Nodes, structure: Structure) -> Tensor:
         """Evolve the nodes' embeddings to their final states h(T), `[nodes, dim]`."""
-        x, graphs = items, structure.graphs
+        x, temporal = items, structure.temporal
         timed = self.timing(structure.timing) if self.timing else None
-        if isinstance(graphs, literal.Graph):
-            return literal.evolve(self.encoder, self.function, x, timed, graphs, self.config)
+        if isinstance(temporal, literal.Graph):
+            return literal.evolve(self.encoder, self.function, x, timed, temporal, self.config)
         for layer in self.encoder:
-            x = layer(x, graphs.static)
+            x = layer(x, structure.static)
         x = self._rescaled((x if timed is None else x + timed).to(items.dtype))
-        if self.function is None or graphs.temporal is None:
+        if self.function is None or temporal is None:
             return x
-        states = solve(self.function, x, graphs.temporal, nodes.session, self.config)
+        states = solve(self.function, x, temporal, nodes.session, self.config)
         if not self.training:
             self._check_bounds(x, states)
         return states

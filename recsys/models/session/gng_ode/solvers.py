@@ -14,8 +14,8 @@ from recsys.core.errors import DivergedError
 from recsys.models.base import tensor, to_device
 from recsys.models.ops import split_rows
 from recsys.models.session.gng_ode.config import GngOdeConfig
-from recsys.models.session.gng_ode.functions import Drift, OdeFunction
 from recsys.models.session.gng_ode.graph import Snapshot, TemporalGraph
+from recsys.models.session.gng_ode.ode_functions import Drift, OdeFunction
 
 
 class Plan(NamedTuple):

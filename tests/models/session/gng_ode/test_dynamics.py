@@ -11,8 +11,8 @@ from recsys.core.errors import DivergedError
 from recsys.data.batch import SessionBatch
 from recsys.models.ops import unit
 from recsys.models.session.gng_ode.clock import clock
-from recsys.models.session.gng_ode.functions import OdeFunction, Relaxation
 from recsys.models.session.gng_ode.graph import TemporalGraph
+from recsys.models.session.gng_ode.ode_functions import OdeFunction, Relaxation
 from recsys.models.session.gng_ode.solvers import Plan, solve
 from recsys.testing.samples import prefixes_of, random_examples, scores_of
 from tests.support import build

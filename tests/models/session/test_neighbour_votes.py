@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from recsys.data.arrays import UNKNOWN
 from recsys.data.train_data import TrainData
-from recsys.models.session.votes import NeighbourVotes
+from recsys.models.session.neighbour_votes import NeighbourVotes
 from recsys.testing.samples import ITEMS, draws_for, prefixes_of, scores_of, sessions_of
 from tests.support import build
 

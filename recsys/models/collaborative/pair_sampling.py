@@ -11,7 +11,7 @@ from recsys.data.histories import Histories
 from recsys.models.base import tensor
 from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.graph import Graph
-from recsys.models.sampling import NegativeSampler
+from recsys.models.negative_sampling import NegativeSampler
 
 _DENSE = 0.1  # the share of masked entries from which a boolean for each entry is cheaper
 

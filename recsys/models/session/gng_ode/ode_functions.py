@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recsys.models.ops import Count, segment_softmax
-from recsys.models.session.gates import relax, reset_and_update
 from recsys.models.session.gng_ode.config import GngOdeConfig
 from recsys.models.session.gng_ode.graph import Edges, Snapshot
+from recsys.models.session.gru_gates import relax, reset_and_update
 
 
 class Relaxation(NamedTuple):

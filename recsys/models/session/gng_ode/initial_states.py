@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from recsys.models.session.gates import gru_cell
 from recsys.models.session.gng_ode.config import GngOdeConfig
+from recsys.models.session.gru_gates import gru_cell
 from recsys.models.sparse import SparseMatrix
 
 
@@ -17,10 +17,8 @@ class GatedGraphLayer(nn.Module):
 
     def forward(self, states: Tensor, neighbour_means: SparseMatrix) -> Tensor:
         # Two linear maps in a row are one: multiplying the weights costs less than the nodes.
-        gru, (from_incoming, from_outgoing) = self.gru, self.gru.weight_ih.chunk(2, dim=1)
-        weight = torch.cat(
-            [from_incoming @ self.incoming.weight, from_outgoing @ self.outgoing.weight], dim=1
-        )
+        gru, (w_in, w_out) = self.gru, self.gru.weight_ih.chunk(2, dim=1)
+        weight = torch.cat([w_in @ self.incoming.weight, w_out @ self.outgoing.weight], dim=1)
         means = (neighbour_means @ states).view(len(states), -1)
         return gru_cell(means, states, weight, gru.weight_hh, gru.bias_ih, gru.bias_hh)
 

@@ -17,7 +17,7 @@ from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Repeats, Votes, tensor
 from recsys.models.session.nodes import Nodes
-from recsys.models.session.repeat import Choice
+from recsys.models.session.repeat_head import Choice
 
 _WINDOW = 10  # Two clicks count as 1 / their distance, up to this distance.
 _LOOKAHEAD = 200  # clicks that are searched for a session's own counts, to bound a step's cost
