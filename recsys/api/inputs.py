@@ -25,35 +25,21 @@ def resolve_all(
     test: Any = None,
     learned: "LearnedRows | None" = None,
 ) -> "tuple[Dataset, Settings]":
-    """`learned` is given for a warm start."""
+    """Find or prepare the dataset, and resolve the settings. `learned` is for a warm start."""
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
 
+    from recsys.tasks import task_of
     from recsys.workflows.training_data import find_dataset
 
     dataset = find_dataset(data, log_options, tasks, test=test, learned=learned, hold=hold)
     for text in dataset.manifest.warnings:  # It may have been prepared by an earlier command.
         warn(text)
-    return dataset, settings_for(model, dataset, preset, given, is_warm=is_warm, explain=True)
-
-
-def settings_for(
-    model: str,
-    dataset: "Dataset",
-    preset: str | None,
-    given: Mapping[str, Any],
-    **options: bool,
-) -> "Settings":
-    from recsys.settings.resolve import resolve
-
-    task, validates = dataset.manifest.task, dataset.has("valid")
-    examples = dataset.manifest.splits["train"].examples
-    return resolve(
-        task, model, preset, given, has_validation=validates, examples=examples, **options
-    )
+    task = task_of(dataset)
+    return dataset, task.settings_for(dataset, model, preset, given, is_warm=is_warm, explain=True)
 
 
 def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
-    """The values of files and mappings by their dotted keys, each laid over those before."""
+    """Merge the settings of files and mappings by their dotted keys. Later ones override."""
     from recsys.settings.file import flatten, read_settings
 
     given: dict[str, Any] = {}

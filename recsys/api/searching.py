@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recsys.api.inputs import given_values, settings_for
+from recsys.api.inputs import given_values
 from recsys.core.warning_list import lists_warnings
 from recsys.models import registry
 from recsys.storage import files
@@ -64,6 +64,7 @@ def tune(
     from recsys.search.options import SearchOptions
     from recsys.search.space import default_space, split_space
     from recsys.search.tune import make_plan, run_search
+    from recsys.tasks import task_of
     from recsys.workflows.training_data import find_dataset
 
     choices = {"search": search, "scheduler": scheduler, "trials": trials, "time": time}
@@ -75,7 +76,7 @@ def tune(
         dataset = find_dataset(data, log_options, registry.tasks_of(model), hold=hold)
 
         def resolve(values: Mapping[str, Any]) -> "Settings":
-            return settings_for(model, dataset, preset, {**given, **values})
+            return task_of(dataset).settings_for(dataset, model, preset, {**given, **values})
 
         varied = default_space(resolve({}), preset, given) if space is None else varied
         plan = make_plan(dataset, resolve, varied, options)

@@ -12,7 +12,6 @@ from recsys.core.devices import check_device
 from recsys.core.errors import InputError, unknown
 from recsys.data.arrays import Floats
 from recsys.evaluation import statistics
-from recsys.evaluation.metrics import SELECTING
 from recsys.runs.layout import RESULT
 from recsys.runs.run import Run
 
@@ -29,7 +28,7 @@ def compare_runs(
     if not (runs := list({str(run.path): run for run in runs}.values())):
         raise InputError("There are no runs to compare.")
     check_device(device)
-    if metric not in (names := SELECTING[runs[0].settings.task]):
+    if metric not in (names := runs[0].task.metric_names()):
         raise unknown("metric", metric, names)
     _log.info("Comparing %d runs.", len(runs))
     examples = RankedExamples.of(runs, data, log_options, device)
@@ -61,7 +60,7 @@ def compare_runs(
         "task": runs[0].settings.task,
         "metric": metric,
         "examples": len(examples.table),
-        f"{examples.owner}s": len(counts),
+        f"{runs[0].task.owner}s": len(counts),
         "shares": shares,
         "best": rows[0]["name"],
         "groups": rows,

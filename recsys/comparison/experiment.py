@@ -22,6 +22,7 @@ from recsys.search.tune import Runner
 from recsys.settings.resolve import resolve
 from recsys.storage import files
 from recsys.storage.files import StoragePath
+from recsys.tasks import task_of
 
 FORMAT_VERSION = 1
 
@@ -59,17 +60,14 @@ class Experiment:
             )
         if not (path / EXPERIMENT).exists() and not files.is_vacant(path):
             raise InputError(f"{path} exists and is not an experiment. Choose another --out.")
-        task, attempts = dataset.manifest.task, list[Attempt]()
-        validates, examples = dataset.has("valid"), dataset.manifest.splits["train"].examples
+        task, attempts = task_of(dataset), list[Attempt]()
         for turn in range(seeds):
             for name, model, preset, shared, apart in variants:
                 for key in apart.keys() & given.keys():
                     raise InputError(f"{name} has a {key} of its own, so --set can't change it.")
                 try:
-                    values = _applicable({**shared, **given}, task, model) | apart
-                    own = resolve(
-                        task, model, preset, values, has_validation=validates, examples=examples
-                    )
+                    values = _applicable({**shared, **given}, task.name, model) | apart
+                    own = task.settings_for(dataset, model, preset, values)
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from None
                 if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.

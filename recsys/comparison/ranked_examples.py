@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,6 @@ from recsys.workflows.scoring_data import dataset_to_score
 
 _log = logging.getLogger(__name__)
 
-_KEYS = {"session": ["session", "position", "item"], "collaborative": ["user", "item"]}
-_LENGTHS = {"session": (1, 2, 3, 5, 10), "collaborative": (0, 6, 11, 21)}
-
 
 @dataclass(frozen=True)
 class RankedExamples:
@@ -41,13 +37,13 @@ class RankedExamples:
     def of(
         cls, runs: Sequence[Run], data: Any, log_options: Mapping[str, Any] | None, device: str
     ) -> "RankedExamples":
-        first, task = runs[0], runs[0].settings.task
-        if other := next((run for run in runs if run.settings.task != task), None):
+        first, task = runs[0], runs[0].task
+        if other := next((run for run in runs if run.task is not task), None):
             raise InputError(
-                f"{first.path} is a {task} run, and {other.path} is not. `popular` serves both "
-                "tasks, and takes --task."
+                f"{first.path} is a {task.name} run, and {other.path} is not. `popular` serves "
+                "both tasks, and takes --task."
             )
-        keys, notes = _KEYS[task], [_Warnings(run) for run in runs]
+        keys, notes = list(task.example_columns), [_Warnings(run) for run in runs]
         if data is None:
             tables = [_stored(run) for run in runs]
         else:
@@ -70,37 +66,32 @@ class RankedExamples:
             first.scored(), tables[0], by_folder, [text for own in notes for text in own.texts]
         )
 
-    @property
-    def owner(self) -> str:
-        return _KEYS[self.reference.settings.task][0]
-
     @cached_property
     def unit(self) -> Ints:
         """The number of each example's session or user."""
-        return self.table[self.owner].combine_chunks().dictionary_encode().indices.to_numpy()
+        owners = self.table[self.reference.task.owner]
+        return owners.combine_chunks().dictionary_encode().indices.to_numpy()
 
     @cached_property
     def targets(self) -> Ints:
-        """How many examples each one's session or user has."""
-        return np.bincount(self.unit)[self.unit]
+        """For each example, how many targets share its ranked list."""
+        return self.reference.task.targets_per_list(self.unit)
 
     @cached_property
     def weight(self) -> Floats:
-        """Sessions' metrics are means over examples, and users' are means over users."""
-        return np.ones(len(self.unit)) if self.owner == "session" else 1 / self.targets
+        """Each example's weight in a metric, which is a mean over ranked lists."""
+        return 1 / self.targets
 
     def by_unit(self, values: Floats) -> Floats:
         return np.bincount(self.unit, values).astype(np.float64)
 
     def gains(self, run: Run, metric: str) -> Floats:
-        """They add up to the metric times the sum of `weight`."""
+        """Each example's part of a metric. They add up to it times the sum of `weight`."""
         name, _, cutoff = metric.partition("@")
         gain = np.array(
             [0, *map(GAINS[name.replace("recall", "hr")], range(1, int(cutoff) + 1)), 0]
         )
         gains = gain[self.ranks[str(run.path)].clip(max=len(gain) - 1)]
-        if self.owner == "session":
-            return gains
         if name == "recall":
             return gains / self.targets
         return gains / gain.cumsum()[self.targets.clip(max=len(gain) - 1)]
@@ -108,27 +99,12 @@ class RankedExamples:
     @cached_property
     def slices(self) -> dict[str, dict[str, Bools]]:
         """Ways to divide the examples, without empty parts."""
-        found = {"length": self._by_length(), "popularity": self._by_popularity()}
-        if self.owner == "session":
-            repeat = self.table["repeat"].to_numpy()
-            found = {"target": {"repeat": repeat, "new": ~repeat}} | found
+        found = self.reference.task.slices(self.table, self.reference.known)
+        found["popularity"] = self._by_popularity()
         return {by: {k: v for k, v in parts.items() if v.any()} for by, parts in found.items()}
 
-    def _by_length(self) -> dict[str, Bools]:
-        if (users := self.reference.known.vocabularies.users) is None:
-            length = self.table["position"].to_numpy()
-        else:
-            known = np.append(self.reference.known.histories("seen").lengths, 0)
-            length = known[users.translate(Vocabulary(self.table["user"].combine_chunks()))]
-        starts = _LENGTHS[self.reference.settings.task]
-        parts = {
-            f"{low}" if high == low + 1 else f"{low}-{high - 1}": (low <= length) & (length < high)
-            for low, high in pairwise(starts)
-        }
-        return parts | {f"{starts[-1]}+": length >= starts[-1]}
-
     def _by_popularity(self) -> dict[str, Bools]:
-        """Each of the first three has a third of the training clicks."""
+        """Divide by the target: head, middle and tail each have a third of the training clicks."""
         known, targets = self.reference.known, Vocabulary(self.table["item"].combine_chunks())
         counts = known.item_counts()
         order = np.argsort(-counts, kind="stable")
@@ -143,8 +119,7 @@ def _stored(run: Run) -> pa.Table:
     if not run.result("to compare")["test"] or not (run.path / RANKS).exists():
         raise InputError(f"{run.path} has no ranks of a test split. Give a log with --data LOG.")
     with files.reading(run.path / RANKS):
-        more = ["repeat"] if run.settings.task == "session" else []
-        return files.read_table(run.path / RANKS).select([*_KEYS[run.settings.task], *more, "rank"])
+        return files.read_table(run.path / RANKS).select([*run.task.example_columns, "rank"])
 
 
 def _scored(
@@ -154,7 +129,7 @@ def _scored(
     log_options: Mapping[str, Any] | None,
     device: str,
 ) -> pa.Table:
-    """What one run has learned is no example for that run, and so for none."""
+    """Rank the examples of `data` for one run, except those that any of the runs has learned."""
     _log.info("Scoring %s.", (run := notes.run).path)
     tables: list[pa.Table] = []
     with dataset_to_score(run, data, log_options, "test", runs) as dataset:

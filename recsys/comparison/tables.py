@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 Result = Mapping[str, Any]
 
 _TITLES = {"target": "for repeated and new targets", "popularity": "by the target's popularity"}
-_LENGTH = {"session": "by the prefix's length", "collaborative": "by the user's number of items"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 
@@ -19,8 +18,10 @@ class Table(NamedTuple):
 
 
 def tables(result: Result) -> list[Table]:
-    metric, groups = result["metric"], result["groups"]
-    owners = "sessions" if "sessions" in result else "users"
+    from recsys.tasks import find_task  # It imports Arrow, which `--help` needn't wait for.
+
+    metric, groups, task = result["metric"], result["groups"], find_task(result["task"])
+    owners, titles = f"{task.owner}s", _TITLES | {"length": f"by {task.length_title}"}
     shown = [name for name in groups[0]["metrics"] if name.endswith(metric[-3:])]
     found = [
         Table(
@@ -51,9 +52,7 @@ def tables(result: Result) -> list[Table]:
     ]
     for by, shares in result["shares"].items():
         rows = [[label(own), *(f"{100 * v:.2f}" for v in own["by"][by].values())] for own in groups]
-        title = (
-            f"{metric.upper()} {_TITLES.get(by, _LENGTH[result['task']])}, with each part's share"
-        )
+        title = f"{metric.upper()} {titles[by]}, with each part's share"
         found.append(Table(title, ["Name", *(f"{k} ({v:.0%})" for k, v in shares.items())], rows))
     found.append(
         Table("Warnings", ["Warning"], [[" ".join(w.split())] for w in result["warnings"]])
@@ -63,7 +62,7 @@ def tables(result: Result) -> list[Table]:
 
 def label(group: Result) -> str:
     name = group["name"] if group["name"].isprintable() else repr(group["name"])
-    return name + " (adapted to sessions)" * (group["model"] == "tgsrec")
+    return f"{name} (adapted to sessions)" if group["model"] == "tgsrec" else name
 
 
 def markdown(result: Result) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -19,7 +19,6 @@ from recsys.data.histories import Histories
 from recsys.data.options import TaskName
 from recsys.data.pairs import PAIRS, pair_ids, pair_numbers, unpack_pairs
 from recsys.data.shard_file import Shard, read_sessions
-from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.data.warm_start.latest_clicks import CLICKS, latest
 from recsys.storage import files
@@ -144,14 +143,10 @@ class Dataset:
         """Of a collaborative dataset's examples, among the interactions of `train_data`."""
         return np.arange(self.manifest.splits["train"].examples)
 
-    def train_data(self) -> TrainData:
-        data = TrainData(
-            self.item_counts(), timed_items=self._timed_items, statistics_cache=self._statistics
-        )
-        if self.manifest.median_gap is None:
-            return replace(data, histories=self.histories("train")[: self.manifest.users])
-        gap, has_times = self.manifest.median_gap, self.manifest.has_times
-        return replace(data, median_gap=gap, has_times=has_times, sessions=self.train_sessions)
+    @cached_property
+    def statistics(self) -> dict[Any, Any]:
+        """The cache of `Statistics`, which all the models fitted to this dataset share."""
+        return {}
 
     def train_sessions(self) -> Iterator[Sessions]:
         return self.sessions_of("train")
@@ -221,16 +216,6 @@ class Dataset:
             if len(table := file.read(use_threads=False).select(["id", *more])) < least:
                 raise ValueError("it has fewer rows than the manifest says.")
             return table
-
-    def _timed_items(self) -> Iterator[tuple[Ints, Ints]]:
-        if self.manifest.task != "session":
-            for table in self.interactions("train"):
-                if "time" in table.column_names:
-                    ids = Vocabulary(table["item"].combine_chunks())
-                    items = self.vocabulary.translate(ids)
-                    yield items[items != UNKNOWN], table["time"].to_numpy()[items != UNKNOWN]
-        elif self.manifest.has_times:
-            yield from ((part.items, part.times) for part in self.train_sessions())
 
     def _by_id(self, name: str) -> pa.Table:
         """A file of pairs, with ids in the place of any numbers."""

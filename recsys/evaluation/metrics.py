@@ -8,16 +8,6 @@ from recsys.evaluation.ranks import CUTOFFS, MISS, Ranking, Tally
 
 Metrics = dict[str, float]
 
-SELECTING = {
-    task: [f"{name}@{k}" for name in names for k in CUTOFFS]
-    for task, names in {
-        "session": ("hr", "mrr", "ndcg"),
-        "collaborative": ("recall", "ndcg"),
-    }.items()
-}
-"""The metrics of each task that can select a model."""
-
-
 GAINS: dict[str, Callable[[int], float]] = {
     "hr": lambda rank: 1,
     "mrr": lambda rank: 1 / rank,

@@ -77,13 +77,13 @@ MODELS = (
 
 
 def entries() -> list[Entry]:
-    """With the models of other packages, which can't take a name that recsys has."""
+    """List all models, with those of other packages, which can't take a name that recsys has."""
     from importlib.metadata import entry_points  # `--help` needn't wait for it.
 
     own = {entry.name for entry in MODELS}
     added = [
         Entry(task, point.name, point.value, f"From the package {point.dist and point.dist.name}")
-        for task in ("session", "collaborative")
+        for task in dict.fromkeys(entry.task for entry in MODELS)
         for point in entry_points(group=f"recsys.{task}_models")
     ]
     return [*MODELS, *(entry for entry in added if entry.name not in own)]

@@ -6,7 +6,6 @@ from typing import Any
 
 from recsys.core.config import Config
 from recsys.core.errors import unknown
-from recsys.evaluation.metrics import SELECTING
 from recsys.models import registry
 from recsys.models.base import Model
 from recsys.settings.eval_config import EvalConfig
@@ -46,10 +45,7 @@ class Settings:
                 raise unknown("setting", dotted, known)
             group, _, key = dotted.partition(".")
             groups[group][key] = None if value == "null" else value
-        settings = cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))
-        if settings.eval.metric not in SELECTING[task]:
-            raise unknown(f"{task} eval.metric", settings.eval.metric, SELECTING[task])
-        return settings
+        return cls(task, name, *(types[g].parse(groups[g], f"{g}.") for g in types))
 
     @property
     def model_type(self) -> type[Model]:

@@ -22,6 +22,7 @@ from recsys.parallel.choose import choose_strategy
 from recsys.parallel.group import Group
 from recsys.settings.run_settings import Settings
 from recsys.tasks import find_task
+from recsys.tasks.base import EpochPlan
 
 _SECONDS_BETWEEN_NOTES = 15
 
@@ -60,7 +61,8 @@ class BoundTask:
         """This worker's examples of an epoch, from that epoch's `first_step` on."""
         rank, workers = self.strategy.replica, self.strategy.replicas
         config = self.settings.train
-        parts = self.kind.batches(self.dataset, config, epoch, first_step, rank, workers)
+        plan = EpochPlan(config.seed, epoch, first_step, config.batch_size, rank, workers)
+        parts = self.kind.batches(self.dataset, plan)
         for step, part in enumerate(parts, epoch * self.steps_per_epoch + first_step):
             yield Draft(step, *part)
 
@@ -113,7 +115,7 @@ class BoundTask:
         is_baseline, settings = settings is not None, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
-        data = self.dataset.train_data()
+        data = self.kind.train_data(self.dataset)
         model.fit(
             replace(data, resumes=resumes, sessions=lambda: self._noting(data.sessions(), note))
         )

@@ -15,13 +15,14 @@ from recsys.data.histories import Histories
 from recsys.data.options import PrepareOptions
 from recsys.data.queries import UserQueries
 from recsys.data.request_batch import RequestBatch
-from recsys.data.stored_ids import CollaborativeIds, Kind
+from recsys.data.stored_ids import CollaborativeIds, Kind, StoredIds
 from recsys.data.summary import summary
-from recsys.data.vocabulary import Vocabularies
+from recsys.data.train_data import TrainData
+from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.data.warm_start.catch_up_data import CatchUpInteractions
 from recsys.data.warm_start.learned_rows import LearnedRows
 from recsys.data.warm_start.unlearned_examples import UnlearnedInteractions
-from recsys.tasks.base import StoredItems, Task
+from recsys.tasks.base import EpochPlan, Slices, StoredItems, Task, length_buckets
 
 if TYPE_CHECKING:
     from recsys.evaluation.metrics import Metrics
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from recsys.ingest.database import Database
     from recsys.ingest.logs.clicks import Clicks
     from recsys.ingest.preparation.prepare import Stages
-    from recsys.settings.train_config import TrainConfig
 
 
 class CollaborativeOptions(PrepareOptions):
@@ -63,6 +63,9 @@ class CollaborativeTask(Task):
     name = "collaborative"
     owner = "user"
     baselines = ("popular", "trending")
+    measures = ("recall", "ndcg")
+    example_columns = ("user", "item")
+    length_title = "the user's number of items"
     hides_seen_items = True
     own_options = ("rating_col", "min_rating", "k_core", "split")
     options_type = CollaborativeOptions
@@ -91,21 +94,28 @@ class CollaborativeTask(Task):
     def repeats_learned_rows(self, dataset: Dataset, learned: LearnedRows) -> bool:
         return learned.interactions_in(dataset, *SPLITS) > 0
 
-    def batches(
-        self,
-        dataset: Dataset,
-        config: "TrainConfig",
-        epoch: int,
-        first_step: int,
-        rank: int,
-        workers: int,
-    ) -> Iterator[tuple[Any, Ints, int]]:
+    def train_data(self, dataset: Dataset) -> TrainData:
+        def timed_items() -> Iterator[tuple[Ints, Ints]]:
+            for table in dataset.interactions("train"):
+                if "time" in table.column_names:
+                    items = dataset.vocabulary.translate(Vocabulary(table["item"].combine_chunks()))
+                    yield items[items != UNKNOWN], table["time"].to_numpy()[items != UNKNOWN]
+
+        histories = dataset.histories("train")[: dataset.manifest.users]
+        return TrainData(
+            dataset.item_counts(),
+            histories=histories,
+            timed_items=timed_items,
+            statistics_cache=dataset.statistics,
+        )
+
+    def batches(self, dataset: Dataset, plan: EpochPlan) -> Iterator[tuple[Any, Ints, int]]:
         """Every worker holds the whole graph, so an example is just an interaction's position."""
-        random, size = generator(config.seed, Purpose.EXAMPLE_ORDER, epoch), config.batch_size
+        random, size = generator(plan.seed, Purpose.EXAMPLE_ORDER, plan.epoch), plan.batch_size
         order = random.permutation(dataset.train_positions)
-        for start in range(first_step * size, dataset.manifest.splits["train"].examples, size):
+        for start in range(plan.first_step * size, dataset.manifest.splits["train"].examples, size):
             whole = order[start : start + size]
-            own = np.arange(rank, len(whole), workers)
+            own = np.arange(plan.rank, len(whole), plan.workers)
             yield whole[own] if len(own) else whole[:1], own, len(whole)
 
     def rank(self, *arguments: Any, **options: Any) -> "Ranking":
@@ -117,6 +127,15 @@ class CollaborativeTask(Task):
         from recsys.evaluation.metrics import user_metrics
 
         return user_metrics(ranking)
+
+    def targets_per_list(self, owner: Ints) -> Ints:
+        return np.bincount(owner)[owner]
+
+    def slices(self, examples: pa.Table, known: StoredIds) -> Slices:
+        assert known.vocabularies.users is not None
+        user = known.vocabularies.users.translate(Vocabulary(examples["user"].combine_chunks()))
+        length = np.append(known.histories("seen").lengths, 0)[user]
+        return {"length": length_buckets(length, 0, 6, 11, 21)}
 
     def refusals(self) -> dict[str, str]:
         return {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from recsys.core.arguments import argument
 from recsys.data import shard_stream
@@ -12,13 +13,14 @@ from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import TIMES, Examples, Sessions
 from recsys.data.queries import SessionQueries
 from recsys.data.request_batch import RequestBatch
-from recsys.data.stored_ids import SessionIds
+from recsys.data.stored_ids import SessionIds, StoredIds
 from recsys.data.summary import summary
+from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies
 from recsys.data.warm_start.catch_up_data import CatchUpSessions
 from recsys.data.warm_start.learned_rows import LearnedRows
 from recsys.data.warm_start.unlearned_examples import UnlearnedSessions
-from recsys.tasks.base import StoredItems, Task
+from recsys.tasks.base import EpochPlan, Slices, StoredItems, Task, length_buckets
 
 if TYPE_CHECKING:
     from recsys.evaluation.metrics import Metrics
@@ -26,13 +28,15 @@ if TYPE_CHECKING:
     from recsys.ingest.database import Database
     from recsys.ingest.logs.clicks import Clicks
     from recsys.ingest.preparation.prepare import Stages
-    from recsys.settings.train_config import TrainConfig
 
 
 class SessionTask(Task):
     name = "session"
     owner = "session"
     baselines = ("popular", "trending", "recent")
+    measures = ("hr", "mrr", "ndcg")
+    example_columns = ("session", "position", "item", "repeat")
+    length_title = "the prefix's length"
     hides_seen_items = False
     own_options = ("session_col", "gap", "drop_repeats", "max_session_length", "min_session_length")
     stored_ids = SessionIds
@@ -53,24 +57,22 @@ class SessionTask(Task):
         count = learned.sessions_in(dataset, split)
         return f"{count:,} sessions from the time of the training data" if count else None
 
-    def batches(
-        self,
-        dataset: Dataset,
-        config: "TrainConfig",
-        epoch: int,
-        first_step: int,
-        rank: int,
-        workers: int,
-    ) -> Iterator[tuple[Any, Ints, int]]:
-        shares = shard_stream.stream(
-            dataset,
-            seed=config.seed,
-            epoch=epoch,
-            first_step=first_step,
-            batch_size=config.batch_size,
-            rank=rank,
-            workers=workers,
+    def train_data(self, dataset: Dataset) -> TrainData:
+        def timed_items() -> Iterator[tuple[Ints, Ints]]:
+            if dataset.manifest.has_times:
+                yield from ((part.items, part.times) for part in dataset.train_sessions())
+
+        return TrainData(
+            dataset.item_counts(),
+            median_gap=dataset.manifest.median_gap or 1.0,
+            has_times=dataset.manifest.has_times,
+            sessions=dataset.train_sessions,
+            timed_items=timed_items,
+            statistics_cache=dataset.statistics,
         )
+
+    def batches(self, dataset: Dataset, plan: EpochPlan) -> Iterator[tuple[Any, Ints, int]]:
+        shares = shard_stream.stream(dataset, **plan._asdict())
         filler = Sessions(np.array([0, 2]), np.array([0, 0]), {TIMES: np.array([0, 0])}).examples()
         return ((share.examples or filler, share.positions, share.global_size) for share in shares)
 
@@ -83,6 +85,13 @@ class SessionTask(Task):
         from recsys.evaluation.metrics import session_metrics
 
         return session_metrics(ranking)
+
+    def slices(self, examples: pa.Table, known: StoredIds) -> Slices:
+        repeat, length = examples["repeat"].to_numpy(), examples["position"].to_numpy()
+        return {
+            "target": {"repeat": repeat, "new": ~repeat},
+            "length": length_buckets(length, 1, 2, 3, 5, 10),
+        }
 
     def refusals(self) -> dict[str, str]:
         return {

@@ -19,11 +19,11 @@ from recsys.models.base import Model, to_device
 from recsys.testing.samples import (
     LISTED_ITEMS,
     LISTS,
+    SAMPLES,
     Recipe,
     draws_for,
     histories_of,
     inputs_for,
-    prefixes_of,
     random_examples,
     scores_of,
 )
@@ -38,7 +38,7 @@ def every_item_gets_a_score_that_is_not_nan(recipe: Recipe) -> None:
 
 def a_prediction_depends_on_its_own_request_only(recipe: Recipe) -> None:
     model = recipe.build()
-    for seed in range(3 if recipe.task == "session" else 1):
+    for seed in range(3):
         requests = recipe.requests(seed)
         alone = torch.cat([scores_of(model, requests[n : n + 1]) for n in range(len(requests))])
         assert_close(scores_of(model, requests), alone, rtol=0, atol=1e-4)
@@ -51,7 +51,7 @@ def saved_weights_hold_all_that_fit_learned(recipe: Recipe) -> None:
         model.score(inputs_for(model, requests)).fill_(
             torch.nan
         )  # The evaluator overwrites scores.
-    fresh = type(model)(model.config, **_sizes(recipe, model.items, len(LISTS)))
+    fresh = type(model)(model.config, **recipe.sizes(model.items, len(LISTS)))
     fresh.load_state_dict(safetensors.torch.load(safetensors.torch.save(model.state_dict())))
     assert_close(scores_of(fresh.to(recipe.device).eval(), requests), expected, **_exactly(recipe))
 
@@ -67,7 +67,7 @@ def any_vectors_give_the_scores(recipe: Recipe) -> None:
         scores[repeats.session, repeats.item] = -torch.inf
         scores = scores.log_softmax(dim=1) + repeats.new[:, None]
         scores[repeats.session, repeats.item] = repeats.score
-    elif recipe.task == "session":
+    elif SAMPLES[recipe.task].has_log_probabilities:
         scores = scores.log_softmax(dim=1)
     if votes:
         scores = scores.exp().index_put_(votes[:2], votes.probability, accumulate=True).log()
@@ -119,12 +119,9 @@ def an_item_that_nobody_trained_on_barely_moves_a_new_user(recipe: Recipe) -> No
 
 def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
     """Even from one click, or from a user who has every item. DDP would wait for it."""
-    examples: Any
+    arguments, examples = SAMPLES[recipe.task].smallest
     for bf16 in (False, True):
-        if recipe.task == "session":
-            model, examples = recipe.build(dropout=0.3), prefixes_of(([3], [0]))
-        else:
-            model, examples = recipe.build([[0, 1, 2], [1]], 3, dropout=0.3), np.array([0, 2])
+        model = recipe.build(**arguments, dropout=0.3)
         with torch.autocast(torch.device(recipe.device).type, torch.bfloat16, enabled=bf16):
             terms = model.train().loss(inputs_for(model, examples, draws_for(examples)))
         torch.stack(list(terms.values())).sum().backward()
@@ -135,7 +132,7 @@ def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
 def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
     """A meta tensor has no values to read, and can't be mixed with one left on the host."""
     model = recipe._replace(device="cpu").build().train()
-    examples: Any = random_examples() if recipe.task == "session" else np.arange(0, 18, 2)
+    examples = SAMPLES[recipe.task].examples
     inputs = to_device(model.collate(examples, draws_for(examples)), torch.device("meta"))
     assert all(term.is_meta for term in model.to("meta").loss(inputs).values())
 
@@ -143,7 +140,7 @@ def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
 def id_tables_names_what_grows_with_the_ids(recipe: Recipe) -> None:
     """A warm start matches those rows by id."""
     model, sizes = recipe.build(), {"items": 41, "users": 47}
-    larger: Model = type(model)(model.config, **_sizes(recipe, **sizes))
+    larger: Model = type(model)(model.config, **recipe.sizes(**sizes))
     for name, each in larger.named_parameters():
         shape = model.get_parameter(name).shape
         if kinds := model.id_tables.get(name):
@@ -152,12 +149,8 @@ def id_tables_names_what_grows_with_the_ids(recipe: Recipe) -> None:
 
 
 def _exactly(recipe: Recipe) -> dict[str, Any]:
-    """A GPU doesn't always add in the same order."""
+    """The tolerance for equal results: a GPU doesn't always add in the same order."""
     return {"rtol": 0, "atol": 0 if recipe.device == "cpu" else 1e-5}
-
-
-def _sizes(recipe: Recipe, items: int, users: int) -> dict[str, int]:
-    return {"items": items} | ({"users": users} if recipe.task == "collaborative" else {})
 
 
 OF_ALL = [

@@ -1,6 +1,7 @@
 """Small synthetic data, and models fitted to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,13 +17,29 @@ from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
 from recsys.models.base import Model, to_device
 from recsys.settings.resolve import resolve
+from recsys.tasks import find_task
+from recsys.tasks.collaborative import CollaborativeTask
+from recsys.tasks.session import SessionTask
 
 ITEMS = 30
 LISTS = [[0, 1, 2], [2, 0], [3], [4, 5, 0, 6], [6, 7, 1], [5, 2, 7, 3, 0]]
 LISTED_ITEMS = 9  # The last has no user.
 
 
+class Samples(NamedTuple):
+    """What the contract gives to the models of one task."""
+
+    dim: int
+    train_data: Callable[[Sequence[Sequence[int]], int | None], TrainData]  # from lists and items
+    requests: Callable[[int], Any]  # from a seed
+    examples: Any  # to train on
+    smallest: tuple[dict[str, Any], Any]  # arguments of `build`, and the least to train it on
+    has_log_probabilities: bool  # as its scores
+
+
 class Recipe(NamedTuple):
+    """A model to check, by its task, name and preset."""
+
     task: str
     name: str
     preset: str | None = None
@@ -33,16 +50,11 @@ class Recipe(NamedTuple):
     ) -> Model:
         """A small fitted model in eval mode. Weights depend only on the shapes."""
         settings = resolve(self.task, self.name, self.preset, {}, has_validation=True)
-        if self.task == "session":
-            sizes, small = {"items": items or ITEMS}, {"dim": 8}
-            data = TrainData(
-                np.arange(sizes["items"], 0, -1), 15.0, sessions=lambda: iter([random_sessions(9)])
-            )
-        else:
-            sizes, small = {"items": items or LISTED_ITEMS, "users": len(lists)}, {"dim": 4}
-            histories = histories_of(lists)
-            counts = np.bincount(histories.items, minlength=sizes["items"])
-            data = TrainData(counts, histories=histories)
+        data = SAMPLES[self.task].train_data(lists, items)
+        sizes, small = (
+            self.sizes(len(data.item_counts), len(lists)),
+            {"dim": SAMPLES[self.task].dim},
+        )
         small = {key: value for key, value in small.items() if hasattr(settings.model, key)}
         settings = settings.updated({f"model.{k}": v for k, v in (small | options).items()})
         torch.manual_seed(0)
@@ -51,14 +63,15 @@ class Recipe(NamedTuple):
         return model.to(self.device).eval()
 
     def requests(self, seed: int = 0) -> Any:
-        if self.task == "session":
-            return random_examples(seed, sessions=3)
-        known = histories_of(LISTS)
-        return Histories(np.array([0, UNKNOWN, 2, 3, UNKNOWN, 5]), known.offsets, known.items)
+        return SAMPLES[self.task].requests(seed)
+
+    def sizes(self, items: int, users: int) -> dict[str, int]:
+        """What the model's constructor takes after its config."""
+        return dict(zip(find_task(self.task).stored_ids.kinds, (items, users), strict=False))
 
 
 def sessions_of(*sessions: tuple[Any, Any]) -> Sessions:
-    """From (items, seconds) for each session."""
+    """Build sessions from the (items, seconds) of each."""
     seconds = np.concatenate([times for _, times in sessions])
     return Sessions(
         offsets_of(np.array([len(items) for items, _ in sessions])),
@@ -74,7 +87,7 @@ def prefixes_of(*sessions: tuple[Any, Any]) -> Examples:
 
 
 def random_sessions(seed: int = 0, sessions: int = 8) -> Sessions:
-    """With repeats, self loops and gaps of zero."""
+    """Draw sessions that have repeats, self loops and gaps of zero."""
     random = np.random.default_rng(seed)
     return sessions_of(
         *(
@@ -99,7 +112,7 @@ def draws_for(examples: Any, step: int = 0) -> Draws:
 
 
 def inputs_for(model: Model, examples: Any, draws: Draws | None = None) -> Any:
-    """On the model's device."""
+    """Collate examples, on the model's device."""
     some = next(chain(model.parameters(), model.buffers()), torch.empty(0))
     return to_device(model.collate(examples, draws), some.device)
 
@@ -107,3 +120,36 @@ def inputs_for(model: Model, examples: Any, draws: Draws | None = None) -> Any:
 @torch.no_grad()
 def scores_of(model: Model, requests: Any) -> Tensor:
     return model.score(inputs_for(model, requests)).cpu()
+
+
+def _session_data(lists: Sequence[Sequence[int]], items: int | None) -> TrainData:
+    counts = np.arange(items or ITEMS, 0, -1)
+    return TrainData(counts, 15.0, sessions=lambda: iter([random_sessions(9)]))
+
+
+def _user_data(lists: Sequence[Sequence[int]], items: int | None) -> TrainData:
+    histories = histories_of(lists)
+    counts = np.bincount(histories.items, minlength=items or LISTED_ITEMS)
+    return TrainData(counts, histories=histories)
+
+
+SAMPLES = {
+    SessionTask.name: Samples(
+        dim=8,
+        train_data=_session_data,
+        requests=lambda seed: random_examples(seed, sessions=3),
+        examples=random_examples(),
+        smallest=({}, prefixes_of(([3], [0]))),
+        has_log_probabilities=True,
+    ),
+    CollaborativeTask.name: Samples(
+        dim=4,
+        train_data=_user_data,
+        requests=lambda _: replace(
+            histories_of(LISTS), users=np.array([0, UNKNOWN, 2, 3, UNKNOWN, 5])
+        ),
+        examples=np.arange(0, 18, 2),
+        smallest=({"lists": [[0, 1, 2], [1]], "items": 3}, np.array([0, 2])),
+        has_log_probabilities=False,
+    ),
+}

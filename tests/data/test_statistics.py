@@ -7,6 +7,7 @@ from recsys.data.neighbours import Neighbours
 from recsys.data.statistics import Statistics
 from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
+from recsys.tasks import task_of
 from recsys.testing.samples import ITEMS, sessions_of
 from tests.support import log_of, prepared
 
@@ -24,8 +25,8 @@ def statistics_of(log):
 
 def test_a_dataset_is_counted_once_for_all_who_ask(tmp_path):
     dataset = prepared(tmp_path, log_of(*[["a", "b", "c"]] * 20))
-    first = Statistics(dataset.train_data())
-    second = Statistics(replace(dataset.train_data(), resumes=True))
+    first = Statistics(task_of(dataset).train_data(dataset))
+    second = Statistics(replace(task_of(dataset).train_data(dataset), resumes=True))
 
     assert first.trending() is second.trending()
     assert first.transitions(np.ones(2), 2) is second.transitions(np.ones(2), 2)

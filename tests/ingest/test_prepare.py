@@ -13,6 +13,7 @@ from recsys import InputError
 from recsys.data.dataset import SPLITS, Dataset
 from recsys.data.synthetic import shop
 from recsys.storage import files
+from recsys.tasks import task_of
 from tests.support import NO_SPLITS, log_of, prepared, sessions_in
 
 
@@ -32,7 +33,7 @@ def test_the_vocabulary_is_the_training_splits(tmp_path):
     options = {"test": log_of(["a", "new", "b"]), "valid_fraction": 0.5}
     dataset = prepared(tmp_path, log_of(["a", "b", "a"], ["a", "c"]), **options)
     assert dataset.vocabulary.ids.to_pylist() == ["a", "b"]
-    assert dataset.train_data().item_counts.tolist() == [2, 1]
+    assert task_of(dataset).train_data(dataset).item_counts.tolist() == [2, 1]
     assert sessions_in(dataset, "test")["s0"][0] == ["a", "new", "b"]
     assert sessions_in(dataset, "valid")["s1"][0] == ["a", "c"]
     assert [dataset.manifest.splits[split].unknown_targets for split in SPLITS] == [0, 1, 1]
@@ -55,7 +56,7 @@ def test_rare_items_leave_training_and_are_misses_unless_dropped(tmp_path, drop,
 def test_the_median_gap_leaves_out_zeros_and_held_out_sessions(tmp_path):
     log = {"session": list("aaaaabb"), "item": list("xxxxxxx"), "time": [0, 0, 0, 2, 8, 10, 900]}
     dataset = prepared(tmp_path, pa.table(log), valid_fraction=0, test_fraction=0.5)
-    assert dataset.train_data().median_gap == 4
+    assert task_of(dataset).train_data(dataset).median_gap == 4
 
 
 def test_the_hash_follows_the_content(dataset, tmp_path):

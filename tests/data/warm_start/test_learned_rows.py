@@ -16,6 +16,7 @@ from recsys.data.statistics import Statistics
 from recsys.data.times import SECOND
 from recsys.data.vocabulary import Vocabulary
 from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.tasks import task_of
 from recsys.workflows.training_data import find_dataset
 from tests.support import NO_SPLITS, log_of, prepared, sessions_in, users_in
 
@@ -47,7 +48,7 @@ def examples_in(dataset):
 
 def counts_in(dataset):
     """Of single items, and of pairs of neighbours."""
-    ids, data = dataset.vocabulary.ids.to_pylist(), dataset.train_data()
+    ids, data = dataset.vocabulary.ids.to_pylist(), task_of(dataset).train_data(dataset)
     counts = Counter(dict(zip(ids, data.item_counts.tolist(), strict=True)))
     if ids:
         columns, values = Statistics(data).transitions(np.array([2.0, 1.0]), len(ids))
