@@ -1,4 +1,4 @@
-"""Many runs from one call."""
+"""`tune` and `experiment`, which train many runs."""
 
 import logging
 from collections.abc import Mapping
@@ -122,11 +122,11 @@ def experiment(
         file: YAML or JSON, as `docs/evaluation.md` describes.
         out: The experiment's folder. By default it is named after the file and the data.
         settings: Laid over the file's, for each model that has them.
-        seeds: How many, in place of the file's.
+        seeds: How many. It overrides the file's number.
         ray: Spread the runs over a Ray cluster, as `workers` and `concurrency` also do.
     """
     from recsys.comparison.experiment import Experiment
-    from recsys.comparison.experiment_file import read_study
+    from recsys.comparison.experiment_file import read_experiment
     from recsys.core.devices import choose_device
     from recsys.data.cache import Hold
     from recsys.parallel.group import launch_here
@@ -134,7 +134,7 @@ def experiment(
     from recsys.search.options import SearchOptions
     from recsys.workflows.training_data import find_dataset
 
-    variants, usual = read_study(source := files.place(file))
+    variants, usual = read_experiment(source := files.place(file))
     choices = {"search": "grid", "scheduler": "none", "trials": None, "time": None}
     options = SearchOptions.of(
         choices

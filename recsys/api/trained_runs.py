@@ -1,4 +1,4 @@
-"""What to do with a trained model."""
+"""`evaluate`, `load`, `export` and `compare`, which use trained runs."""
 
 import os
 from collections.abc import Mapping, Sequence

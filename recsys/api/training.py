@@ -1,4 +1,4 @@
-"""From a log to a trained model."""
+"""`prepare`, `train` and `bench`, which go from a log to a trained model."""
 
 import logging
 from collections.abc import Mapping, Sequence

@@ -23,17 +23,17 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": F
 
 
 def app_for(arguments: Sequence[str]) -> Typer:
-    """Only a command that is named gets its options, which take a while to import."""
+    """Build the app. Only the command that is named gets its options, which import slowly."""
     app = Typer(callback=_recsys, no_args_is_help=True, **_PLAIN)
     for name, command in _COMMANDS.items():
-        whole = _whole(command) if name in arguments else lambda: None
+        whole = _with_log_options(command) if name in arguments else lambda: None
         app.command(name, help=command.__doc__)(whole)
     return app
 
 
 def job_for(model: str) -> Typer:
-    """`train` for one model, on the cluster's workers by default."""
-    whole = _whole(train)
+    """Build an app that is `train` for one model, on the cluster's workers by default."""
+    whole = _with_log_options(train)
     job: Any = update_wrapper(partial(whole, model=model), train)
     job.__signature__ = signature(whole).replace(
         parameters=[each for each in signature(whole).parameters.values() if each.name != "model"]
@@ -43,7 +43,7 @@ def job_for(model: str) -> Typer:
     return app
 
 
-def _whole(command: Any) -> Any:
+def _with_log_options(command: Any) -> Any:
     if "log_options" not in signature(command).parameters:
         return command
     from recsys.cli.log_options import with_options

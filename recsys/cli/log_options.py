@@ -33,7 +33,7 @@ def _parameter(group: type[LogOptions], name: str) -> inspect.Parameter:
     option = Option(
         f"--{name.replace('_', '-')}",
         metavar=field.title,
-        help=f"{field.description}{f' By default {field.default}.' * is_number}",
+        help=f"{field.description} By default {field.default}." if is_number else field.description,
         rich_help_panel="Reading a log" if name in LogOptions.model_fields else "Preparing a log",
     )
     return inspect.Parameter(

@@ -58,7 +58,7 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
 
 
 def parse_list(texts: list[str]) -> list[str]:
-    """Each text is a CSV row, so that an id with a comma can be given in double quotes."""
+    """Parse each text as a CSV row, so that an id with a comma can be given in double quotes."""
     rows = csv.reader("\n".join(texts).splitlines(), skipinitialspace=True)
     try:
         return [value for row in rows for value in row if value]

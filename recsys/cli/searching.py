@@ -83,7 +83,7 @@ def experiment(
     data: options.Data = None,
     out: OutFolder = None,
     settings: options.Set = None,
-    seeds: Annotated[int | None, Option(metavar="N", help="In place of the file's.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Overrides the file's.")] = None,
     ray: Annotated[bool, Option("--ray", help="Spread the runs over a Ray cluster.")] = False,
     workers: WorkersEach = None,
     device: options.Device = "auto",

@@ -1,4 +1,4 @@
-"""Results for people: tables and a few lines on stdout."""
+"""Print each command's result as tables and lines of text, or as JSON."""
 
 import json
 import logging
@@ -133,7 +133,9 @@ def recommendation(value: Result) -> Lines:
 
 
 def lists(value: Result) -> Lines:
-    owners = "users" if "users" in value else "sessions"
+    from recsys.tasks import TASKS  # It imports Arrow.
+
+    owners = next(key for task in TASKS.values() if (key := f"{task.owner}s") in value)
     yield f"Wrote {value['rows']:,} rows for {value[owners]:,} {owners} to {value['output']}"
     if value["skipped"]:
         yield f"Skipped {value['skipped']:,} {owners} of whose items the model knows none."

@@ -1,4 +1,4 @@
-"""From runs to the figures of a comparison. `docs/evaluation.md` describes them."""
+"""Compute a comparison's means, intervals and tests. `docs/evaluation.md` describes them."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -69,7 +69,7 @@ def compare_runs(
 
 
 def _gains(examples: RankedExamples, seeds: Seeds, metric: str) -> Floats:
-    """`[seeds, examples]`."""
+    """Each example's part of a metric, `[seeds, examples]`."""
     return np.stack([examples.gains(run, metric) for run in seeds.runs])
 
 

@@ -1,4 +1,4 @@
-"""Train what a study lists and isn't done yet, and compare it all."""
+"""Train an experiment's unfinished runs, and compare all of its runs."""
 
 import logging
 from collections.abc import Mapping
@@ -48,7 +48,7 @@ class Experiment:
         seeds: int,
         given: Mapping[str, Any],
     ) -> "Experiment":
-        """Refuses what it can before anything trains. A seed's variants run together."""
+        """Plan the runs, one seed's variants after another's, and refuse any that can't work."""
         if len(variants) * seeds > EXPERIMENT_RUNS:
             raise InputError(
                 f"{len(variants):,} variants with {seeds:,} seeds are more than "
@@ -88,7 +88,7 @@ class Experiment:
         return [attempt for attempt in self.attempts if not finished_result(self._run(attempt))]
 
     def run(self, runner: Runner) -> dict[str, Any]:
-        """A run that fails is left out of the report, and tried again the next time."""
+        """Train and compare the runs. One that fails is left out, and tried again next time."""
         names, waiting = [attempt.name for attempt in self.attempts], self.unfinished()
         files.write_document(self.path / EXPERIMENT, _Listing(runs=names), FORMAT_VERSION)
         _log.info("Experiment folder: %s", self.path)
@@ -119,6 +119,6 @@ def runs_in(path: StoragePath) -> list[Run]:
 
 
 def _applicable(given: Mapping[str, Any], task: str, model: str) -> dict[str, Any]:
-    """`--set model.dim=64` is for the models that have a width."""
+    """Keep the settings that the model has, since `--set` applies to all of the models."""
     known = resolve(task, model, None, {}, has_validation=True).values()
     return {key: value for key, value in given.items() if key in known}

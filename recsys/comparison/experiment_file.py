@@ -16,7 +16,7 @@ from recsys.storage.files import StoragePath
 
 
 class _Line(Config):
-    """What a file says for all of its runs, and a line for its own."""
+    """The keys that a file may give for all of its runs, or for one."""
 
     preset: str | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -41,12 +41,12 @@ class Variant(NamedTuple):
     own: dict[str, Any]
 
 
-def read_study(path: StoragePath) -> tuple[list[Variant], int]:
-    """The variants, and how many seeds each has."""
+def read_experiment(path: StoragePath) -> tuple[list[Variant], int]:
+    """Read an experiment's variants, and how many seeds each has."""
     try:
-        study = _parse(_File, read_mapping(path, "runs: [gng-ode, recent]"))
-        lines = [_parse(_Run, {"model": e} if isinstance(e, str) else e) for e in study.runs]
-        every = (variant for line in lines for variant in _variants(study, line))
+        file = _parse(_File, read_mapping(path, "runs: [gng-ode, recent]"))
+        lines = [_parse(_Run, {"model": e} if isinstance(e, str) else e) for e in file.runs]
+        every = (variant for line in lines for variant in _variants(file, line))
         variants = list(islice(every, EXPERIMENT_VARIANTS + 1))
         if len(variants) > EXPERIMENT_VARIANTS:
             raise InputError(
@@ -61,7 +61,7 @@ def read_study(path: StoragePath) -> tuple[list[Variant], int]:
                 raise InputError(f"{name!r} can't be a folder's name. Give the run another `name`.")
     except InputError as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-    return variants, study.seeds
+    return variants, file.seeds
 
 
 def _parse(type_: Any, values: Any) -> Any:
@@ -77,9 +77,9 @@ def _parse(type_: Any, values: Any) -> Any:
     return type_.parse({k: v for k, v in values.items() if v is not None or k == "preset"})
 
 
-def _variants(study: _File, line: _Run) -> Iterator[Variant]:
-    """One for each combination of what varies."""
-    varied, fixed = flatten(study.vary) | flatten(line.vary), flatten(study.settings)
+def _variants(file: _File, line: _Run) -> Iterator[Variant]:
+    """Yield a variant for each combination of the varied settings."""
+    varied, fixed = flatten(file.vary) | flatten(line.vary), flatten(file.settings)
     for key, values in varied.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"`vary` needs a list of values for {key}, not {quoted(values)}.")
@@ -89,5 +89,5 @@ def _variants(study: _File, line: _Run) -> Iterator[Variant]:
         name = ",".join(
             [line.name or line.model, *(f"{k.partition('.')[2]}={v}" for k, v in own.items())]
         )
-        preset = line.preset if "preset" in line.model_fields_set else study.preset
+        preset = line.preset if "preset" in line.model_fields_set else file.preset
         yield Variant(name, line.model, preset, fixed, settings | own)

@@ -1,4 +1,4 @@
-"""Which runs are seeds of one another, and what to call them."""
+"""Group the runs that differ only in their seed, and name each group."""
 
 import re
 from collections import Counter
@@ -23,7 +23,7 @@ class Seeds:
 
 
 def group(runs: Sequence[Run]) -> list[Seeds]:
-    """Runs of one model, settings, training data and parent. Each seed counts once in a group."""
+    """Group runs by model, settings, training data and parent. A group has each seed once."""
     found: dict[tuple[Any, ...], list[Run]] = {}
     met: Counter[Any] = Counter()
     for run in runs:
@@ -46,7 +46,7 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def _name(runs: list[Run]) -> str:
-    """What their folders share but for the seed, as in `a/seed-0` or `a-seed-0`, else the model."""
+    """Name a group after its folders, such as `a` for `a/seed-0`, or else after its model."""
     paths = [PurePosixPath(str(getattr(run.path, "key", run.path))) for run in runs]
     names = {_SEED.sub("", path.name) or path.parent.name for path in paths}
     return (len(names) == 1 and names.pop()) or runs[0].settings.name

@@ -80,7 +80,7 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def points_of(result: Result) -> list[Point]:
-    """Each is marked with its number, from the best down."""
+    """The plot's points, numbered from the best down."""
     groups = [own for own in result["groups"] if own["seconds"] is not None]
     return [
         Point(str(n), label(own), own["seconds"], *(100 * figures[k] for k in _FIGURES))
@@ -90,7 +90,7 @@ def points_of(result: Result) -> list[Point]:
 
 
 def _plots(result: Result) -> Iterator[str]:
-    """Accuracy against training time. Weak models crowd the leaders, who then get a second plot."""
+    """Plot accuracy against training time, and again for the leaders if others crowd them."""
     metric, points = result["metric"], points_of(result)
     if points:
         yield f"<h2>{metric.upper()} in percent, against training time</h2>"

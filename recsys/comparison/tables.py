@@ -78,7 +78,7 @@ def markdown(result: Result) -> str:
 
 
 def latex(result: Result) -> str:
-    """For the package booktabs."""
+    """Format the tables for LaTeX's package booktabs."""
 
     def text(cell: str) -> str:
         return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), cell)

@@ -1,4 +1,4 @@
-"""The datasets that are prepared from logs, in `$RECSYS_RUNS/.datasets`, and when they are deleted.
+"""The cache of datasets that are prepared from logs, in `$RECSYS_RUNS/.datasets`.
 
 A command holds its dataset while it works, and a finished run takes a copy into its own folder. Of
 the datasets that nothing holds, only the latest few stay. Beside a dataset `NAME` lie its marks:
@@ -27,9 +27,9 @@ IN_RUN = "dataset"
 """The name of a run's own copy."""
 
 _MARK_VERSION = 1
-_SPARE = 3  # datasets stay that nothing holds
+_SPARE = 3  # how many datasets stay though nothing holds them
 _GRACE = 7 * 86_400  # seconds for which a hold lasts though its run's folder is not to be found
-_PASSING = ("log-", "rest-")  # The synthetic shop and the papers' data are few, and stay.
+_DELETABLE = ("log-", "rest-")  # The synthetic shop and the papers' data are few, and stay.
 
 _log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Hold:
 def open_or_prepare(
     name: str, prepare: Callable[[StoragePath], Dataset], hold: Hold | None
 ) -> Dataset:
-    """The dataset of that name. It stays at least while the `hold` lasts."""
+    """Open the dataset of that name, or prepare it. It stays at least while the `hold` lasts."""
     out = _folder() / name
     with _lock(name):  # Runs that start together prepare it once.
         if (out / MANIFEST).exists():
@@ -86,7 +86,7 @@ def open_or_prepare(
         else:
             _log.info("Preparing a dataset in %s.", out)
             dataset = prepare(out)
-        if name.startswith(_PASSING):
+        if name.startswith(_DELETABLE):
             _mark_used(dataset, hold)
     _delete_unused()
     return dataset
@@ -94,7 +94,7 @@ def open_or_prepare(
 
 def keep_if_cached(dataset: Dataset, hold: Hold | None) -> None:
     """Treat a dataset that was named by its path like any other of the cache, if it is one."""
-    if (name := dataset.path.name).startswith(_PASSING) and dataset.path == _folder() / name:
+    if (name := dataset.path.name).startswith(_DELETABLE) and dataset.path == _folder() / name:
         with _lock(name):
             if (_folder() / f".{name}.used").exists():
                 _mark_used(dataset, hold)
@@ -107,12 +107,12 @@ def _mark_used(dataset: Dataset, hold: Hold | None) -> None:
 
 
 def _delete_unused() -> None:
-    """A dataset without a mark of use is left alone: nothing says which runs need it."""
+    """Delete the oldest unheld datasets. One without a mark of use stays: runs may need it."""
     last_used, paths = {}, files.children(_folder())
     for mark in (path for path in paths if path.name.endswith(".used")):
         name = mark.name[1:].removesuffix(".used")
         with suppress(InputError, OSError):  # It may be half deleted, or its run out of reach.
-            if name.startswith(_PASSING) and not any(map(_lasts, _holds(name, paths))):
+            if name.startswith(_DELETABLE) and not any(map(_lasts, _holds(name, paths))):
                 last_used[name] = _read(mark).time
     for name in sorted(last_used, key=last_used.__getitem__)[:-_SPARE]:
         # It may be locked by another command, or be another user's.
@@ -141,7 +141,7 @@ def _lasts(hold: StoragePath) -> bool:
 
 
 def _copy(dataset: Dataset, target: StoragePath) -> None:
-    """The manifest comes last. On one disk the files are hard links, which take no more room."""
+    """Copy a dataset, with its manifest last. On the same disk, hard links save the room."""
     if (target / MANIFEST).exists():
         return
     content = dataset.manifest.content_folder

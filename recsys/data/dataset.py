@@ -38,7 +38,7 @@ HELD_OUT = SPLITS[1:]
 
 class Split(BaseModel):
     shards: list[Shard]
-    times: tuple[int, int] | None  # of the first and the last click
+    times: tuple[int, int] | None  # the times of the first and the last click
     last_start: int | None = None  # when its latest session began
     repeats: int = 0  # targets that their session already has
     unknown_targets: int = 0
@@ -58,17 +58,17 @@ class Manifest(BaseModel):
     content_hash: str = Field(pattern="^[0-9a-f]{64}$")
     options: dict[str, Any]
     columns: dict[str, str | None]
-    gap: str | None  # that sessions were cut at
+    gap: str | None  # the pause at which sessions were cut
     rows: int
     dropped: dict[str, int]
     items: int
     users: int | None
     median_gap: float | None
     splits: dict[SplitName, Split] = Field(min_length=len(SPLITS))
-    last_time: int | None = None  # of the log, but for a few rows that are far ahead of the rest
-    warnings: list[str] = []  # that reading the log gave
-    guesses: list[str] = []  # that reading the log made
-    events: dict[str, int] = {}  # the rows of the commonest kinds
+    last_time: int | None = None  # the log's end, ignoring a few stray rows far beyond it
+    warnings: list[str] = []  # from reading the log
+    guesses: list[str] = []  # about the log's format, as sentences
+    events: dict[str, int] = {}  # how many rows the commonest event types have
     day_first: bool | None = None  # if the log has dates like 10/03/2024
 
     @property
@@ -106,8 +106,8 @@ class Dataset:
         return bool(self.manifest.splits[split].shards)
 
     def fetch(self, shards: Iterable[Shard]) -> None:
-        """Copy these from a store side by side, where reading them would take one at a time."""
-        with self._advising():
+        """Download shards from an object store in parallel, before they are read one by one."""
+        with self._with_repair_advice():
             self.copies.fetch(self._content / shard.file for shard in shards)
 
     @property
@@ -135,12 +135,12 @@ class Dataset:
         return self._items["count"].to_numpy()[: self.manifest.items].copy()
 
     def all_item_counts(self) -> Ints:
-        """Of each of `all_items`, in all that a model learns from. Rare items have theirs too."""
+        """The count of each of `all_items`, even rare ones, in all that a model learns from."""
         return self._items["count"].to_numpy()
 
     @cached_property
     def train_positions(self) -> Ints:
-        """Of a collaborative dataset's examples, among the interactions of `train_data`."""
+        """The positions of the examples among the interactions of the training histories."""
         return np.arange(self.manifest.splits["train"].examples)
 
     @cached_property
@@ -158,17 +158,17 @@ class Dataset:
             yield from (self.sessions(shard, group) for group in range(len(shard.row_groups)))
 
     def latest_clicks(self) -> pa.Table:
-        """Of all that a model learns from a dataset of sessions with times."""
+        """The latest of the clicks that a model learns from sessions with times."""
         ids, parts = self.all_items.ids, self.sessions_of("train")
         return latest(pa.table([ids.take(p.items), p.times], schema=CLICKS) for p in parts)
 
     def histories(self, *splits: SplitName) -> Histories:
-        """Of each of `all_users`, over these splits of a collaborative dataset."""
+        """The items of each of `all_users` in these splits of a collaborative dataset."""
         shards = [shard for split in splits for shard in self.manifest.splits[split].shards]
         return self._histories(shards)
 
     def disliked(self) -> Histories:
-        """Of each of `all_users`, those of `all_items` that are among the `low_ratings`."""
+        """The `low_ratings` of each of `all_users`, as numbers of `all_items`."""
         pairs = pair_numbers(self.low_ratings(), self.all_users, self.all_items)
         return unpack_pairs(pairs[pairs != UNKNOWN], len(self.all_users))
 
@@ -218,7 +218,7 @@ class Dataset:
             return table
 
     def _by_id(self, name: str) -> pa.Table:
-        """A file of pairs, with ids in the place of any numbers."""
+        """Read a file of pairs as ids, whether it stores ids or numbers."""
         users, items = (
             Vocabulary(self._ids(each, 0)["id"].combine_chunks()) for each in (USERS, ITEMS)
         )
@@ -248,13 +248,13 @@ class Dataset:
 
     @contextmanager
     def _file(self, name: str) -> Iterator[Any]:
-        """A `ParquetFile`, which the block decodes."""
+        """Open a `ParquetFile`. An error in the block is reported as damage to the file."""
         path = self._content / name
-        with self._advising(), files.reading(path), self.copies.open(path) as file:
+        with self._with_repair_advice(), files.reading(path), self.copies.open(path) as file:
             yield files.as_parquet(file)
 
     @contextmanager
-    def _advising(self) -> Iterator[None]:
+    def _with_repair_advice(self) -> Iterator[None]:
         try:
             yield
         except InputError as error:

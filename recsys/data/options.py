@@ -159,9 +159,9 @@ class PrepareOptions(LogOptions):
     test_fraction: float = Field(0.2, ge=0, lt=1, title="F")
     """The share that tests, of all data."""
     valid_last: Duration = None
-    """In place of a fraction, validate on this much time before the test split."""
+    """Instead of a fraction, validate on this much time before the test split."""
     test_last: Duration = None
-    """In place of a fraction, test on this much time at the log's end."""
+    """Instead of a fraction, test on this much time at the log's end."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any] | None) -> Self:

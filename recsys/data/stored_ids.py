@@ -69,8 +69,8 @@ class StoredIds(ABC):
         return pair_ids(own.rows, own.items, users, self.vocabularies.items)
 
     def history(self) -> pa.Table | None:
-        """The pairs that the run has seen, if it is a collaborative one."""
-        return None if self.vocabularies.users is None else self.pairs("seen")
+        """The (user, item) pairs that the run has seen, if its task stores any."""
+        return None
 
     def low_ratings(self) -> pa.Table:
         """The disliked pairs as ids, even those unknown here: a later run may know them."""
@@ -129,6 +129,9 @@ class SessionIds(StoredIds):
 class CollaborativeIds(StoredIds):
     kinds = ("items", "users")
     _optional_files = (DISLIKED,)
+
+    def history(self) -> pa.Table:
+        return self.pairs("seen")
 
     def _write_rest(self, dataset: Dataset, unknown_items: pa.Table) -> None:
         users = dataset.vocabularies.users

@@ -65,7 +65,7 @@ class Task(ABC):
     hides_seen_items: ClassVar[bool]
     """Whether a user's own items are never ranked, so that a learned row can't be a target."""
     own_options: ClassVar[tuple[str, ...]]
-    """The options of `prepare` that it takes, of those that some task refuses."""
+    """The options of `prepare` that it takes and other tasks may not."""
     options_type: ClassVar[type[PrepareOptions]] = PrepareOptions
     stored_ids: ClassVar[type[StoredIds]]
     catch_up_data: ClassVar[type[CatchUpData]]
@@ -79,21 +79,16 @@ class Task(ABC):
     # Preparing
 
     @abstractmethod
-    def stages(self) -> "Stages": ...
+    def stages(self) -> "Stages":
+        """The functions that split a log's clicks and write them as a dataset."""
 
     @abstractmethod
     def summary(self, dataset: Dataset) -> dict[str, Any]:
         """What `prepare` reports of a dataset."""
 
-    # Warm starts
-
     @abstractmethod
     def overlap(self, dataset: Dataset, split: SplitName, learned: LearnedRows) -> str | None:
         """Say how much of a split a model has learned, or may have. None if nothing."""
-
-    def repeats_learned_rows(self, dataset: Dataset, learned: LearnedRows) -> bool:
-        """Whether a dataset that is all later than the `learned` rows still has some of them."""
-        return False
 
     # Training
 

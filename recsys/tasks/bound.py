@@ -28,16 +28,16 @@ _SECONDS_BETWEEN_NOTES = 15
 
 
 class Draft(NamedTuple):
-    """A worker's examples of a step, before the model has seen them."""
+    """A worker's examples of a step, before the model collates them."""
 
     step: int
     examples: Any
-    places: Ints  # of the examples in the global batch; a filler has none
+    positions: Ints  # of the examples in the global batch; a filler has none
     global_size: int
 
 
 class Batch(NamedTuple):
-    """A worker's passes of a step. With no example it has a filler, to join the collectives."""
+    """A worker's micro-batches of a step. One without examples has a filler, for collectives."""
 
     inputs: list[Any]  # what the model's `collate` built or, for a replayed step, one `Packed`
     sizes: list[int]  # 0 for the filler
@@ -58,7 +58,7 @@ class BoundTask:
         self.strategy = choose_strategy(settings, group)
 
     def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
-        """This worker's examples of an epoch, from that epoch's `first_step` on."""
+        """Yield this worker's examples for each step of an epoch, from its `first_step` on."""
         rank, workers = self.strategy.replica, self.strategy.replicas
         config = self.settings.train
         plan = EpochPlan(config.seed, epoch, first_step, config.batch_size, rank, workers)
@@ -111,20 +111,22 @@ class BoundTask:
         resumes: bool = False,
         note: Callable[[str], None] = lambda _: None,
     ) -> Model:
-        """A fitted model with its initial weights, which are the same on every worker."""
+        """Build a model, or a baseline from its `settings`, and fit it. All workers' are equal."""
         is_baseline, settings = settings is not None, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
         data = self.kind.train_data(self.dataset)
         model.fit(
-            replace(data, resumes=resumes, sessions=lambda: self._noting(data.sessions(), note))
+            replace(data, resumes=resumes, sessions=lambda: self._reporting(data.sessions(), note))
         )
         if not is_baseline:
             self.strategy.shard_model(model)
         return model.to(self.group.device)
 
-    def _noting(self, parts: Iterator[Sessions], note: Callable[[str], None]) -> Iterator[Sessions]:
-        """Say now and then how far a model has read the training split."""
+    def _reporting(
+        self, parts: Iterator[Sessions], note: Callable[[str], None]
+    ) -> Iterator[Sessions]:
+        """Yield the sessions, and report now and then how much of the split has been read."""
         noted, read, total = time.monotonic(), 0, self.dataset.manifest.splits["train"].examples
         for sessions in parts:
             yield sessions

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recsys.core.warning_list import warn
 from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
-from recsys.data.dataset import SPLITS, Dataset, SplitName
+from recsys.data.dataset import Dataset, SplitName
 from recsys.data.draws import Purpose, generator
 from recsys.data.histories import Histories
 from recsys.data.options import PrepareOptions
@@ -47,6 +47,7 @@ class CollaborativeOptions(PrepareOptions):
 
     @classmethod
     def for_rewritten_log(cls, stored: Mapping[str, Any]) -> Self:
+        """Such a log gives each disliked item the rating 0, and all others 1."""
         return super().for_rewritten_log(stored).model_copy(update={"min_rating": 1.0})
 
     def without_effect(self) -> dict[str, str]:
@@ -91,9 +92,6 @@ class CollaborativeTask(Task):
         count = learned.interactions_in(dataset, split)
         return f"{count:,} interactions from the training data" if count else None
 
-    def repeats_learned_rows(self, dataset: Dataset, learned: LearnedRows) -> bool:
-        return learned.interactions_in(dataset, *SPLITS) > 0
-
     def train_data(self, dataset: Dataset) -> TrainData:
         def timed_items() -> Iterator[tuple[Ints, Ints]]:
             for table in dataset.interactions("train"):
@@ -110,7 +108,7 @@ class CollaborativeTask(Task):
         )
 
     def batches(self, dataset: Dataset, plan: EpochPlan) -> Iterator[tuple[Any, Ints, int]]:
-        """Every worker holds the whole graph, so an example is just an interaction's position."""
+        """Yield positions of interactions as the examples: every worker holds the whole graph."""
         random, size = generator(plan.seed, Purpose.EXAMPLE_ORDER, plan.epoch), plan.batch_size
         order = random.permutation(dataset.train_positions)
         for start in range(plan.first_step * size, dataset.manifest.splits["train"].examples, size):

@@ -118,7 +118,7 @@ def an_item_that_nobody_trained_on_barely_moves_a_new_user(recipe: Recipe) -> No
 
 
 def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
-    """Even from one click, or from a user who has every item. DDP would wait for it."""
+    """DDP waits for every gradient, even after one click, or for a user who has every item."""
     arguments, examples = SAMPLES[recipe.task].smallest
     for bf16 in (False, True):
         model = recipe.build(**arguments, dropout=0.3)
@@ -138,7 +138,7 @@ def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
 
 
 def id_tables_names_what_grows_with_the_ids(recipe: Recipe) -> None:
-    """A warm start matches those rows by id."""
+    """A warm start matches the rows of `id_tables` by id, so it must list them all."""
     model, sizes = recipe.build(), {"items": 41, "users": 47}
     larger: Model = type(model)(model.config, **recipe.sizes(**sizes))
     for name, each in larger.named_parameters():

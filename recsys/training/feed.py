@@ -80,11 +80,11 @@ def _drafts(task: BoundTask, step: int) -> Iterator[Draft]:
 
 
 def _in_micro_batches(task: BoundTask, model: Model, draft: Draft) -> Batch:
-    number = min(task.settings.train.accumulate, len(draft.places)) or 1
+    number = min(task.settings.train.accumulate, len(draft.positions)) or 1
     bounds = [len(draft.examples) * n // number for n in range(number + 1)]
     parts = [slice(*pair) for pair in pairwise(bounds)]
     inputs = [model.collate(draft.examples[part], _draws(task, draft, part)) for part in parts]
-    return Batch(inputs, [len(draft.places[part]) for part in parts], draft.global_size)
+    return Batch(inputs, [len(draft.positions[part]) for part in parts], draft.global_size)
 
 
 def _padded(task: BoundTask, model: Model, draft: Draft) -> Any:
@@ -92,10 +92,10 @@ def _padded(task: BoundTask, model: Model, draft: Draft) -> Any:
 
 
 def _as_batch(draft: Draft, packed: Packed) -> Batch:
-    return Batch([packed], [len(draft.places)], draft.global_size)
+    return Batch([packed], [len(draft.positions)], draft.global_size)
 
 
 def _draws(task: BoundTask, draft: Draft, part: slice) -> Draws:
-    places = draft.places if len(draft.places) else np.array([0])
+    positions = draft.positions if len(draft.positions) else np.array([0])
     epoch = draft.step // task.steps_per_epoch
-    return Draws(task.settings.train.seed, epoch, draft.step, places[part], draft.global_size)
+    return Draws(task.settings.train.seed, epoch, draft.step, positions[part], draft.global_size)

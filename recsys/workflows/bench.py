@@ -52,7 +52,7 @@ def measure(
     seconds: float,
     profiled: bool = False,
 ) -> dict[str, Any]:
-    """Steps and the reference product take turns, so that a machine's moods touch both."""
+    """Time steps in turns with a matrix product, so that a busy machine slows both alike."""
     task = BoundTask(dataset, settings, group)
     check_backend(task)
     check_memory(task)
@@ -128,7 +128,7 @@ def measure_reference(
 
 
 def reference_settings(settings: Settings, device: str) -> Settings:
-    """Those of the first of the model's reference forms that can run on the device."""
+    """The settings of the model's first reference form that can run on the device."""
     model, where = settings.model_type, choose_device(device)
     forms = (settings.updated(values) for values in model.references)
     return next(each for each in forms if not model.backend_fault(each.model, where))
@@ -141,7 +141,7 @@ def _measure_alone(
 
 
 def _feed_rate(batches: Iterator[Batch], seconds: float) -> float:
-    """Of this worker's own examples."""
+    """How many of its own examples this worker builds in a second."""
     next(batches)
     examples, began = 0, time.perf_counter()
     while True:
@@ -180,7 +180,7 @@ def _peak_rss_mb() -> float:
 
 
 def _calls_per_step(profiler: profile) -> dict[str, int]:
-    """Operators that no other operator called, and those of them that a host would wait for."""
+    """Count a step's top-level operators, and those that make the host wait for the GPU."""
     events = [event for event in profiler.events() if event.name.startswith("aten::")]
     inner = {child.id for event in events for child in event.cpu_children}
     names = [event.name for event in events if event.id not in inner]
@@ -191,7 +191,7 @@ def _calls_per_step(profiler: profile) -> dict[str, int]:
 
 
 def _sent_bytes(profiler: profile) -> int:
-    """What this worker put into collectives, which is all fp32 but for a few numbers."""
+    """The bytes that this worker put into collectives, counting every number as fp32."""
     calls = (event for event in profiler.events() if event.name.startswith(("gloo:", "nccl:")))
     return sum(4 * math.prod(shape) for call in calls for shape in call.input_shapes)
 

@@ -1,4 +1,4 @@
-"""Have a scored run learn from what it held out. The result is the model that recommends."""
+"""Train a scored run on its held-out splits, which gives the model that recommends."""
 
 import math
 from contextlib import nullcontext
@@ -26,7 +26,7 @@ from recsys.training.fitting import fit, save_model
 def catch_up(
     group: Group, observer: LoopObserver, run: Run, dataset: Dataset, scores: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Begin or resume the run's served model. Returns what it has learned, if anything.
+    """Train the run's served model, or resume it. Returns counts of what it learned, if any.
 
     `dataset` is as the run's model sees it, and `scores` is the result of the scored model.
     """

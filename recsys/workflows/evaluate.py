@@ -25,9 +25,9 @@ def evaluate_run(
     write: Callable[[Any], None] | None = None,
     peers: Sequence[Run] = (),
 ) -> dict[str, Any]:
-    """On data other than its own, it leaves out what the run or one of its `peers` has learned."""
+    """Score a split. On new data, leave out what the run or any of its `peers` has learned."""
     if not dataset.has(split):
-        advice = " Give a log with --data." * (split == "test")
+        advice = " Give a log with --data." if split == "test" else ""
         raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
     run.task.check_dataset(dataset)
     manifest, left_out = dataset.manifest, 0
@@ -52,19 +52,18 @@ def _unlearned(
     """Choose a model, and the examples that neither it nor those of its `peers` have learned.
 
     That is the served model, unless only the one from before it caught up has any such example.
-    The number is of the examples that are left out.
+    Also returns how many examples are left out.
     """
     manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
+    view = run.task.unlearned_examples
     for model_of in (Run.served, Run.scored):
         learned = [learned_by(model_of(each)) for each in (run, *peers)]
-        if (rest := run.task.unlearned_examples.of(dataset, split, learned)).examples:
+        if (rest := view.of(dataset, split, learned)).examples:
             break
     if not rest.examples:
         if run.task.hides_seen_items:
             raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
-        rest = run.task.unlearned_examples.of(
-            dataset, split, []
-        )  # A model's fit to its own training data.
+        rest = view.of(dataset, split, [])  # It scores a model's fit to its own training data.
     left_out = manifest.splits[split].examples - rest.examples
     if model_of(run).part != run.served().part:
         observer.on_note(

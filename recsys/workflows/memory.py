@@ -33,9 +33,9 @@ def check_memory(task: BoundTask, *, catches_up: bool = False) -> None:
     own = [(_identify(name), need, free_bytes(name)) for name, need in needs.items()]
     claims = [claim for each in group.gather(own) for claim in each]
     for name, _, free in claims:
-        sharing = [need for place, need, _ in claims if place == name]
+        sharing = [need for device, need, _ in claims if device == name]
         if sum(sharing) > free:
-            each = f" for {len(sharing)} workers" * (len(sharing) > 1)
+            each = f" for {len(sharing)} workers" if len(sharing) > 1 else ""
             raise InputError(
                 f"With {manifest.items:,} items, {settings.name} needs at least "
                 f"{sum(sharing) / 1e9:,.1f} GB of memory{each}, and {name} has "

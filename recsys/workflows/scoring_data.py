@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 def dataset_to_score(
     run: Run, data: Any, given: Mapping[str, Any] | None, split: str, peers: Sequence[Run] = ()
 ) -> Iterator[Dataset]:
-    """The run's own dataset, another one, or a passing one whose test split is a whole log.
+    """Yield the run's dataset, another one, or a temporary one whose test split is a whole log.
 
     For a log, a user's history is what the run has, or what any of the `peers` has.
     """
@@ -57,10 +57,10 @@ def refuse_log_options(given: Mapping[str, Any] | None) -> None:
 
 
 def joint_history(runs: Sequence[Run]) -> pa.Table | None:
-    """Of collaborative runs: (place, user, item), with each pair once."""
+    """The pairs that any of the runs has seen, each once, as (position, user, item)."""
     if not (tables := [own for run in runs if (own := run.served().known.history()) is not None]):
         return None
     every = pa.concat_tables(tables)
-    every = every.append_column("place", pa.array(np.arange(len(every))))
-    first = every.group_by(["user", "item"]).aggregate([("place", "min")])
-    return first.rename_columns({"place_min": "place"})
+    every = every.append_column("position", pa.array(np.arange(len(every))))
+    first = every.group_by(["user", "item"]).aggregate([("position", "min")])
+    return first.rename_columns({"position_min": "position"})

@@ -50,10 +50,10 @@ def train_run(
     serves: bool = False,
     warnings: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Begin or resume a run, and carry it to its end. `token` is from `claim_run`.
+    """Start or resume a run, and train it to its end. `token` is from `claim_run`.
 
-    Unless it `tests`, the run is left unfinished once it is trained and validated. If it `serves`,
-    it catches up on what it held out once it is scored. The command's `warnings` stay with it.
+    Without `tests`, stop after validation and leave the run unfinished. With `serves`, the scored
+    model then catches up on the held-out splits. `warnings` are stored in the result.
     """
     task = BoundTask(dataset := run.extend(dataset), run.settings, group)
     if not any(group.broadcast(run.checkpoints.steps())):  # Lost workers may still hold memory.
@@ -107,14 +107,13 @@ def _save_and_score(
 
 
 def _too_few(run: Run, task: BoundTask) -> str | None:
-    """A warm start tests on a share of what is new, which on a quiet day is next to nothing."""
+    """A warning if a warm start's test split is tiny, as after a quiet day."""
     count = task.dataset.manifest.splits["test"].sequences
     if not run.parent or not 0 < count < _FEW:
         return None
-    owners = f"{run.task.owner}s"
     return (
-        f"the test split's figures are of too few {owners} to go by: {count}. To judge the model, "
-        "evaluate it on the next log."
+        f"the test split's figures are of too few {run.task.owner}s to go by: {count}. To judge "
+        "the model, evaluate it on the next log."
     )
 
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data import cache, synthetic
-from recsys.data.dataset import FORMAT_VERSION, MANIFEST, Dataset
+from recsys.data.dataset import FORMAT_VERSION, MANIFEST, SPLITS, Dataset
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.summary import describe
 from recsys.data.warm_start.learned_rows import LearnedRows
@@ -97,9 +97,9 @@ def find_dataset(
     learned: LearnedRows | None = None,
     hold: cache.Hold | None = None,
 ) -> Dataset:
-    """Open a dataset, or prepare one for one of `tasks`, once for each content and options.
+    """Open a dataset, or get one for one of `tasks` from the cache, which prepares it once.
 
-    It lacks what is `learned`. The cache keeps it at least while the `hold` lasts.
+    Rows that are `learned` are left out. The cache keeps it at least while the `hold` lasts.
     """
     dataset = open_dataset(data, options)
     keep = prepare_options({"keep": (options or {}).get("keep")}).keep
@@ -137,7 +137,7 @@ def _has_learned_rows(dataset: Dataset, learned: LearnedRows) -> bool:
     starts = [split.times[0] for split in manifest.splits.values() if split.times]
     is_older = any(map(learned.reaches, starts))
     if dataset.stores_times():
-        return is_older or task_of(dataset).repeats_learned_rows(dataset, learned)
+        return is_older or any(task_of(dataset).overlap(dataset, s, learned) for s in SPLITS)
     if is_older:
         warn(
             "%s starts before the parent's last click, and its format has no times to "

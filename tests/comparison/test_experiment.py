@@ -7,7 +7,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.comparison.experiment import Experiment
-from recsys.comparison.experiment_file import read_study
+from recsys.comparison.experiment_file import read_experiment
 from recsys.data.synthetic import shop
 from tests.support import ROOT, SMALL, at_step, history, train
 
@@ -100,7 +100,7 @@ def test_a_folder_that_holds_other_runs_is_refused(experiment, tmp_path):
 def test_every_shipped_study_is_sound(file, dataset, users_dataset, tmp_path):
     data = dataset if file.parent.name == "gng-ode" else users_dataset
 
-    attempts = Experiment.at(tmp_path, data, *read_study(file), {}).attempts
+    attempts = Experiment.at(tmp_path, data, *read_experiment(file), {}).attempts
 
     assert len({str(each.settings) for each in attempts}) == len(attempts) > 2
 

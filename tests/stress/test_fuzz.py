@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from recsys import InputError
 from recsys.cli.options import parse_list, parse_settings
-from recsys.comparison.experiment_file import read_study
+from recsys.comparison.experiment_file import read_experiment
 from recsys.core.workers import parse_workers
 from recsys.data.options import PrepareOptions
 from recsys.data.request import Request
@@ -131,7 +131,7 @@ def test_spaces(tmp_path, content):
 @given(mutated(b"seeds: 2\nruns:\n- mf\n- {model: mf, name: b, vary: {model.dim: [4, 8]}}\n"))
 def test_experiments(tmp_path, content):
     with suppress(InputError):
-        variants, seeds = read_study(saved(tmp_path, content))
+        variants, seeds = read_experiment(saved(tmp_path, content))
         assert seeds > 0 and all("/" not in variant.name for variant in variants)
 
 

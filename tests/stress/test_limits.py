@@ -9,7 +9,7 @@ import torch
 
 import recsys
 from recsys import InputError
-from recsys.comparison.experiment_file import read_study
+from recsys.comparison.experiment_file import read_experiment
 from recsys.settings.file import flatten, read_settings
 from tests.support import ROOT, train
 
@@ -38,7 +38,7 @@ HARMFUL = {
 }
 
 
-@pytest.mark.parametrize("read", [read_settings, read_study])
+@pytest.mark.parametrize("read", [read_settings, read_experiment])
 @pytest.mark.parametrize("name", HARMFUL)
 def test_a_file_past_a_limit_is_refused(tmp_path, read, name):
     text, message = HARMFUL[name]
@@ -83,7 +83,7 @@ def test_an_experiment_of_countless_runs_is_refused(tmp_path, dataset):
     path, vary = tmp_path / "study.json", {f"model.k{n}": list(range(10)) for n in range(12)}
     path.write_text(json.dumps({"runs": ["gng-ode"], "vary": vary}))
     with pytest.raises(InputError, match="1,000 variants"):
-        read_study(path)
+        read_experiment(path)
 
     path.write_text(json.dumps({"runs": ["gng-ode"], "vary": {"model.dim": list(range(1, 101))}}))
     with pytest.raises(InputError, match="10,000 runs"):

@@ -13,14 +13,14 @@ from recsys.ingest.logs.sessions import replace_clicks
 
 
 def drop_long_sessions(db: Database, clicks: Clicks) -> None:
-    """A test log may reuse the training log's session ids, so each log is counted apart."""
+    """Drop overlong sessions. Each log is counted apart, since a test log may reuse ids."""
     sizes = "SELECT is_test, owner, count(*) AS size FROM clicks GROUP BY ALL"
     bots = f"{sizes} HAVING size > {limits.SESSION_CLICKS}"
     _drop(db, clicks, bots, "is_test, owner", "session", "clicks")
 
 
 def drop_users_with_many_clicks(db: Database, clicks: Clicks) -> None:
-    """Call this before pauses cut a user's clicks into sessions, each of which may be short.
+    """Drop users with too many clicks. Call it before their clicks are cut into sessions.
 
     The limit grows with the median user, since in years of listening most users are past it.
     """
@@ -31,7 +31,7 @@ def drop_users_with_many_clicks(db: Database, clicks: Clicks) -> None:
 
 
 def drop_users_with_many_items(db: Database, clicks: Clicks) -> None:
-    """Repeats don't count: a user's rows of one item are a single interaction."""
+    """Drop users with too many distinct items."""
     busy = f"SELECT owner FROM clicks GROUP BY ALL HAVING count(*) > {limits.USER_ITEMS}"
     bots = f"""SELECT owner, count(DISTINCT item) AS size
         FROM clicks SEMI JOIN ({busy}) USING (owner)
@@ -40,7 +40,7 @@ def drop_users_with_many_items(db: Database, clicks: Clicks) -> None:
 
 
 def _drop(db: Database, clicks: Clicks, bots: str, keys: str, kind: str, unit: str) -> None:
-    """`bots` is a query for the `keys` and the `size` of each bot.
+    """Drop the rows of the `bots`, a query for each one's `keys` and `size`, and warn of them.
 
     Rows that are numbered below 0 are a run's own histories and no part of the log, so they stay.
     """

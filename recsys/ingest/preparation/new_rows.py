@@ -22,7 +22,7 @@ _LATENESS = parse_duration("7d")
 def leave_out(
     db: Database, clicks: Clicks, learned: LearnedRows | None, *, was_cut: bool = False
 ) -> None:
-    """Have the splitting drop what is `learned`. A log without times can only be taken as new.
+    """Set up the tables by which splitting drops `learned` rows. A log without times is new.
 
     Rows up to `clicks.learned_until` are old for certain. The functions below decide on the others.
     The log `was_cut` if its sessions already have the numbered names that `--gap` gives.

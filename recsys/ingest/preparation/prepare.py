@@ -105,8 +105,8 @@ def prepare_test(
 ) -> Dataset:
     """Write a dataset that tests on all of `log`.
 
-    `known` are a model's ids. `history` has the items of its users (place, user, item), which
-    become the training split.
+    `known` are a model's ids. `history` has the items of its users (position, user, item),
+    which become the training split.
     """
     with database() as db:
         whole = options.model_copy(update={"valid_fraction": 0, "split": "leave-one-out"})
@@ -125,7 +125,7 @@ def prepare_test(
             rating = "" if clicks.options.min_rating is None else ", 'Infinity'::DOUBLE"
             db.run(
                 f"""ALTER VIEW clicks RENAME TO later; CREATE VIEW clicks AS FROM later
-                UNION ALL SELECT false, -1 - place, user, item, place{rating} FROM history"""
+                UNION ALL SELECT false, -1 - position, user, item, position{rating} FROM history"""
             )
             clicks.rows += len(history)
         dataset = _write(db, clicks, stages, {"test"}, out)

@@ -10,11 +10,11 @@ from recsys.ingest.preparation.splits import check_splits, time_split
 MAX_SHARDS = 64
 """The most shards that a split has, and so the most workers that training can keep busy."""
 
-_SESSIONS_PER_SHARD = 32  # in a split too small for all lanes: each shard costs a read and a batch
+_SESSIONS_PER_SHARD = 32  # at least, since each shard costs a read and a batch
 
 
 def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
-    """Turn the `clicks` into the tables for writing.
+    """Split the `clicks`, and make the tables that `write_sessions` reads.
 
     They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
     `dealt` (split, shard, slot, item, time, row, is_new). `split` is a position in `SPLITS`, and
@@ -95,7 +95,7 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
 
 
 def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
-    """That can bring two clicks on one item together, and can leave a session too short."""
+    """Drop clicks on unknown items, then the repeats and short sessions that this leaves."""
     options = clicks.options
 
     def drop(rows: str, reason: str) -> int:

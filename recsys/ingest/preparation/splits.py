@@ -1,4 +1,4 @@
-"""What the splitting of sessions and of users' interactions share."""
+"""Split rows by time, and check the splits. Sessions and users' interactions share this."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from recsys.ingest.logs.clicks import Clicks
 
 
 def last_time(db: Database, table: str) -> int | None:
-    """The latest `time` of a table, but for a few strays, such as a client's wrong clock gives.
+    """The latest `time` of a table, ignoring a few strays such as those of a wrong clock.
 
     Strays follow a pause of over an hour that is longer than any before it, or one of over a day.
     """
@@ -44,7 +44,7 @@ def time_split(
 ) -> tuple[int, int]:
     """How many of the oldest rows of `table` (is_test, time) train, and how many don't test.
 
-    Where a fraction wants to cut some rows, `cut(wanted, rows)` gives the place that is allowed.
+    Where a fraction wants to cut some rows, `cut(wanted, rows)` gives the nearest allowed cut.
     """
     own = f"{table} WHERE NOT is_test"
     rows, end = db.count(own), None

@@ -10,7 +10,7 @@ from recsys.ingest.preparation.splits import check_splits, time_split
 
 
 def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
-    """Turn the `clicks` into the tables for writing.
+    """Split the `clicks`, and make the tables that `write_interactions` reads.
 
     They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
     item and time, by id) and `dealt` (split, user, item, time, row), in which `split` is a position
@@ -44,19 +44,19 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     knows_all = options.split == "leave-one-out" and not given_test
     split = "split" if options.split == "time" else _leave_one_out(options, given_test)
     db.run(
-        f"""CREATE TABLE placed AS SELECT * REPLACE ({split} AS split) FROM pairs;
+        f"""CREATE TABLE assigned AS SELECT * REPLACE ({split} AS split) FROM pairs;
 
         CREATE TABLE items AS SELECT item AS id, bool_or(split = 0 OR {knows_all}) AS known,
             count(*) FILTER (split = 0) AS count,
             (row_number() OVER (ORDER BY known DESC, count DESC, id) - 1)::INTEGER AS number
-        FROM placed GROUP BY item;
+        FROM assigned GROUP BY item;
 
         CREATE TABLE users AS SELECT user AS id, bool_or(split = 0) AS known,
             (row_number() OVER (ORDER BY known DESC, id) - 1)::INTEGER AS number
-        FROM placed GROUP BY user;
+        FROM assigned GROUP BY user;
 
         CREATE TABLE dealt AS SELECT split, users.number AS user, items.number AS item, time, row
-        FROM placed JOIN users ON placed.user = users.id JOIN items ON placed.item = items.id
+        FROM assigned JOIN users ON assigned.user = users.id JOIN items ON assigned.item = items.id
         WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
 
         CREATE VIEW disliked AS SELECT user, item, max(time) AS time
@@ -134,7 +134,7 @@ def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) ->
 
 
 def _keep_core(db: Database, options: PrepareOptions, is_warm: bool) -> None:
-    """Removing a user can make an item rare, and the reverse, so this repeats.
+    """Drop rare users and items until none is left: dropping one can make another rare.
 
     In a warm start, the parent's interactions count too.
     """
