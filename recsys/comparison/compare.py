@@ -11,7 +11,7 @@ from recsys.comparison.ranked_examples import RankedExamples
 from recsys.core.devices import check_device
 from recsys.core.errors import InputError, unknown
 from recsys.data.arrays import Floats
-from recsys.evaluation import statistics
+from recsys.evaluation import significance
 from recsys.runs.layout import RESULT
 from recsys.runs.run import Run
 
@@ -40,10 +40,13 @@ def compare_runs(
         by_seed = [_gains(examples, seeds, name) for seeds in groups]
         gains = [each.mean(axis=0) for each in by_seed]
         sums = np.stack([examples.by_unit(each) for each in gains])
-        means, resampled = sums.sum(axis=1) / counts.sum(), statistics.resampled_means(sums, counts)
+        means, resampled = (
+            sums.sum(axis=1) / counts.sum(),
+            significance.resampled_means(sums, counts),
+        )
         of_seeds = [each.sum(axis=1) / counts.sum() for each in by_seed]
         for row, mean, draws, own in zip(rows, means.tolist(), resampled, of_seeds, strict=True):
-            low, high = statistics.interval(draws)
+            low, high = significance.interval(draws)
             spread = float(own.std(ddof=1)) if len(own) > 1 else None
             row["metrics"][name] = {"mean": mean, "low": low, "high": high, "seed_std": spread}
         if name == metric:
@@ -88,14 +91,14 @@ def _facts(seeds: Seeds) -> dict[str, Any]:
 def _against_best(
     groups: list[Seeds], sums: Floats, means: Floats, resampled: Floats, of_seeds: list[Floats]
 ) -> list[dict[str, Any] | None]:
-    raw, corrected = statistics.against(sums, 0)
+    raw, corrected = significance.p_values_against(sums, 0)
     by_seed = [
         dict(zip((run.settings.train.seed for run in seeds.runs), own, strict=True))
         for seeds, own in zip(groups, of_seeds, strict=True)
     ]
     tests: list[dict[str, Any] | None] = [None]
     for n in range(1, len(groups)):
-        low, high = statistics.interval(resampled[n] - resampled[0])
+        low, high = significance.interval(resampled[n] - resampled[0])
         pairs = np.array([(by_seed[0][s], own) for s, own in by_seed[n].items() if s in by_seed[0]])
         tests.append(
             {
@@ -104,8 +107,8 @@ def _against_best(
                 "high": high,
                 "p": float(raw[n]),
                 "p_corrected": float(corrected[n]),
-                "significant": bool(corrected[n] < statistics.LEVEL),
-                "p_seeds": statistics.paired_p(*pairs.T) if len(pairs) > 1 else None,
+                "significant": bool(corrected[n] < significance.LEVEL),
+                "p_seeds": significance.paired_p(*pairs.T) if len(pairs) > 1 else None,
             }
         )
     return tests

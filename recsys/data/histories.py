@@ -1,4 +1,4 @@
-"""Users' items."""
+"""The items that each user has interacted with, as a sparse matrix in CSR form."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +19,7 @@ class Histories:
 
     @classmethod
     def of(cls, user: Ints, item: Ints, users: int) -> Self:
-        """A row for each user, from pairs that are in time order for each user."""
+        """Group (user, item) pairs into a row for each user, keeping their order."""
         offsets = offsets_of(np.bincount(user, minlength=users))
         return cls(np.arange(users), offsets, item[stable_order(user)])
 
@@ -41,11 +41,11 @@ class Histories:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def later(self) -> Ints:
-        """For each interaction, how many its user has after it."""
+        """Count, for each interaction, its user's later ones."""
         return self.offsets[self.rows + 1] - 1 - np.arange(len(self.items))
 
     def renumbered(self, numbers: Ints) -> Self:
-        """With `numbers[item]` for each item, and without those that become UNKNOWN."""
+        """Replace each item with `numbers[item]`, and drop those that become `UNKNOWN`."""
         items = numbers[self.items]
         known = items != UNKNOWN
         offsets = offsets_of(known.astype(np.int64))[self.offsets]

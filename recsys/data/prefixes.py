@@ -1,8 +1,7 @@
-"""Prefixes with clicks on items that a model has no number for.
+"""Session prefixes with clicks on items that are outside a model's vocabulary.
 
-In a *whole* prefix, such an item is numbered from the size of the vocabulary on, so that it can be
-told from other unknown items and recommended again. A model's `collate` never finds those numbers
-in `Examples.items`.
+A *whole* prefix keeps those clicks. Their items are numbered after the vocabulary, so that they can
+be told apart and recommended again. Such numbers never reach a model in `Examples.items`.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -27,7 +26,7 @@ class PartlyKnown(Examples):
 
     @classmethod
     def of(cls, whole: Examples, items: int) -> Self:
-        """It reads the whole pool of clicks, so call it once and slice the result into batches."""
+        """Split off the known clicks. This reads the whole pool, so call it once, then slice."""
         known = known_clicks(whole, items)
         is_empty, last = known.stop == known.start, len(known.items)
         filled = replace(
@@ -48,7 +47,7 @@ class PartlyKnown(Examples):
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def for_model(self) -> Examples:
-        """What a model collates: plain examples, unless a prefix has an unknown click."""
+        """Return plain `Examples` for a model's `collate`, unless a prefix has an unknown click."""
         known = (self.stop - self.start) * self.has_known
         if np.array_equal(known, self.whole.stop - self.whole.start):
             return Examples(*(getattr(self, field.name) for field in fields(Examples)))
@@ -56,7 +55,7 @@ class PartlyKnown(Examples):
 
 
 def known_clicks(whole: Examples, items: int) -> Examples:
-    """The same examples without the clicks on items numbered `items` or more. Some may be empty."""
+    """Drop the clicks on items numbered `items` or more. That may leave a prefix empty."""
     is_known = whole.items < items
     before = offsets_of(is_known.astype(np.int64))
     times, stop = whole.times[is_known], before[whole.stop]
@@ -74,10 +73,10 @@ def known_clicks(whole: Examples, items: int) -> Examples:
 
 
 def score_columns(item: Ints, later_clicks: Ints, items: int) -> Ints:
-    """The column of scores for each item of a prefix, given the clicks that follow its latest one.
+    """Return the column of scores for each item of a prefix. A known item's is its number.
 
-    A known item's column is its number. An unknown item's is `items + later_clicks`, which
-    depends on its own prefix only.
+    An unknown item's is `items` plus the number of clicks after the item's last one, so it depends
+    on no other prefix of the batch.
     """
     return np.where(item < items, item, items + later_clicks)
 
@@ -88,7 +87,7 @@ def items_in_columns(whole: Examples, row: Ints, column: Ints, items: int) -> In
     return np.where(column < items, column, whole.items[click])
 
 
-def numbered_on(numbers: Ints, items: int) -> Ints:
+def number_unknown(numbers: Ints, items: int) -> Ints:
     """Replace each `UNKNOWN` with a number of its own, from `items` on."""
     is_unknown = numbers == UNKNOWN
     return np.where(is_unknown, items + is_unknown.cumsum() - 1, numbers)

@@ -42,7 +42,7 @@ class Vocabulary:
         return np.array(list(map(self.number, ids)), dtype=np.int64)
 
     def spellings(self, id_: str) -> list[int]:
-        """The numbers of all the ids that differ from `id_` at most in how they were saved."""
+        """Return the numbers of the ids that equal `id_` under `plain`, like `17` and `17.0`."""
         key = plain(id_)
         own = [self._numbers[key]] if key in self._numbers else []
         return own + self._respelled.get(key, [])

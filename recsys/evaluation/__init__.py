@@ -1,1 +1,1 @@
-"""Ranks against the whole catalogue, and the metrics of those ranks."""
+"""Rank the whole catalogue, and compute metrics and significance tests from the ranks."""

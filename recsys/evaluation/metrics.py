@@ -1,4 +1,4 @@
-"""Metrics of a ranking, as fractions. Sums are exact, so no order of examples changes a digit."""
+"""Hit rate, MRR, NDCG, recall and coverage. Sums are exact, so the examples' order can't matter."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ GAINS: dict[str, Callable[[int], float]] = {
 
 
 def tag(group: str, name: str) -> str:
-    """A name for TensorBoard or MLflow, neither of which takes "@"."""
+    """Return a metric's name for TensorBoard or MLflow, neither of which takes "@"."""
     return f"{group}/{name.replace('@', '_at_')}"
 
 
@@ -36,7 +36,7 @@ def coverage(ranking: Ranking) -> Metrics:
 
 
 def session_metrics(ranking: Ranking) -> Metrics:
-    """Over all targets, and apart for those that repeat an item of their session and new ones."""
+    """Compute the metrics of all targets, then of repeated items and of new ones separately."""
     repeats = Counter({key: n for key, n in ranking.tally.items() if key[0]})
     return {
         **accuracy(ranking.tally),
@@ -48,7 +48,7 @@ def session_metrics(ranking: Ranking) -> Metrics:
 
 
 def user_metrics(ranking: Ranking) -> Metrics:
-    """Means over users, each of whom may have several targets."""
+    """Compute recall and NDCG as means over users, each of whom may have several targets."""
     tally, gain = ranking.tally, GAINS["ndcg"]
     users = round(math.fsum(n / targets for (targets, _), n in tally.items()))
     shares: dict[str, Callable[[int, int, int], float]] = {
@@ -66,5 +66,5 @@ def user_metrics(ranking: Ranking) -> Metrics:
 
 
 def _hits(tally: Tally, k: int) -> list[tuple[int, int, int]]:
-    """The group, the rank and the number of examples, for ranks within `k`."""
+    """List (group, rank, number of examples) for the ranks up to `k`."""
     return [(group, rank, n) for (group, rank), n in tally.items() if rank != MISS and rank <= k]

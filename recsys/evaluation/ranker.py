@@ -12,6 +12,7 @@ from recsys.data.item_filter import NO_FILTER, ItemFilter
 from recsys.data.queries import QueryBatch
 from recsys.evaluation.ranks import CUTOFFS, MISS
 from recsys.evaluation.top_k import best_first, top_scores
+from recsys.models.base import Model, to_device
 
 _MAX_SCORES = 2**25  # in one batch: 128 MB
 
@@ -37,14 +38,21 @@ class Ranker:
         self._batch_size = min(batch_size, max(1, _MAX_SCORES // items))
         self.best_rank = np.full(items, max(CUTOFFS) + 1)  # in any call of `ranks`, for coverage
 
+    @classmethod
+    def of(cls, model: Model, device: torch.device, batch_size: int) -> "Ranker":
+        def score(examples: Any) -> Tensor:
+            return model.score(to_device(model.collate(examples), device))
+
+        return cls(score, model.items, batch_size)
+
     @torch.no_grad()
     def scores(self, queries: QueryBatch, filter_: ItemFilter = NO_FILTER) -> Tensor:
         """Score one batch. An item that may not be offered scores -inf."""
         scores = self._score(queries.for_model())
         if scores.shape[1] > self._items:
             _filter_unknown(scores, self._items, queries, filter_)
-        elif len(blind := np.flatnonzero(~queries.has_known())):
-            scores[torch.from_numpy(blind)] = -torch.inf
+        elif len(unanswerable := np.flatnonzero(~queries.has_known())):
+            scores[torch.from_numpy(unanswerable)] = -torch.inf
         if filter_.barred is not None:
             barred = torch.from_numpy(filter_.barred).to(scores.device)
             scores[:, : self._items].masked_fill_(barred, -torch.inf)
@@ -113,6 +121,7 @@ def _target_ranks(scores: Tensor, row: Ints, column: Ints) -> Ints:
 
 
 def _count_at_least(scores: Tensor, row: Ints, thresholds: Tensor) -> Ints:
+    """For each threshold, count the scores in its row that reach it."""
     if scores.device.type != "cpu":
         parts = zip(
             torch.from_numpy(row).split(len(scores)), thresholds.split(len(scores)), strict=True

@@ -2,17 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from torch import Tensor
 
 from recsys.data.arrays import UNKNOWN, Ints, changes, stable_order
 from recsys.data.dataset import Dataset, SplitName
-from recsys.data.examples import Examples, Sessions
-from recsys.data.prefixes import numbered_on, score_columns
+from recsys.data.examples import Sessions
+from recsys.data.prefixes import number_unknown, score_columns
 from recsys.data.queries import SessionQueries
 from recsys.data.vocabulary import Vocabularies
 from recsys.evaluation.ranker import Ranker
@@ -20,12 +18,11 @@ from recsys.evaluation.ranks import MISS, Ranking, Record, tally
 
 
 def rank_sessions(
-    score: Callable[[Examples], Tensor],
+    ranker: Ranker,
     vocabularies: Vocabularies,
     dataset: Dataset,
     split: SplitName,
     *,
-    batch_size: int,
     max_examples: int | None,
     rank: int,
     workers: int,
@@ -39,8 +36,7 @@ def rank_sessions(
     shards, vocabulary = dataset.manifest.splits[split].shards, vocabularies.items
     share = min(1.0, (max_examples or math.inf) / dataset.manifest.splits[split].examples)
     size, items = len(vocabulary), dataset.all_items
-    numbers = numbered_on(vocabulary.translate(items), size)
-    ranker = Ranker(score, size, batch_size)
+    numbers = number_unknown(vocabulary.translate(items), size)
     ranking = Ranking(Counter(), ranker.best_rank, {"unknown_targets": 0, "unknown_prefixes": 0})
 
     def rank_row_group(sessions: Sessions) -> Ints:
@@ -66,14 +62,14 @@ def rank_sessions(
                 ranks = rank_row_group(sessions)
                 if record:
                     ids = dataset.session_ids(shard, row_group)
-                    tables.append(_table(sessions, ids, items.ids, ranks))
+                    tables.append(_ranks_table(sessions, ids, items.ids, ranks))
         if record:
             record(pa.concat_tables(tables) if tables else None)
     return ranking
 
 
 def _target_columns(sessions: Sessions, target: Ints, items: int) -> Ints:
-    """Each target's column of scores, or `UNKNOWN` for an unknown item that its prefix lacks."""
+    """Return each target's column of scores: `UNKNOWN` for an unknown item not in its prefix."""
     session, click = sessions.targets()
     order = stable_order(sessions.items)  # The clicks on one item then lie side by side, in order.
     earlier = np.full(len(order), -1)
@@ -82,7 +78,7 @@ def _target_columns(sessions: Sessions, target: Ints, items: int) -> Ints:
     return np.where(has_column, score_columns(target, click - 1 - earlier[click], items), UNKNOWN)
 
 
-def _table(sessions: Sessions, ids: pa.Array, items: pa.Array, ranks: Ints) -> pa.Table:
+def _ranks_table(sessions: Sessions, ids: pa.Array, items: pa.Array, ranks: Ints) -> pa.Table:
     session, click = sessions.targets()
     return pa.table(
         {

@@ -1,16 +1,13 @@
 """Rank each user's held-out items among all that the user has not seen."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from torch import Tensor
 
 from recsys.data.arrays import UNKNOWN, ranges
 from recsys.data.dataset import SPLITS, Dataset, SplitName
-from recsys.data.histories import Histories
 from recsys.data.queries import UserQueries
 from recsys.data.vocabulary import Vocabularies
 from recsys.evaluation.ranker import Ranker
@@ -18,12 +15,11 @@ from recsys.evaluation.ranks import MISS, Ranking, Record, tally
 
 
 def rank_users(
-    score: Callable[[Histories], Tensor],
+    ranker: Ranker,
     vocabularies: Vocabularies,
     dataset: Dataset,
     split: SplitName,
     *,
-    batch_size: int,
     max_examples: int | None,
     rank: int,
     workers: int,
@@ -50,7 +46,6 @@ def rank_users(
     target = numbers[targets.items]
 
     queries, ranks = UserQueries(given, seen), np.full(len(target), MISS)
-    ranker = Ranker(score, len(vocabularies.items), batch_size)
     scorable = np.flatnonzero(queries.has_known())
     row, index = ranges(targets.offsets[scorable], targets.offsets[scorable + 1])
     ranks[index] = ranker.ranks(queries[scorable], row, target[index])

@@ -1,1 +1,1 @@
-"""From a trained run to recommendations: for one request, for a log, or for a server."""
+"""Recommend from a trained run, for one request or into a file, and export it for serving."""

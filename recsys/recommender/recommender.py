@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -22,7 +23,7 @@ from recsys.data.times import Time
 from recsys.data.vocabulary import Vocabulary
 from recsys.recommender.filters import build_filter
 from recsys.recommender.output_file import schema_for, write_lists
-from recsys.recommender.scorer import Part, Scorer, lists_on_ray
+from recsys.recommender.scorer import Part, Scorer
 from recsys.runs.run import Run
 from recsys.storage import files
 
@@ -146,12 +147,13 @@ class Recommender:
                 counts["skipped"] += part.skipped
                 yield part
 
+        lists = partial(Scorer.lists, filter_=filter_, k=k)
         if workers is None:
-            tables: Iterator[pa.Table] = (
-                self._scorer.lists(part, filter_, k) for part in counted()
-            )
+            tables: Iterator[pa.Table] = (lists(self._scorer, part) for part in counted())
         else:
-            tables = lists_on_ray(self._run, counted(), filter_, k, parse_workers(workers))
+            from recsys.distributed.scoring import map_parts
+
+            tables = map_parts(Scorer, lists, counted(), self._run, parse_workers(workers))
         rows = write_lists(path, schema_for(owner), tables)
         if rows < k * counts[f"{owner}s"]:
             _log.info("Some lists are shorter than %d: no more items were left to offer.", k)
@@ -196,10 +198,8 @@ class Recommender:
     def _user_parts(self, users: Vocabulary) -> Iterator[Part]:
         """Yield the queries of all the users that the model trained on."""
         for first in range(0, len(users), _USERS):
-            numbers = np.arange(first, min(first + _USERS, len(users)))
-            yield Part(
-                users.ids.take(numbers), self._scorer.queries(RequestBatch.of_users(numbers))
-            )
+            own = np.arange(first, min(first + _USERS, len(users)))
+            yield Part(users.ids.take(own), self._scorer.queries(RequestBatch.of_users(own)))
 
 
 def _unknown_to_list(request: Request) -> list[str]:

@@ -1,21 +1,18 @@
-"""Run a trained model on queries, in this process or on Ray workers, and name the items by id."""
+"""Run a trained model on queries, and name the items by id."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from torch import Tensor
 
-from recsys.core.workers import Wanted
 from recsys.data.arrays import Ints
 from recsys.data.item_filter import ItemFilter
 from recsys.data.queries import QueryBatch
 from recsys.data.request_batch import RequestBatch
 from recsys.evaluation.ranker import Ranker
-from recsys.models.base import Model, Repeats, Votes, to_device
+from recsys.models.base import Repeats, Votes
 from recsys.recommender.output_file import schema_for
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
@@ -38,8 +35,7 @@ class Scorer:
         model, self.vocabularies = load_model(run)
         self._model, self._stored = model.to(device), cache(run.known.histories)
         self.needs_known = not model.repeats_unknown_items()
-        score = partial(_score, model, torch.device(device))
-        self.ranker = Ranker(score, len(self.vocabularies.items), run.settings.eval.batch_size)
+        self.ranker = Ranker.of(model, torch.device(device), run.settings.eval.batch_size)
         with torch.no_grad():
             model.before_scoring()
 
@@ -85,25 +81,3 @@ class Scorer:
             for row, id_, value in zip(rows.tolist(), ids, values.tolist(), strict=True):
                 sums[row][id_] = sums[row].get(id_, 0) + value
         return sums
-
-
-def _score(model: Model, device: torch.device, examples: Any) -> Tensor:
-    return model.score(to_device(model.collate(examples), device))
-
-
-def lists_on_ray(
-    run: Run, parts: Iterable[Part], filter_: ItemFilter, k: int, workers: Wanted
-) -> Iterator[pa.Table]:
-    """Yield `Scorer.lists` of each part, in order, computed on Ray workers."""
-    from recsys.distributed import cluster
-    from recsys.distributed.scoring import map_parts
-
-    with cluster.connected():
-        load = partial(_load_on_worker, filter_=filter_, k=k)
-        yield from map_parts(load, parts, cluster.choose_placement(workers, "auto"), run=run)
-
-
-def _load_on_worker(
-    device: str, run: Run, filter_: ItemFilter, k: int
-) -> Callable[[Part], pa.Table]:
-    return partial(Scorer(run, device).lists, filter_=filter_, k=k)

@@ -16,8 +16,9 @@ from recsys.data.dataset import Dataset, SplitName
 from recsys.data.examples import Sessions
 from recsys.data.vocabulary import Vocabularies
 from recsys.evaluation.metrics import Metrics
+from recsys.evaluation.ranker import Ranker
 from recsys.evaluation.ranks import Ranking
-from recsys.models.base import Model, to_device
+from recsys.models.base import Model
 from recsys.parallel.choose import choose_strategy
 from recsys.parallel.group import Group
 from recsys.settings.run_settings import Settings
@@ -92,11 +93,10 @@ class BoundTask:
         with torch.no_grad():
             self.strategy.before_scoring(model.eval())
             part = self.kind.rank(
-                lambda examples: model.score(to_device(model.collate(examples), self.group.device)),
+                Ranker.of(model, self.group.device, self.settings.eval.batch_size),
                 vocabularies or self.dataset.vocabularies,
                 self.dataset,
                 split,
-                batch_size=self.settings.eval.batch_size,
                 max_examples=max_examples,
                 rank=self.group.rank,
                 workers=self.group.size,

@@ -153,11 +153,8 @@ class CollaborativeTask(Task):
         def histories(kind: Kind, clicks: Bools) -> Histories:
             rows, numbers = row[clicks], requests.items[clicks]
             if len(old):
-                earlier = stored(kind)[users[old]]
-                rows, numbers = (
-                    np.append(old[earlier.rows], rows),
-                    np.append(earlier.items, numbers),
-                )
+                before = stored(kind)[users[old]]
+                rows, numbers = np.append(old[before.rows], rows), np.append(before.items, numbers)
             first = np.sort(np.unique((rows << 32) + numbers, return_index=True)[1])
             return replace(Histories.of(rows[first], numbers[first], len(users)), users=users)
 

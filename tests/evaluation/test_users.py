@@ -8,6 +8,7 @@ import torch
 import recsys
 from recsys.data.synthetic import shop
 from recsys.evaluation.metrics import user_metrics
+from recsys.evaluation.ranker import Ranker
 from recsys.evaluation.users import rank_users
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
@@ -20,13 +21,10 @@ def by_time(tmp_path_factory):
     return prepared(tmp_path_factory.mktemp("time"), shop(200), task="collaborative", split="time")
 
 
-def rank(dataset, table, split="test", **options):
-    options = {"batch_size": 7, "max_examples": None, "rank": 0, "workers": 1} | options
-    return rank_users(
-        lambda given: torch.from_numpy(table[given.users]),
-        *(dataset.vocabularies, dataset, split),
-        **options,
-    )
+def rank(dataset, table, split="test", batch_size=7, **options):
+    options = {"max_examples": None, "rank": 0, "workers": 1} | options
+    ranker = Ranker(lambda given: torch.from_numpy(table[given.users]), table.shape[1], batch_size)
+    return rank_users(ranker, dataset.vocabularies, dataset, split, **options)
 
 
 @pytest.mark.parametrize(("split", "hidden"), [("valid", ["train"]), ("test", ["train", "valid"])])

@@ -1,4 +1,4 @@
-"""Which rows of a table, such as a stock list, name an item that may be offered."""
+"""Read a stock list: which of a table's items are for sale."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _ADVICE = "Keep only the ids to offer, or mark them with 1 and 0 in a column `in
 
 
 def offered(table: Table, item_column: int, ids: Sequence[str | None]) -> list[str]:
-    """The `ids`, one for each row, without those that a column marks as not for sale."""
+    """Return the rows' `ids`, without those that any column marks as not for sale."""
     rows = {row: id_ for row, id_ in enumerate(ids) if id_ is not None}
     barred: set[int] = set()
     for n, (name, column) in enumerate(zip(table.header, table.columns, strict=True)):
@@ -31,7 +31,7 @@ def offered(table: Table, item_column: int, ids: Sequence[str | None]) -> list[s
         if (positive := means_for_sale(name)) is not None:
             verdicts = {cell: _for_sale(table, name, cell, positive) for cell in {*cells.values()}}
             barred |= {row for row, cell in cells.items() if not verdicts[cell]}
-        elif _may_bar(set(cells.values())):
+        elif _looks_like_stock(set(cells.values())):
             raise InputError(
                 f"The column {name[:60]!r} of {table.name} may say which items to offer, but its "
                 f"name doesn't say how. {_ADVICE}"
@@ -49,22 +49,22 @@ def _text(cell: Any) -> str:
     return "" if (text := str(cell).strip()) in _BLANK else text
 
 
-def _answer(cell: str) -> bool | None:
-    """Yes or no, of a word or a count."""
+def _as_boolean(cell: str) -> bool | None:
+    """Read a word like `yes`, or a count, as a boolean. Returns None for anything else."""
     if _NUMBER.fullmatch(cell):
         return not cell.startswith("-") and bool(re.search("[1-9]", cell))
     return _ANSWERS.get(cell.lower())
 
 
 def _status(cell: str) -> bool | None:
-    """Whether a word like `Sold out` means that an item is for sale."""
+    """Read a status like `Sold out` as whether the item is for sale. None if unclear."""
     if plain(cell) in ("draft", "notavailable", "notinstock"):
         return False
     return means_for_sale(cell)
 
 
 def _for_sale(table: Table, name: str, cell: str, positive: bool) -> bool:
-    if (answer := _answer(cell) if cell else False) is not None:
+    if (answer := _as_boolean(cell) if cell else False) is not None:
         return answer == positive
     if (status := _status(cell)) is not None:
         return status
@@ -74,11 +74,11 @@ def _for_sale(table: Table, name: str, cell: str, positive: bool) -> bool:
     )
 
 
-def _may_bar(cells: set[str]) -> bool:
-    """Whether a column's values are flags, counts with a zero, or words like `Sold out`."""
+def _looks_like_stock(cells: set[str]) -> bool:
+    """Whether a column looks like stock: flags, counts with a zero, or words like `Sold out`."""
     if any(map(_FRACTION.fullmatch, cells)):
         return False
-    answers = {_answer(cell) for cell in cells if cell}
+    answers = {_as_boolean(cell) for cell in cells if cell}
     are_marks = "" in cells and answers == {True} and not any(map(_NUMBER.fullmatch, cells - {"1"}))
     are_flags = "0" in cells or (None not in answers and False in answers)
     return are_marks or are_flags or any(_status(cell) is False for cell in cells)

@@ -1,4 +1,4 @@
-"""What the name of a column says about it, in a table that lists items."""
+"""Recognise the columns of a table of items by their names: ids, stock, or attributes."""
 
 from recsys.data.column_names import USUAL, spellings, words
 
@@ -29,7 +29,7 @@ _DESCRIPTIVE = _words(
 
 
 def item_rank(name: str, log_column: str | None) -> int:
-    """How surely a column has item ids: 3 for the log's name, 2 for a usual one, 1 for `id`."""
+    """Rate a name as that of item ids: 3 for the log's own, 2 for a usual one, 1 for `id`, or 0."""
     names = spellings(name)
     if names & spellings(log_column or ""):
         return 3
@@ -45,7 +45,7 @@ def means_for_sale(name: str) -> bool | None:
 
 
 def is_attribute(name: str) -> bool:
-    """Whether a column is a row number, a price or the like: neither ids nor a reason to bar."""
+    """Whether a column holds row numbers, prices or the like, and so neither ids nor stock."""
     own = words(name)
     if any(means_for_sale(word) is not None for word in (name, *own)):
         return False
@@ -53,5 +53,5 @@ def is_attribute(name: str) -> bool:
 
 
 def describes_items(name: str) -> bool:
-    """Whether a column is known to hold something else than item ids."""
+    """Whether a column is known to hold something other than item ids."""
     return is_attribute(name) or means_for_sale(name) is not None

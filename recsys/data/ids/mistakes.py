@@ -1,4 +1,4 @@
-"""Refuse a filter whose unknown ids are the model's own, damaged or run together."""
+"""Refuse a filter whose unknown ids look like known ones that were damaged or run together."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ _DIGITS = frozenset("0123456789")
 
 
 def check_ids(table: Table, column: int, ids: list[str], items: Vocabulary) -> None:
-    """`ids` are those in that column of `table`. An id that is merely unknown is no mistake."""
+    """Check the `ids` of a table's column for damage. An id that is merely unknown passes."""
     unknown = [plain(id_) for id_ in ids if id_ not in items]
     if not unknown:
         return
@@ -34,7 +34,7 @@ _Problems = Iterator[tuple[str, str]]
 
 
 def _joined(unknown: list[str], items: Vocabulary) -> _Problems:
-    """Known ids amid other text, set off by characters that no id has."""
+    """Find cells like `17,18`, in which separators that no id has set off a known id."""
     separators = re.escape("".join(sorted(_SEPARATORS - items.characters)))
     splitter = re.compile(f"[{separators}\0]" + ("" if ":" in items.characters else "|::"))
     for id_ in filter(splitter.search, unknown):
@@ -45,11 +45,11 @@ def _joined(unknown: list[str], items: Vocabulary) -> _Problems:
 
 
 def _garbled(table: Table, ids: list[str], unknown: list[str], items: Vocabulary) -> _Problems:
-    """Ids whose letters were lost in saving, or are read in another encoding than they have."""
+    """Find ids whose letters were lost in saving, or were read in the wrong encoding."""
     if all(map(str.isascii, items.characters)):
         return
     for id_ in unknown:
-        if re.search("[?\ufffd]", id_) and (twin := _twins(items, _ascii).get(_ascii(id_))):
+        if re.search("[?\ufffd]", id_) and (twin := _ids_by(items, _ascii).get(_ascii(id_))):
             yield id_, f"which may be {twin!r} without its letters. Save the list as UTF-8"
     if table.encoding and not table.encoding.startswith("utf"):
         foreign = [id_ for id_ in ids if not id_.isascii()]
@@ -59,7 +59,7 @@ def _garbled(table: Table, ids: list[str], unknown: list[str], items: Vocabulary
 
 
 def _reformatted(ids: list[str], unknown: list[str], items: Vocabulary) -> _Problems:
-    """Ids that were treated as numbers, in the list or in the log."""
+    """Find ids that were formatted as numbers, in the list or in the log."""
     advice = "Write the ids as the log has them, as text"
     list_has_zeros = any(map(_is_padded, ids))
     for id_ in unknown:
@@ -78,9 +78,9 @@ def _reformatted(ids: list[str], unknown: list[str], items: Vocabulary) -> _Prob
 
 
 def _of_another_kind(table: Table, ids: list[str], items: Vocabulary) -> _Problems:
-    """For a list without any known id: ids in another letter case, or names for numbers."""
+    """In a list without any known id, find ids in another letter case, or text for numbers."""
     for id_ in ids:
-        if twin := _twins(items, str.casefold).get(id_.casefold()):
+        if twin := _ids_by(items, str.casefold).get(id_.casefold()):
             yield id_, f"where the model has {twin!r}. Letter case counts in ids"
     if table.encoding and items.characters <= _DIGITS and not any(map(str.isdecimal, ids)):
         yield ids[0], f"and no id like the model's, which are numbers like {items.example!r}"
@@ -96,10 +96,10 @@ def _ascii(id_: str) -> str:
 
 @lru_cache(maxsize=2)
 def _padded(items: Vocabulary) -> dict[str, str]:
-    """The ids with leading zeros, by what is left without those."""
+    """Map `123` to `00123`, for each id with leading zeros."""
     return {id_.lstrip("0"): id_ for id_ in items.ids.to_pylist() if _is_padded(id_)}
 
 
 @lru_cache(maxsize=2)
-def _twins(items: Vocabulary, key: Callable[[str], str]) -> dict[str, str]:
+def _ids_by(items: Vocabulary, key: Callable[[str], str]) -> dict[str, str]:
     return {key(id_): id_ for id_ in items.ids.to_pylist()}

@@ -15,11 +15,11 @@ from recsys.data.vocabulary import Vocabulary
 
 
 def table_of(given: Any, name: str, log_column: str | None) -> Table:
-    """`given` as a table called `name`. Bare ids are a table of one column."""
+    """Convert a Python object to a table called `name`. Bare ids become a single column."""
     given = as_array(given)
     index_names = getattr(getattr(given, "index", None), "names", ())
     if getattr(given, "ndim", 0) == 1 and any(item_rank(str(n), log_column) for n in index_names):
-        given = given.to_frame()  # A Series of something else, by item.
+        given = given.to_frame()  # a Series that is indexed by item
     if hasattr(type(given), "columns"):
         return Table.of_arrow(name, arrow_table(given))
     if isinstance(given, Mapping):
@@ -45,7 +45,7 @@ def ids_in(table: Table, column: int) -> list[str | None]:
 def clicks_of(
     given: Any, times: Any, items: Vocabulary, log_column: str | None
 ) -> tuple[list[str], list[Any] | None]:
-    """A request's ids and their times. As in a log, a click without an id is left out."""
+    """Read a request's ids and their times. As in a log, a click without an id is left out."""
     table = table_of(given, "the request", log_column)
     ids = ids_in(table, table.item_column(items, log_column))
     if times is not None:
@@ -64,7 +64,7 @@ def _cells(values: Any) -> Sequence[Any]:
 
 
 def _of_mapping(given: Mapping[Any, Any], name: str) -> Table:
-    """Either columns by name, or a value for each id."""
+    """Read a mapping of column names to columns, or of ids to values."""
     if not given or not all(map(_is_row, given.values())):
         return Table(name, ["item", "values"], [list(given), list(given.values())])
     columns = [_cells(as_array(column)) for column in given.values()]

@@ -34,7 +34,7 @@ class Table:
         return cls(name, keys, [[row.get(key) for row in rows] for key in keys])
 
     def item_column(self, items: Vocabulary, log_column: str | None) -> int:
-        """The column that is named like items and has the model's ids. A doubt is an error.
+        """Find the column of item ids, by its name and its values. An ambiguous table is an error.
 
         `log_column` is the name that the training log had for its items.
         """
@@ -51,14 +51,14 @@ class Table:
         chosen = [n for n in holding or named if ranks[n] == best]
         rivals = []
         if not holding or best == 1:  # A plain `id` may be the row's own.
-            others = [n for n in ranks if not ranks[n] and not self._is_other(n)]
+            others = [n for n in ranks if not ranks[n] and not self._has_no_ids(n)]
             rivals = [n for n in others if self._has_known(n, items)]
         candidates = (chosen if holding else chosen[:1]) + rivals
         if len({tuple(map(str, self.columns[n])) for n in candidates}) > 1:
             raise self._unclear("has several columns that may be the items", candidates)
         return chosen[0]
 
-    def _is_other(self, column: int) -> bool:
+    def _has_no_ids(self, column: int) -> bool:
         """Whether a column's name, or its counting the rows from 0, shows that it has no ids."""
         counts_rows = all(str(cell) == str(n) for n, cell in enumerate(self.columns[column]))
         return counts_rows or describes_items(self.header[column])
@@ -72,7 +72,7 @@ class Table:
 
 
 def cells_of(column: pa.Array | pa.ChunkedArray) -> Sequence[Any]:
-    """An Arrow column's values. Floats keep their width, which tells whether they are exact."""
+    """List an Arrow column's values. Floats keep their width, which tells if they lost digits."""
     if pa.types.is_floating(column.type):
         return list(column.to_numpy(zero_copy_only=False))
     cells: list[Any] = (
@@ -82,7 +82,7 @@ def cells_of(column: pa.Array | pa.ChunkedArray) -> Sequence[Any]:
 
 
 def _leaves(record: Mapping[Any, Any], path: str = "") -> Iterator[tuple[str, Any]]:
-    """A nested value is named by its path, like `product.sku`."""
+    """Flatten a nested record. Each value is named by its path, like `product.sku`."""
     for key, value in record.items():
         if isinstance(value, Mapping):
             yield from _leaves(value, f"{path}{key}.")

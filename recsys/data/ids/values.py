@@ -23,7 +23,7 @@ _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
 def id_of(value: Any) -> str | None:
-    """The id that `value` is in a log's frame: 17.0 is `17`. None if the value is missing."""
+    """Convert a value to an id, as a log's reader does: 17.0 is `17`. A missing value is None."""
     if isinstance(value, str):
         return str.__str__(value) or None
     if isinstance(value, pa.Scalar):
@@ -48,7 +48,7 @@ def id_of(value: Any) -> str | None:
 
 
 def as_array(values: Any) -> Any:
-    """A tensor as a NumPy array. Any other array stays as it is."""
+    """Convert a tensor to a NumPy array. Anything else is returned as it is."""
     if not _is_tensor(values):
         return values
     if values.is_floating_point() and values.element_size() < 4:
@@ -57,7 +57,7 @@ def as_array(values: Any) -> Any:
 
 
 def plain(id_: str) -> str:
-    """An id without what programs add when they save it: ` 17 `, `17.0` and `'17` are `17`."""
+    """Strip what programs add when they save an id: ` 17 `, `17.0` and `'17` are `17`."""
     if _SIMPLE.fullmatch(id_):
         return id_
     text = unicodedata.normalize("NFC", id_).translate(_INVISIBLE).strip()

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recsys.evaluation.statistics import LEVEL, against, interval, paired_p, resampled_means
+from recsys.evaluation.significance import (
+    LEVEL,
+    interval,
+    p_values_against,
+    paired_p,
+    resampled_means,
+)
 
 
 def synthetic_sums(random, models, lift=0.0, sessions=300):
@@ -30,14 +36,14 @@ def test_among_equals_the_best_is_rarely_called_better_than_any():
     random, alarms = np.random.default_rng(0), []
     for _ in range(300):
         sums = synthetic_sums(random, 6)[0]
-        alarms.append(against(sums, sums.sum(axis=1).argmax())[1].min() < LEVEL)
+        alarms.append(p_values_against(sums, sums.sum(axis=1).argmax())[1].min() < LEVEL)
 
     assert np.mean(alarms) < 0.07
 
 
 def test_a_true_difference_is_found_and_holm_multiplies_by_the_pairs_left():
     sums = synthetic_sums(np.random.default_rng(0), 3, lift=0.6)[0]
-    raw, corrected = against(sums, 0)
+    raw, corrected = p_values_against(sums, 0)
 
     assert raw[1] == pytest.approx(stats.ttest_rel(sums[0], sums[1]).pvalue)
     first, second = np.sort(raw[1:])

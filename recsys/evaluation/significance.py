@@ -1,4 +1,7 @@
-"""Intervals and tests. Their units are sessions or users, whose examples aren't independent."""
+"""Confidence intervals and significance tests for comparing runs.
+
+The sampling units are whole sessions or users, since the examples of one aren't independent.
+"""
 
 import numpy as np
 from scipy import stats
@@ -8,13 +11,13 @@ from recsys.data.arrays import Floats
 LEVEL = 0.05
 
 _RESAMPLES = 2000
-_MAX_UNITS = 10_000  # More are pooled at random. Pools are as independent as their members.
+_MAX_UNITS = 10_000  # More units are merged at random into this many, which stay independent.
 
 
 def resampled_means(sums: Floats, counts: Floats) -> Floats:
-    """`[rows, resamples]`, from `sums`, `[rows, units]`, over `counts` examples in each unit.
+    """Bootstrap each run's mean, `[runs, resamples]`. All runs share the resamples, to be paired.
 
-    Every row has the same resamples, so the rows' differences are paired.
+    `sums`, `[runs, units]`, adds up the metric over the `counts` examples of each unit.
     """
     random, table = np.random.default_rng(0), np.vstack([counts, sums])
     if len(counts) > _MAX_UNITS:
@@ -34,7 +37,7 @@ def interval(resampled: Floats) -> tuple[float, float]:
 
 
 def paired_p(one: Floats, other: Floats) -> float:
-    """Of the two-sided paired t-test. Where nothing differs, or there is one pair, it is 1."""
+    """Return the two-sided paired t-test's p-value: 1 if nothing differs, or with only one pair."""
     differences = one - other
     if len(differences) < 2 or not np.abs(differences).max() > 1e-12:
         return 1.0
@@ -42,10 +45,10 @@ def paired_p(one: Floats, other: Floats) -> float:
     return float(2 * stats.t.sf(abs(differences.mean()) / error, len(differences) - 1))
 
 
-def against(sums: Floats, best: int) -> tuple[Floats, Floats]:
-    """Each row's p-value against the row `best`, and that under Holm's correction.
+def p_values_against(sums: Floats, best: int) -> tuple[Floats, Floats]:
+    """Test each row against the row `best`. Returns the raw and the Holm-corrected p-values.
 
-    The best was picked on these very data, so any pair might have been tested: all of them count.
+    The correction counts all pairs of rows, since the best was picked on these same data.
     """
     ones, others = np.triu_indices(len(sums), 1)
     raw = np.array([paired_p(sums[i], sums[j]) for i, j in zip(ones, others, strict=True)])
