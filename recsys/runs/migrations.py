@@ -4,8 +4,12 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 from recsys.core.config import Config
 from recsys.models.collaborative.config import MfConfig
+from recsys.models.session.unknown_items import RepeatsUnknown
+from recsys.runs.checkpoints import Weights
 from recsys.settings.run_settings import Settings, config_types
 from recsys.settings.train_config import TrainConfig
 
@@ -46,6 +50,12 @@ def migrate_config(config: dict[str, Any]) -> None:
         for facts in filter(None, (config["data"], config["parent"])):
             facts.update(first_time=None, unrecorded_until=facts["last_time"])
         config["data"].update(last_start=None, day_first=None)
+
+
+def migrate_weights(model: torch.nn.Module, stored: Weights) -> Weights:
+    """Complete a model's weights. Format 1 was scored without recommending unknown items."""
+    flags = (name for name, module in model.named_modules() if isinstance(module, RepeatsUnknown))
+    return {f"{name}._extra_state": torch.zeros(()) for name in flags} | stored
 
 
 def migrate_result(result: dict[str, Any]) -> None:

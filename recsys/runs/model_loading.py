@@ -15,6 +15,7 @@ from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model
 from recsys.runs.checkpoints import WEIGHTS, DamagedError, Weights, read_shapes, read_weights
 from recsys.runs.layout import CONFIG, RESULT
+from recsys.runs.migrations import migrate_weights
 from recsys.runs.run import Run
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
@@ -41,7 +42,7 @@ def model_with(run: Run, weights: Weights) -> tuple[Model, Vocabularies]:
     with _explaining_errors(run):
         model = _build_within(run.settings, vocabularies.sizes, shapes)
         _check_shapes(model, shapes)
-        model.load_state_dict(weights)
+        model.load_state_dict(migrate_weights(model, weights))
     return model.eval(), vocabularies
 
 

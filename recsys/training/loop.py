@@ -18,6 +18,7 @@ from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
 from recsys.parallel.usage_meter import UsageMeter
 from recsys.runs.checkpoints import Checkpoint, Progress
+from recsys.runs.migrations import migrate_weights
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
 from recsys.storage import files
@@ -64,7 +65,8 @@ class Trainer:
         if checkpoint:
             self.progress = checkpoint.progress
             with files.reading(run.checkpoints.path(self.progress.step)), as_memory_error():
-                self._strategy.load_state_dict(self._model, checkpoint.weights)
+                weights = migrate_weights(self._model, checkpoint.weights)
+                self._strategy.load_state_dict(self._model, weights)
                 self._train_step.optimizer.load_state_dict(checkpoint.optimizer)
         elif run.parent or run.part:
             raise InputError(f"{run.folder} has no sound checkpoint. Delete it, and start again.")
@@ -235,5 +237,5 @@ class Trainer:
         assert progress.best_step is not None
         if progress.best_step != progress.step:
             best = self._run.checkpoints.weights(progress.best_step)
-            self._strategy.load_state_dict(self._model, best)
+            self._strategy.load_state_dict(self._model, migrate_weights(self._model, best))
         return progress.best_step, progress.best

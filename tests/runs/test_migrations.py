@@ -6,6 +6,7 @@ import recsys
 from recsys import InputError
 from recsys.models.collaborative.config import MfConfig, RankingConfig
 from recsys.runs import migrations
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 
 
@@ -23,6 +24,13 @@ def test_a_run_of_format_1_gets_what_it_lacks_and_is_not_rewritten(released):
     assert run.parent.unrecorded_until == run.parent.last_time
     assert (run.result()["warnings"], run.result()["caught_up"]) == ([], None)
     assert (released / "session/warm/config.json").read_text() == stored
+
+
+def test_weights_of_format_1_repeat_no_unknown_items(released):
+    model, _ = load_model(Run.open(released / "exports/session-gng-ode"))
+
+    assert not model.repeats_unknown_items()
+    assert type(model)(model.config, model.items).repeats_unknown_items()
 
 
 def test_a_missing_setting_gets_its_original_value_and_not_todays_default(released):

@@ -1,6 +1,6 @@
 """What lets a session model recommend a session's own items that are outside its vocabulary."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -15,20 +15,13 @@ _BLANK = 1e-15
 
 
 class RepeatsUnknown(SavedNumber):
-    """A saved flag: whether the model recommends a session's unknown items again.
-
-    It is false for weights that lack it, so that a run recommends as it was scored.
-    """
+    """A saved flag: whether the model recommends a session's unknown items again."""
 
     def __init__(self) -> None:
         super().__init__(1)
 
     def __bool__(self) -> bool:
         return bool(self.value)
-
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
-        state_dict.setdefault(f"{prefix}_extra_state", tensor(np.zeros(())))
-        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
 class UnknownNodes(NamedTuple):
