@@ -129,7 +129,7 @@ def test_counts_add_up_over_a_daily_chain(tmp_path):
     def counts(folder):
         run = Run.open(folder)
         model, known = load_model(run)
-        ids, (neighbours, weights) = known.items.ids.to_pylist(), model._distinct()
+        ids, (neighbours, weights) = known.items.ids.to_pylist(), model._stored()
         pairs = {
             (ids[row], ids[neighbours[row, place]]): weights[row, place]
             for row, place in zip(*weights.nonzero(), strict=True)
