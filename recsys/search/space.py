@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import BaseModel
-
 from recsys.core.config import Config
 from recsys.core.errors import InputError
 from recsys.settings.run_settings import Settings
@@ -16,17 +14,11 @@ _UNSEARCHABLE = {
 }
 
 
-class Range(BaseModel):
+class Range(Config):
     """A range that includes both ends. Its numbers are integers if the setting's are."""
 
     low: int | float
     high: int | float
-    log: bool
-
-
-class _WrittenRange(Config):
-    low: float
-    high: float
     log: bool = False
 
 
@@ -41,7 +33,7 @@ def split_space(flat: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]
     fixed = {}
     for dotted, value in flat.items():
         key, _, part = dotted.rpartition(".")
-        if "." in key or (key and part in _WrittenRange.model_fields):
+        if "." in key or (key and part in Range.model_fields):
             if not isinstance(varied.setdefault(key, {}), dict):
                 raise InputError(f"The space has {key} twice.")
             varied[key][part] = value
@@ -84,7 +76,7 @@ def holds(space: Space, values: Mapping[str, Any]) -> bool:
 
 
 def _range(key: str, written: Mapping[str, Any], resolve: Resolve) -> Range:
-    if not {"low", "high"} <= set(written) <= set(_WrittenRange.model_fields):
+    if not {"low", "high"} <= set(written) <= set(Range.model_fields):
         raise InputError(
             f"The range of {key} has {', '.join(written)}. It takes low, high and maybe log, as "
             "in {low: 1e-4, high: 1e-2, log: true}."
@@ -92,9 +84,9 @@ def _range(key: str, written: Mapping[str, Any], resolve: Resolve) -> Range:
     low, high = (resolve({key: written[end]}).values()[key] for end in ("low", "high"))
     if not {type(low), type(high)} <= {int, float}:
         raise InputError(f"{key} is not a number, so it can't have a range. List its choices.")
-    log = _WrittenRange.parse(written, f"{key}.").log
+    found = Range.parse({**written, "low": low, "high": high}, f"{key}.")
     if low >= high:
         raise InputError(f"The range of {key} needs a low below its high, not {low} and {high}.")
-    if log and low <= 0:
+    if found.log and low <= 0:
         raise InputError(f"The range of {key} is logarithmic, so its low must be above 0.")
-    return Range(low=low, high=high, log=log)
+    return found
