@@ -10,6 +10,7 @@ from recsys.core.config import Config
 from recsys.models.collaborative.config import MfConfig
 from recsys.models.session.unknown_items import RepeatsUnknown
 from recsys.runs.checkpoints import Weights
+from recsys.settings.file import flatten
 from recsys.settings.run_settings import Settings, config_types
 from recsys.settings.train_config import TrainConfig
 
@@ -27,15 +28,18 @@ REMOVED_SETTINGS: set[str] = set()
 """Dotted keys that are dropped from stored settings."""
 
 
+def original_fields(config_type: type[Config]) -> dict[str, Any]:
+    """Return the `ORIGINAL_VALUES` of the fields that a class declares or inherits."""
+    values: dict[str, Any] = {}
+    for base in reversed(config_type.__mro__):  # A subclass may declare a field again.
+        values = {k: v for k, v in values.items() if k not in inspect.get_annotations(base)}
+        values |= ORIGINAL_VALUES.get(base, {})
+    return values
+
+
 def original_values(task: str, model: str) -> dict[str, Any]:
     """Return the `ORIGINAL_VALUES` that apply to a model, by their dotted keys."""
-    values: dict[str, Any] = {}
-    for group, config_type in config_types(task, model).items():
-        for base in reversed(config_type.__mro__):  # A subclass may declare a field again.
-            for field in inspect.get_annotations(base):
-                values.pop(f"{group}.{field}", None)
-            values |= {f"{group}.{k}": v for k, v in ORIGINAL_VALUES.get(base, {}).items()}
-    return values
+    return flatten({k: original_fields(v) for k, v in config_types(task, model).items()})
 
 
 def migrate_settings(task: str, model: str, stored: Mapping[str, Any]) -> Settings:

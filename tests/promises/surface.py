@@ -17,6 +17,7 @@ from recsys.data.options import PrepareOptions
 from recsys.ingest.downloads import NAMED
 from recsys.models.registry import MODELS
 from recsys.observers.prometheus.series import HELP
+from recsys.runs.migrations import original_fields
 from recsys.settings.eval_config import EvalConfig
 from recsys.settings.train_config import TrainConfig
 from tests.promises.results import results
@@ -92,9 +93,10 @@ def settings():
 
 
 def _fields(prefix, config):
-    """With its default, which stored runs and default folders rely on, and any choices."""
+    """With its original value, which stored runs and default folders rely on, and any choices."""
+    original = original_fields(config)
     for name, field in config.model_json_schema()["properties"].items():
-        yield f"{prefix}.{name}={json.dumps(field.get('default'))}"
+        yield f"{prefix}.{name}={json.dumps(original.get(name, field.get('default')))}"
         yield from (f"{prefix}.{name} takes {choice}" for choice in field.get("enum", ()))
 
 
