@@ -11,10 +11,10 @@ from tests.support import log_of, prepared, train
 
 def with_a_new_season():
     """For 9,000 clicks only `old-` items sell, and for the last 3,000 only `new-` ones."""
-    random, place = np.random.default_rng(0), np.arange(12_000)
-    items = [f"{'old' if n < 9_000 else 'new'}-{random.integers(30)}" for n in place]
-    times = 1_700_000_000 + 60 * place
-    return pa.table({"user": place % 1000, "session": place // 3, "item": items, "time": times})
+    random, click = np.random.default_rng(0), np.arange(12_000)
+    items = [f"{'old' if n < 9_000 else 'new'}-{random.integers(30)}" for n in click]
+    session, times = click // 3, 1_700_000_000 + 60 * click
+    return pa.table({"user": session % 1000, "session": session, "item": items, "time": times})
 
 
 @pytest.mark.parametrize("task", ["session", "collaborative"])
