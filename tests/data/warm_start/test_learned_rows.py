@@ -65,9 +65,10 @@ def counts_in(dataset):
 def test_a_parent_and_its_child_count_everything_once(tmp_path_factory, rows, is_prepared):
     rows = [(session, "a", 0) for session in "stu" * 2] + rows
     folder, log = tmp_path_factory.mktemp("once"), timed("session", rows)
-    whole = prepared(folder / "whole", log, **NO_SPLITS)
-    parent = prepared(folder / "parent", log, until=DAY + 5, **NO_SPLITS)
-    data, options = (whole.path, {}) if is_prepared else (log, NO_SPLITS)
+    every_row = NO_SPLITS | {"keep": "duplicate"}
+    whole = prepared(folder / "whole", log, **every_row)
+    parent = prepared(folder / "parent", log, until=DAY + 5, **every_row)
+    data, options = (whole.path, {}) if is_prepared else (log, every_row)
     child = find_dataset(data, options, ["session"], learned=learned(4))
 
     assert examples_in(parent) + examples_in(child) == examples_in(whole)
@@ -131,7 +132,7 @@ def test_a_test_log_stays_whole(tmp_path):
     ):
         assert [dataset.manifest.splits[split].examples for split in SPLITS] == [1, 0, 2]
         assert dataset.manifest.options["test_fraction"] is None
-        assert learned(5).overlap(dataset, "test").startswith("1 sessions")  # y only spans it.
+        assert learned(5).sessions_in(dataset, "test") == 1  # y only spans it.
 
 
 def test_older_rows_stay_on_request_and_in_a_log_without_times(cli, tmp_path):
