@@ -20,7 +20,7 @@ import torch
 import torch.distributed as dist
 
 import recsys
-from recsys.check import examine, trials
+from recsys.check import suite, training
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
 from recsys.parallel.group import Group, launch_here
@@ -29,8 +29,8 @@ from recsys.search.local import run_here
 from recsys.settings.resolve import resolve
 from recsys.storage import files
 from recsys.testing.samples import Recipe
-from recsys.training.step import Stepper
-from recsys.workflows.job import claim_run, train_run
+from recsys.training.step import TrainStep
+from recsys.workflows.train import claim_run, train_run
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(sys.executable).parent
@@ -135,14 +135,14 @@ def tuning_here():
 def shorten_check(patch):
     """Have `recsys check` try only a small GODE-CF."""
     for name, value in {"_TIMED_BATCH": 64, "_TIMED_SECONDS": 0, "_TIMED_SESSIONS": 500}.items():
-        patch.setattr(examine, name, value)
-    patch.setattr(examine, "_WRITERS", {"gode-cf": examine.write_interactions})
-    patch.setitem(trials._PLAIN, "model.dim", 16)
+        patch.setattr(suite, name, value)
+    patch.setattr(suite, "_WRITERS", {"gode-cf": suite.write_interactions})
+    patch.setitem(training._PLAIN, "model.dim", 16)
 
 
 def at_step(monkeypatch, wanted, action):
     """Call `action` with the model before the step that has this number."""
-    create, take = Stepper.__init__, Stepper.__call__
+    create, take = TrainStep.__init__, TrainStep.__call__
 
     def remember(self, model, *rest):
         self.model = model
@@ -153,8 +153,8 @@ def at_step(monkeypatch, wanted, action):
             action(self.model)
         return take(self, batch, done, lr)
 
-    monkeypatch.setattr(Stepper, "__init__", remember)
-    monkeypatch.setattr(Stepper, "__call__", step)
+    monkeypatch.setattr(TrainStep, "__init__", remember)
+    monkeypatch.setattr(TrainStep, "__call__", step)
 
 
 def history(run):

@@ -10,7 +10,7 @@ from recsys.storage.files import StoragePath
 
 if TYPE_CHECKING:
     from recsys.core.loop_observer import LoopObserver
-    from recsys.settings.resolve import Settings
+    from recsys.settings.run_settings import Settings
 
 
 @contextmanager
@@ -42,4 +42,6 @@ def launcher(
     if lasting is not None:
         cluster.check_lasting(lasting)
     with cluster.connected():
-        yield partial(train.launch, observer=observer, placement=cluster.place(wanted, device))
+        yield partial(
+            train.launch, observer=observer, placement=cluster.choose_placement(wanted, device)
+        )

@@ -1,18 +1,18 @@
-"""Many runs from one call."""
+"""`tune` and `experiment`, which train many runs."""
 
 import logging
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recsys.api.inputs import given_values, settings_for
+from recsys.api.inputs import given_values
 from recsys.core.warning_list import lists_warnings
 from recsys.models import registry
 from recsys.storage import files
 from recsys.storage.files import PathLike
 
 if TYPE_CHECKING:
-    from recsys.settings.resolve import Settings
+    from recsys.settings.run_settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -58,13 +58,14 @@ def tune(
         concurrency: How many trials run at a time. By default, as many as the cluster holds.
     """
     from recsys.data.cache import Hold
-    from recsys.ingest.sources import find_dataset
     from recsys.observers.prometheus.exporter import Exporter
     from recsys.search.folder import Search
     from recsys.search.monitored import monitored
     from recsys.search.options import SearchOptions
-    from recsys.search.space import split_space, usual_space
+    from recsys.search.space import default_space, split_space
     from recsys.search.tune import make_plan, run_search
+    from recsys.tasks import task_of
+    from recsys.workflows.training_data import find_dataset
 
     choices = {"search": search, "scheduler": scheduler, "trials": trials, "time": time}
     choices |= {"seeds": seeds, "workers": workers, "device": device, "per_gpu": per_gpu}
@@ -75,9 +76,9 @@ def tune(
         dataset = find_dataset(data, log_options, registry.tasks_of(model), hold=hold)
 
         def resolve(values: Mapping[str, Any]) -> "Settings":
-            return settings_for(model, dataset, preset, {**given, **values})
+            return task_of(dataset).settings_for(dataset, model, preset, {**given, **values})
 
-        varied = usual_space(resolve({}), preset, given) if space is None else varied
+        varied = default_space(resolve({}), preset, given) if space is None else varied
         plan = make_plan(dataset, resolve, varied, options)
         if both := [key for key in varied if key in given]:
             _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))
@@ -121,19 +122,19 @@ def experiment(
         file: YAML or JSON, as `docs/evaluation.md` describes.
         out: The experiment's folder. By default it is named after the file and the data.
         settings: Laid over the file's, for each model that has them.
-        seeds: How many, in place of the file's.
+        seeds: How many. It overrides the file's number.
         ray: Spread the runs over a Ray cluster, as `workers` and `concurrency` also do.
     """
     from recsys.comparison.experiment import Experiment
-    from recsys.comparison.experiment_file import read_study
+    from recsys.comparison.experiment_file import read_experiment
     from recsys.core.devices import choose_device
     from recsys.data.cache import Hold
-    from recsys.ingest.sources import find_dataset
     from recsys.parallel.group import launch_here
     from recsys.search.local import run_here
     from recsys.search.options import SearchOptions
+    from recsys.workflows.training_data import find_dataset
 
-    variants, usual = read_study(source := files.place(file))
+    variants, usual = read_experiment(source := files.place(file))
     choices = {"search": "grid", "scheduler": "none", "trials": None, "time": None}
     options = SearchOptions.of(
         choices

@@ -1,4 +1,4 @@
-"""From a log to a trained model."""
+"""`prepare`, `train` and `bench`, which go from a log to a trained model."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -29,11 +29,12 @@ def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dic
         test: A second log, to be the test split as it is.
         options: Those of `recsys prepare --help`, such as `item_col="sku"` or `gap="30m"`.
     """
-    from recsys.data.summary import summary
-    from recsys.ingest.sources import Recipe
+    from recsys.tasks import task_of
+    from recsys.workflows.training_data import Recipe
 
     folder = files.place(out)
-    return summary(Recipe.of(log, test, options).prepare(folder))
+    dataset = Recipe.of(log, test, options).prepare(folder)
+    return task_of(dataset).summary(dataset)
 
 
 @lists_warnings
@@ -82,13 +83,16 @@ def train(
     from recsys.observers.prometheus.exporter import Exporter
     from recsys.observers.trackers import Trackers
     from recsys.runs import nothing_new, warm_start
-    from recsys.runs.run import Run, default_path
-    from recsys.workflows.job import claim_run, train_run
+    from recsys.runs.default_folder import default_path
+    from recsys.runs.model_loading import check_size
+    from recsys.runs.resume import finished_result
+    from recsys.runs.run import Run
+    from recsys.workflows.train import claim_run, train_run
 
     earlier = None if init_from is None else Run.open(files.place(init_from)).served()
     if earlier:
-        earlier.check_size("to start from")
-    learned = warm_start.learned_by_parent(earlier) if earlier else None
+        check_size(earlier, "to start from")
+    learned = warm_start.learned_by(earlier) if earlier else None
     with Hold() as hold:
         dataset, resolved = resolve_all(
             model,
@@ -108,18 +112,18 @@ def train(
         run = Run.of(path, resolved, dataset, parent)
         if earlier and learned and not dataset.has("train"):
             nothing_new.announce(earlier, learned, dataset)
-        if result := run.finished_result():
+        if result := finished_result(run):
             _log.info("This run has already finished.")
             return result
         with (
             (exporter := Exporter(model, path)).serving(metrics_host, metrics_port),
             Trackers(run, observers) as trackers,
             launcher(
-                workers, device, resolved, [trackers, exporter.whole.run_status], progress, path
+                workers, device, resolved, [trackers, exporter.overall.run_status], progress, path
             ) as launch,
             files.writing_to(path),
         ):
-            if result := run.finished_result():  # Another process may have written it meanwhile.
+            if result := finished_result(run):  # Another process may have written it meanwhile.
                 return result
             if earlier and not dataset.has("train"):
                 with hold.for_run(path):

@@ -1,4 +1,4 @@
-"""Train what a study lists and isn't done yet, and compare it all."""
+"""Train an experiment's unfinished runs, and compare all of its runs."""
 
 import logging
 from collections.abc import Mapping
@@ -13,13 +13,16 @@ from recsys.comparison.page import write_page
 from recsys.core.errors import InputError, unknown
 from recsys.core.limits import EXPERIMENT_RUNS
 from recsys.data.dataset import Dataset
-from recsys.runs.run import CONFIG, EXPERIMENT, RESULT, Run
-from recsys.search.scheduler import Finals
+from recsys.runs.layout import CONFIG, EXPERIMENT, RESULT
+from recsys.runs.resume import finished_result
+from recsys.runs.run import Run
+from recsys.search.scheduler import ListScheduler
 from recsys.search.trial_runner import Attempt
 from recsys.search.tune import Runner
 from recsys.settings.resolve import resolve
 from recsys.storage import files
 from recsys.storage.files import StoragePath
+from recsys.tasks import task_of
 
 FORMAT_VERSION = 1
 
@@ -45,7 +48,7 @@ class Experiment:
         seeds: int,
         given: Mapping[str, Any],
     ) -> "Experiment":
-        """Refuses what it can before anything trains. A seed's variants run together."""
+        """Plan the runs, one seed's variants after another's, and refuse any that can't work."""
         if len(variants) * seeds > EXPERIMENT_RUNS:
             raise InputError(
                 f"{len(variants):,} variants with {seeds:,} seeds are more than "
@@ -57,17 +60,14 @@ class Experiment:
             )
         if not (path / EXPERIMENT).exists() and not files.is_vacant(path):
             raise InputError(f"{path} exists and is not an experiment. Choose another --out.")
-        task, attempts = dataset.manifest.task, list[Attempt]()
-        validates, examples = dataset.has("valid"), dataset.manifest.splits["train"].examples
+        task, attempts = task_of(dataset), list[Attempt]()
         for turn in range(seeds):
             for name, model, preset, shared, apart in variants:
                 for key in apart.keys() & given.keys():
                     raise InputError(f"{name} has a {key} of its own, so --set can't change it.")
                 try:
-                    values = _applicable({**shared, **given}, task, model) | apart
-                    own = resolve(
-                        task, model, preset, values, has_validation=validates, examples=examples
-                    )
+                    values = _applicable({**shared, **given}, task.name, model) | apart
+                    own = task.settings_for(dataset, model, preset, values)
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from None
                 if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.
@@ -85,15 +85,15 @@ class Experiment:
         return experiment
 
     def unfinished(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if not self._run(attempt).finished_result()]
+        return [attempt for attempt in self.attempts if not finished_result(self._run(attempt))]
 
     def run(self, runner: Runner) -> dict[str, Any]:
-        """A run that fails is left out of the report, and tried again the next time."""
+        """Train and compare the runs. One that fails is left out, and tried again next time."""
         names, waiting = [attempt.name for attempt in self.attempts], self.unfinished()
         files.write_document(self.path / EXPERIMENT, _Listing(runs=names), FORMAT_VERSION)
         _log.info("Experiment folder: %s", self.path)
         _log.info("%d of %d runs are done.", len(names) - len(waiting), len(names))
-        runner(finals := Finals(waiting))
+        runner(finals := ListScheduler(waiting))
         left_out = [f"{name} is left out. {error}" for name, error in finals.errors.items()]
         if len(left_out) == len(names):
             raise InputError(f"Every run has failed. {left_out[0]}")
@@ -119,6 +119,6 @@ def runs_in(path: StoragePath) -> list[Run]:
 
 
 def _applicable(given: Mapping[str, Any], task: str, model: str) -> dict[str, Any]:
-    """`--set model.dim=64` is for the models that have a width."""
+    """Keep the settings that the model has, since `--set` applies to all of the models."""
     known = resolve(task, model, None, {}, has_validation=True).values()
     return {key: value for key, value in given.items() if key in known}

@@ -3,23 +3,24 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, Field
 
 from recsys.core.errors import InputError
 from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.copies import Copies
-from recsys.data.examples import Sessions
+from recsys.data.examples import TIMES, Sessions
 from recsys.data.histories import Histories
-from recsys.data.latest_clicks import CLICKS, latest
-from recsys.data.pairs import PAIRS, pair_ids, pair_numbers
-from recsys.data.train_data import TrainData
+from recsys.data.options import TaskName
+from recsys.data.pairs import PAIRS, pair_ids, pair_numbers, unpack_pairs
+from recsys.data.shard_file import Shard, read_sessions
 from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.warm_start.latest_clicks import CLICKS, latest
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -35,19 +36,9 @@ SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
 HELD_OUT = SPLITS[1:]
 
 
-class Shard(BaseModel):
-    file: str = Field(pattern=r"^\w[\w.-]*$")
-    sequences: PositiveInt  # sessions or users
-    row_groups: list[PositiveInt] = Field(min_length=1)  # the examples in each
-
-    @property
-    def examples(self) -> int:
-        return sum(self.row_groups)
-
-
 class Split(BaseModel):
     shards: list[Shard]
-    times: tuple[int, int] | None  # of the first and the last click
+    times: tuple[int, int] | None  # the times of the first and the last click
     last_start: int | None = None  # when its latest session began
     repeats: int = 0  # targets that their session already has
     unknown_targets: int = 0
@@ -63,21 +54,21 @@ class Split(BaseModel):
 
 
 class Manifest(BaseModel):
-    task: Literal["session", "collaborative"]
+    task: TaskName
     content_hash: str = Field(pattern="^[0-9a-f]{64}$")
     options: dict[str, Any]
     columns: dict[str, str | None]
-    gap: str | None  # that sessions were cut at
+    gap: str | None  # the pause at which sessions were cut
     rows: int
     dropped: dict[str, int]
     items: int
     users: int | None
     median_gap: float | None
     splits: dict[SplitName, Split] = Field(min_length=len(SPLITS))
-    last_time: int | None = None  # of the log, but for a few rows that are far ahead of the rest
-    warnings: list[str] = []  # that reading the log gave
-    guesses: list[str] = []  # that reading the log made
-    events: dict[str, int] = {}  # the rows of the commonest kinds
+    last_time: int | None = None  # the log's end, ignoring a few stray rows far beyond it
+    warnings: list[str] = []  # from reading the log
+    guesses: list[str] = []  # about the log's format, as sentences
+    events: dict[str, int] = {}  # how many rows the commonest event types have
     day_first: bool | None = None  # if the log has dates like 10/03/2024
 
     @property
@@ -99,6 +90,7 @@ class Dataset:
     path: StoragePath
     manifest: Manifest
     copies: Copies = field(default_factory=Copies, kw_only=True, compare=False, repr=False)
+    _statistics: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def open(cls, path: StoragePath) -> "Dataset":
@@ -114,8 +106,8 @@ class Dataset:
         return bool(self.manifest.splits[split].shards)
 
     def fetch(self, shards: Iterable[Shard]) -> None:
-        """Copy these from a store side by side, where reading them would take one at a time."""
-        with self._advising():
+        """Download shards from an object store in parallel, before they are read one by one."""
+        with self._with_repair_advice():
             self.copies.fetch(self._content / shard.file for shard in shards)
 
     @property
@@ -143,19 +135,18 @@ class Dataset:
         return self._items["count"].to_numpy()[: self.manifest.items].copy()
 
     def all_item_counts(self) -> Ints:
-        """Of each of `all_items`, in all that a model learns from. Rare items have theirs too."""
+        """The count of each of `all_items`, even rare ones, in all that a model learns from."""
         return self._items["count"].to_numpy()
 
+    @cached_property
     def train_positions(self) -> Ints:
-        """Of a collaborative dataset's examples, among the interactions of `train_data`."""
+        """The positions of the examples among the interactions of the training histories."""
         return np.arange(self.manifest.splits["train"].examples)
 
-    def train_data(self) -> TrainData:
-        data = TrainData(self.item_counts(), timed_items=self._timed_items)
-        if self.manifest.median_gap is None:
-            return replace(data, histories=self.histories("train")[: self.manifest.users])
-        gap, has_times = self.manifest.median_gap, self.manifest.has_times
-        return replace(data, median_gap=gap, has_times=has_times, sessions=self.train_sessions)
+    @cached_property
+    def statistics(self) -> dict[Any, Any]:
+        """The cache of `Statistics`, which all the models fitted to this dataset share."""
+        return {}
 
     def train_sessions(self) -> Iterator[Sessions]:
         return self.sessions_of("train")
@@ -167,20 +158,19 @@ class Dataset:
             yield from (self.sessions(shard, group) for group in range(len(shard.row_groups)))
 
     def latest_clicks(self) -> pa.Table:
-        """Of all that a model learns from a dataset of sessions with times."""
+        """The latest of the clicks that a model learns from sessions with times."""
         ids, parts = self.all_items.ids, self.sessions_of("train")
         return latest(pa.table([ids.take(p.items), p.times], schema=CLICKS) for p in parts)
 
     def histories(self, *splits: SplitName) -> Histories:
-        """Of each of `all_users`, over these splits of a collaborative dataset."""
+        """The items of each of `all_users` in these splits of a collaborative dataset."""
         shards = [shard for split in splits for shard in self.manifest.splits[split].shards]
         return self._histories(shards)
 
     def disliked(self) -> Histories:
-        """Of each of `all_users`, those of `all_items` that are among the `low_ratings`."""
+        """The `low_ratings` of each of `all_users`, as numbers of `all_items`."""
         pairs = pair_numbers(self.low_ratings(), self.all_users, self.all_items)
-        user, item = np.divmod(pairs[pairs != UNKNOWN], 2**32)
-        return Histories.of(user, item, len(self.all_users))
+        return unpack_pairs(pairs[pairs != UNKNOWN], len(self.all_users))
 
     def low_ratings(self) -> pa.Table:
         """The `user` and `item` ids of the rows that `--min-rating` left out, and any `time`."""
@@ -193,28 +183,19 @@ class Dataset:
         return (self._by_id(shard.file) for shard in self.manifest.splits[split].shards)
 
     def stores_times(self) -> bool:
-        """Whether each row has its time. Format 1 has none for interactions."""
-        if not self.manifest.has_times or self.manifest.task == "session":
-            return self.manifest.has_times
-        for shard in self.manifest.splits["train"].shards:
-            with self._file(shard.file) as file:
-                return "time" in file.schema_arrow.names
-        return False
+        """Whether each training row has its time. Format 1 has none for interactions."""
+        with self._file(self.manifest.splits["train"].shards[0].file) as file:
+            return self.manifest.has_times and bool({"time", TIMES} & {*file.schema_arrow.names})
 
     def sessions(self, shard: Shard, row_group: int) -> Sessions:
         with self._file(shard.file) as file:
-            names = [n for n in ("items", "times", "is_new") if n in file.schema_arrow.names]
-            table = file.read_row_group(row_group, names, use_threads=False)
-            items, times, *marks = (column.combine_chunks() for column in table.columns)
-            offsets, numbers = (
-                p.to_numpy().astype(np.int64) for p in (items.offsets, items.values)
-            )
-            is_new = marks[0].values.to_numpy(zero_copy_only=False) if marks else None
-            sessions = Sessions(offsets, numbers, times.values.to_numpy(), is_new)
-            examples = len(sessions.targets()[1]) if marks else len(numbers) - len(items)
+            sessions = read_sessions(file, row_group)
+            examples = len(sessions.items) - len(sessions)
+            if sessions.is_new is not None:
+                examples = len(sessions.targets()[1])
             if examples != shard.row_groups[row_group]:
                 raise ValueError("it has other examples than the manifest says.")
-            check_numbers(numbers, len(self._items))
+            check_numbers(sessions.items, len(self._items))
             return sessions
 
     def session_ids(self, shard: Shard, row_group: int) -> pa.Array:
@@ -236,18 +217,8 @@ class Dataset:
                 raise ValueError("it has fewer rows than the manifest says.")
             return table
 
-    def _timed_items(self) -> Iterator[tuple[Ints, Ints]]:
-        if self.manifest.task != "session":
-            for table in self.interactions("train"):
-                if "time" in table.column_names:
-                    ids = Vocabulary(table["item"].combine_chunks())
-                    items = self.vocabulary.translate(ids)
-                    yield items[items != UNKNOWN], table["time"].to_numpy()[items != UNKNOWN]
-        elif self.manifest.has_times:
-            yield from ((part.items, part.times) for part in self.train_sessions())
-
     def _by_id(self, name: str) -> pa.Table:
-        """A file of pairs, with ids in the place of any numbers."""
+        """Read a file of pairs as ids, whether it stores ids or numbers."""
         users, items = (
             Vocabulary(self._ids(each, 0)["id"].combine_chunks()) for each in (USERS, ITEMS)
         )
@@ -277,13 +248,13 @@ class Dataset:
 
     @contextmanager
     def _file(self, name: str) -> Iterator[Any]:
-        """A `ParquetFile`, which the block decodes."""
+        """Open a `ParquetFile`. An error in the block is reported as damage to the file."""
         path = self._content / name
-        with self._advising(), files.reading(path), self.copies.open(path) as file:
+        with self._with_repair_advice(), files.reading(path), self.copies.open(path) as file:
             yield files.as_parquet(file)
 
     @contextmanager
-    def _advising(self) -> Iterator[None]:
+    def _with_repair_advice(self) -> Iterator[None]:
         try:
             yield
         except InputError as error:

@@ -1,6 +1,5 @@
-"""Users' items."""
+"""The items that each user has interacted with, as a sparse matrix in CSR form."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -20,15 +19,9 @@ class Histories:
 
     @classmethod
     def of(cls, user: Ints, item: Ints, users: int) -> Self:
-        """A row for each user, from pairs that are in time order for each user."""
+        """Group (user, item) pairs into a row for each user, keeping their order."""
         offsets = offsets_of(np.bincount(user, minlength=users))
         return cls(np.arange(users), offsets, item[stable_order(user)])
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        fields = ([getattr(part, name) for part in parts] for name in ("users", "lengths", "items"))
-        users, lengths, items = map(np.concatenate, fields)
-        return cls(users, offsets_of(lengths), items)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -48,11 +41,11 @@ class Histories:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def later(self) -> Ints:
-        """For each interaction, how many its user has after it."""
+        """Count, for each interaction, its user's later ones."""
         return self.offsets[self.rows + 1] - 1 - np.arange(len(self.items))
 
     def renumbered(self, numbers: Ints) -> Self:
-        """With `numbers[item]` for each item, and without those that become UNKNOWN."""
+        """Replace each item with `numbers[item]`, and drop those that become `UNKNOWN`."""
         items = numbers[self.items]
         known = items != UNKNOWN
         offsets = offsets_of(known.astype(np.int64))[self.offsets]

@@ -1,7 +1,7 @@
 """Run a search's trials with Ray Tune.
 
-Tune places the trials, reuses their processes and restarts lost ones. The search folder is the only
-record, so Tune's own is thrown away.
+Tune assigns trials to nodes, reuses their processes and restarts lost ones. The search folder is
+the only record, so Tune's own is thrown away.
 """
 
 import logging
@@ -22,7 +22,7 @@ from ray.tune.search import Searcher
 from recsys.core.devices import release_run_memory
 from recsys.data.dataset import Dataset
 from recsys.distributed import cluster, train
-from recsys.distributed.driver_disk import Shipped, on_this_node
+from recsys.distributed.driver_disk import RemoteFolders, on_this_node
 from recsys.distributed.slots import Slots, slots_for
 from recsys.observers.interrupt import Interrupt
 from recsys.parallel.group import launch_here
@@ -36,7 +36,7 @@ _RESTARTS = 3  # of a trial that crashes, or whose process is lost
 
 
 class Tuning(ExitStack):
-    """A `Runner`. It connects to Ray once there is work, until its block ends."""
+    """A search's `Runner` on Ray. It connects on first use, and disconnects when its block ends."""
 
     def __init__(self, search: Any, dataset: Dataset, options: SearchOptions) -> None:
         """`search` is a dataclass with the `path` that the runs' folders are in."""
@@ -49,7 +49,7 @@ class Tuning(ExitStack):
         slots, outcome = self._slots, Future[None]()
         with Interrupt() as interrupt, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             adapter = TuneAdapter(scheduler, interrupt)
-            tuner = _tuner(adapter, Shipped.of(self._folders), slots, scratch)
+            tuner = _tuner(adapter, RemoteFolders.of(self._folders), slots, scratch)
             # In the main thread `fit` would take over Ctrl-C, and keep it.
             threading.Thread(target=_fit, args=(tuner, outcome), daemon=True).start()
             while not wait([outcome], timeout=0.25).done:
@@ -73,22 +73,22 @@ class Tuning(ExitStack):
 
 
 class _Trial(tune.Trainable):
-    """Unlike a function, a class is waited for while it ends its workers: 10 s, at the end."""
+    """A trial's process. It is a class, since Tune gives a class 10 s to end its workers."""
 
-    def setup(self, config: dict[str, Any], folders: Shipped, launch: Launch) -> None:  # type: ignore[override]
-        self._folders, self._launch = folders.here(), launch
+    def setup(self, config: dict[str, Any], folders: RemoteFolders, launch: Launch) -> None:  # type: ignore[override]
+        self._folders, self._launch = folders.for_this_node(), launch
         self._attempt: Attempt = config["attempt"]
-        self._attempting: TrialRunner | None = None
+        self._runner: TrialRunner | None = None
 
     def step(self) -> dict[str, Any]:
-        """Raises a crash, which may have broken the process: Tune then starts another.
+        """Return the run's next report. A crash is raised, so that Tune replaces the process.
 
         Training begins only here. Tune may set a process up, and then give the trial to another.
         """
-        if self._attempting is None:
+        if self._runner is None:
             within, dataset = self._folders["search"].path, self._folders["dataset"]
-            self._attempting = TrialRunner(self._attempt, within, dataset, self._launch)
-        return {"report": self._attempting.report()}
+            self._runner = TrialRunner(self._attempt, within, dataset, self._launch)
+        return {"report": self._runner.report()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -96,14 +96,14 @@ class _Trial(tune.Trainable):
         return True
 
     def cleanup(self) -> None:
-        if self._attempting:
-            self._attempting.stop()
-            self._attempting = None
+        if self._runner:
+            self._runner.stop()
+            self._runner = None
             release_run_memory()
 
 
 class TuneAdapter(tune.Stopper):
-    """Stands between Tune and the scheduler, whose errors Tune would bury in its own."""
+    """Tune's link to a `TrialScheduler`. It keeps the scheduler's errors, which Tune would hide."""
 
     def __init__(self, scheduler: TrialScheduler, interrupt: Interrupt) -> None:
         self._scheduler, self._interrupt = scheduler, interrupt
@@ -115,14 +115,11 @@ class TuneAdapter(tune.Stopper):
 
     def take(self) -> Attempt | None:
         try:
-            return (
-                self._scheduler.take()
-                if not self.stop_all() and self._scheduler.has_more()
-                else None
-            )
+            if not self.stop_all() and self._scheduler.has_more():
+                return self._scheduler.take()
         except Exception as error:
             self.error = error
-            return None
+        return None
 
     def on_report(self, attempt: Attempt, report: Report | OSError) -> bool:
         try:
@@ -168,7 +165,7 @@ class _Scheduler(FIFOScheduler):
         self._adapter.on_report(trial.config["attempt"], Report(0, None, "failed", lost))
 
 
-def _tuner(adapter: TuneAdapter, folders: Shipped, slots: Slots, scratch: str) -> tune.Tuner:
+def _tuner(adapter: TuneAdapter, folders: RemoteFolders, slots: Slots, scratch: str) -> tune.Tuner:
     launch: Launch
     if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]
@@ -213,7 +210,7 @@ def _fit(tuner: tune.Tuner, outcome: Future[None]) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Tune would print on stdout, and point to its own files and its own way to resume."""
+    """Silence Tune, whose output points to its own files and its own way to resume."""
     quiet = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
     with ExitStack() as undo:
         for name in quiet.keys() - os.environ.keys():

@@ -1,4 +1,4 @@
-"""A warm start whose data has nothing that its parent hasn't learned: the run is that model."""
+"""A warm start with no new rows to learn from. The run becomes a copy of its parent."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,26 +7,28 @@ import torch
 
 from recsys.core.warning_list import warn, warnings_so_far
 from recsys.data.dataset import Dataset
-from recsys.data.extended import Extended
-from recsys.data.learned import Learned
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.times import format_time
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.with_parent_ids import WithParentIds
 from recsys.parallel.group import Group
 from recsys.runs.checkpoints import WEIGHTS, DamagedError, Progress, Weights, write_weights
-from recsys.runs.run import RANKS, Run
+from recsys.runs.layout import RANKS
+from recsys.runs.model_loading import load_model
+from recsys.runs.run import Run
 from recsys.runs.warm_start import warn_of_overlap
 from recsys.runs.writer import Writer, claim
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
-from recsys.tasks.base import task_for
+from recsys.tasks.bound import BoundTask
 
 
 def settings_of(parent: Run, given: Settings) -> Settings:
-    """The model's settings are the parent's: its weights were trained under those."""
+    """Return `given` with the parent's `model.` settings, under which its weights were trained."""
     return replace(given, model=parent.settings.model)
 
 
-def announce(parent: Run, learned: Learned, dataset: Dataset) -> None:
+def announce(parent: Run, learned: LearnedRows, dataset: Dataset) -> None:
     assert learned.until is not None
     warn(
         "nothing new to learn after the last click of %s, at %s. This run is its parent's "
@@ -42,7 +44,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     A separate test log is scored, in this process.
     """
     run = replace(run, data=run.data.model_copy(update={"median_gap": parent.data.median_gap}))
-    dataset, (model, _) = Extended.of(own, parent.known), parent.load_model()
+    dataset, (model, _) = WithParentIds.of(own, parent.known), load_model(parent)
     with Writer.of(run.path, claim(run.path)) as writer:
         run.begin(dataset)
         parent.known.copy_to(run.inherited.folder)
@@ -53,7 +55,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     result: dict[str, Any] = {"model": run.settings.name, "steps": 0, "best_step": 0}
     result |= {"seconds": 0.0, "valid": None, "test": None, "test_counts": None, "baselines": {}}
     if dataset.has("test"):
-        task = task_for(dataset, run.settings, Group(torch.device("cpu")))
+        task = BoundTask(dataset, run.settings, Group(torch.device("cpu")))
         with files.parquet_parts(run.path / RANKS) as write:
             ranking = task.rank(model, "test", write=write)
         result |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
@@ -62,7 +64,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
 
 
 def _optimizer(parent: Run) -> Weights | None:
-    """An export has none."""
+    """Return the parent's optimiser state, or None for an export, which has none."""
     try:
         return parent.checkpoints.optimizer(parent.selected_step())
     except DamagedError:

@@ -1,38 +1,99 @@
-"""Find the latest checkpoint that every worker can load."""
+"""Resume a run: check that its folder holds the same run, and find where to continue."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
 from recsys.parallel.group import Group
 from recsys.runs.checkpoints import Checkpoint, Checkpoints, DamagedError
+from recsys.runs.documents import RunResult
+from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES
+from recsys.runs.run import Run
+from recsys.storage import files
 
 T = TypeVar("T")
+
+_LENGTH = ("train.epochs", "train.max_steps")  # may change when a run is resumed
+
+
+def finished_result(run: Run) -> dict[str, Any] | None:
+    """Return the stored result if this run has finished. Refuse a folder with anything else."""
+    if not (run.path / CONFIG).exists():
+        if not files.is_vacant(run.path):
+            raise InputError(f"{run.path} exists and is not a run. Choose another --out.")
+        return None
+    if (run.path / EXPORT).exists():
+        raise InputError(f"{run.path} is an export, and can't train on. Choose another --out.")
+    stored = Run.open(run.path)
+    if differences := _differences(run, stored):
+        raise InputError(
+            f"{run.path} holds another run: {'; '.join(differences)}. Choose another --out."
+        )
+    return run.result() if (run.path / RESULT).exists() and _has_same_end(run, stored) else None
+
+
+def pending_scores(run: Run) -> dict[str, Any] | None:
+    """Return the scores of a run that was interrupted after scoring, while it caught up."""
+    if not (run.path / SCORES).exists() or not _has_same_end(run, Run.open(run.path)):
+        return None
+    return files.read_document(run.path / SCORES, RunResult, FORMAT_VERSION).model_dump()
+
+
+def _has_same_end(run: Run, other: Run) -> bool:
+    ours, theirs = ((s.identity(), s.train.catch_up) for s in (run.settings, other.settings))
+    return ours == theirs
+
+
+def _differences(run: Run, stored: Run) -> list[str]:
+    if stored.settings.name != run.settings.name:
+        return [f"its model is {stored.settings.name}, not {run.settings.name}"]
+    theirs, ours = stored.settings.identity(*_LENGTH), run.settings.identity(*_LENGTH)
+    differences = [
+        f"its {key} is {theirs[key]}, not {ours[key]}" for key in ours if theirs[key] != ours[key]
+    ]
+    if stored.data.content_hash != run.data.content_hash:
+        differences.append(
+            f"its data had the hash {stored.data.content_hash[:10]} (at {stored.data.path}), "
+            f"not {run.data.content_hash[:10]}"
+        )
+    parents = [each.parent and each.parent.weights_hash[:10] for each in (stored, run)]
+    if parents[0] != parents[1]:
+        was, now = (
+            f"the weights {short} of {each.parent.path}" if each.parent else "scratch"
+            for short, each in zip(parents, (stored, run), strict=True)
+        )
+        differences.append(f"it started from {was}, not from {now}")
+    return differences
 
 
 def latest_sound(
     checkpoints: Checkpoints, group: Group, observer: LoopObserver
 ) -> Checkpoint | None:
-    def on_all(read: Callable[[], T], otherwise: str) -> T | None:
+    """Return the latest checkpoint that every worker can load, skipping damaged ones."""
+
+    def read_on_all(read: Callable[[], T], consequence: str) -> T | None:
         try:
             value, damage = read(), None
         except DamagedError as error:
             value, damage = None, str(error)
         if damage := next(filter(None, group.gather(damage)), None):
-            observer.on_note(f"Warning: {damage} {otherwise}")
+            observer.on_note(f"Warning: {damage} {consequence}")
             return None
         return value
 
     def is_sound(best: int) -> bool:
-        return not group.leads or bool(checkpoints.weights(best))
+        return not group.is_leader or bool(checkpoints.weights(best))
 
-    for step in reversed(group.gather(checkpoints.steps())[0]):
-        if not (found := on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")):
+    for step in reversed(group.broadcast(checkpoints.steps())):
+        if not (
+            found := read_on_all(partial(checkpoints.load, step), "That checkpoint is skipped.")
+        ):
             continue
         best, lost = found.progress.best_step or step, "It was the best, which is now chosen anew."
-        if best == step or on_all(partial(is_sound, best), lost):
+        if best == step or read_on_all(partial(is_sound, best), lost):
             return found
         anew = replace(found.progress, validated_step=None, best_step=None, best=None, stale=0)
         return found._replace(progress=anew)

@@ -1,14 +1,17 @@
 """The search folder: the only record of a search. `docs/tuning.md` describes the format."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from recsys.core.errors import InputError
-from recsys.runs.run import SEARCH
+from recsys.runs.default_folder import naming_values
+from recsys.runs.layout import SEARCH
+from recsys.runs.migrations import migrate_settings
 from recsys.search.space import Space
-from recsys.settings.resolve import Settings
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -18,7 +21,7 @@ Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
 
 
 class Plan(BaseModel):
-    """What makes a search the same search. Its budgets and its hardware may change."""
+    """What identifies a search. Budgets and hardware are no part of it, and may change."""
 
     task: str
     model: str
@@ -33,11 +36,14 @@ class Plan(BaseModel):
         return self.settings["eval.metric"]
 
     def default_path(self) -> StoragePath:
-        return files.default_folder(f"{self.model}-search", self.facts(defaults=False))
+        return files.default_folder(f"{self.model}-search", self.identity(naming_values))
 
-    def facts(self, *, defaults: bool = True) -> dict[str, Any]:
-        settings = Settings.parse(self.task, self.model, self.settings)
-        return settings.identity(defaults=defaults) | self.model_dump(exclude={"settings"})
+    def identity(
+        self, select: Callable[[Settings], dict[str, Any]] = Settings.identity
+    ) -> dict[str, Any]:
+        """Return the plan's fields, with the values that `select` picks in place of `settings`."""
+        settings = migrate_settings(self.task, self.model, self.settings)
+        return select(settings) | self.model_dump(exclude={"settings"})
 
 
 class Trial(BaseModel):
@@ -52,7 +58,7 @@ class Trial(BaseModel):
 
     @property
     def name(self) -> str:
-        """Of its run's folder, within the search's."""
+        """The path of the trial's run folder within the search folder."""
         return f"trials/{self.number:03}"
 
 
@@ -69,13 +75,13 @@ class Search:
 
     @classmethod
     def at(cls, path: StoragePath, plan: Plan) -> "Search":
-        """This very search as far as it has come, or a new one. Refuses any other content."""
+        """Open the search with this plan, or describe a new one. Refuse any other folder."""
         if not (path / SEARCH).exists():
             if not files.is_vacant(path):
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
             return cls(path, SearchRecord(plan=plan))
         record = files.read_document(path / SEARCH, SearchRecord, FORMAT_VERSION)
-        theirs, ours = record.plan.facts(), plan.facts()
+        theirs, ours = record.plan.identity(), plan.identity()
         keys = ["model"] if record.plan.model != plan.model else list(ours)
         if differences := [
             f"its space is another (see {SEARCH})"
@@ -93,5 +99,5 @@ class Search:
         files.write_document(self.path / SEARCH, self.record, FORMAT_VERSION)
 
     def ranked(self) -> list[Trial]:
-        """The best first. A tie goes to the earlier trial, and so to the default settings."""
+        """Return the trials, best first. A tie goes to the earlier one, and so to the defaults."""
         return sorted(self.record.trials, key=lambda t: 1 if t.score is None else -t.score)

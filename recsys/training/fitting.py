@@ -1,4 +1,4 @@
-"""Bring a run's model from its last checkpoint, or from the start, to its selected weights."""
+"""Fit a run's model: build it, resume from any checkpoint, train, and keep the best weights."""
 
 import time
 from typing import NamedTuple
@@ -6,16 +6,17 @@ from typing import NamedTuple
 from recsys.core.loop_observer import LoopObserver, Observers
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.observers.recorders import TENSORBOARD, History, TensorBoard
+from recsys.observers.history import History
+from recsys.observers.tensorboard import TENSORBOARD, TensorBoard
 from recsys.runs.checkpoints import WEIGHTS, write_weights
 from recsys.runs.resume import latest_sound
 from recsys.runs.run import Run
 from recsys.runs.writer import HISTORY, Writer
-from recsys.tasks.base import Task
-from recsys.training.loop import Loop
+from recsys.tasks.bound import BoundTask
+from recsys.training.loop import Trainer
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     model: Model
     seconds: float
     steps: int = 0
@@ -23,30 +24,27 @@ class Fitted(NamedTuple):
     valid: Metrics | None = None  # as the loop measured it, maybe on a sample
 
 
-def fit(task: Task, observer: LoopObserver, run: Run, writer: Writer | None) -> Fitted:
-    """Only the leader has a `writer`."""
+def fit(task: BoundTask, observer: LoopObserver, run: Run, writer: Writer | None) -> FitResult:
+    """Fit the model on every worker. Only the leader has a `writer`."""
     began = time.monotonic()
     checkpoint = latest_sound(run.checkpoints, task.group, observer)
     model = task.new_model(resumes=bool(checkpoint), note=observer.on_note)
     if not model.has_loss():
-        return Fitted(model, time.monotonic() - began)
-    loop = Loop(run, task, model, Observers(observer, *_recorders(writer)), writer)
-    loop.begin(checkpoint)
+        return FitResult(model, time.monotonic() - began)
+    if writer:
+        history, events = writer.working / HISTORY, writer.working / TENSORBOARD
+        observer = Observers(observer, History(history), TensorBoard(events), writer)
+    trainer = Trainer(run, task, model, observer, writer)
+    trainer.restore(checkpoint)
     del checkpoint  # It is as large as the model and its optimiser.
-    loop.train()
-    return Fitted(model, loop.progress.seconds, loop.progress.step, *loop.select())
+    trainer.train()
+    return FitResult(model, trainer.progress.seconds, trainer.progress.step, *trainer.select_best())
 
 
-def save_model(model: Model, run: Run, writer: Writer | None) -> str:
-    """The leader returns the file's hash."""
-    weights = model.state_dict()  # The leader may need every worker's columns.
+def save_model(task: BoundTask, model: Model, run: Run, writer: Writer | None) -> str:
+    """Write the run's weights. Every worker must call this, and the leader gets their hash."""
+    weights = task.strategy.state_dict(model)
     if writer is None:
         return ""
     with writer.replacing(run.folder / WEIGHTS) as partial:
         return write_weights(weights, partial)
-
-
-def _recorders(writer: Writer | None) -> list[LoopObserver]:
-    if writer is None:
-        return []
-    return [History(writer.working / HISTORY), TensorBoard(writer.working / TENSORBOARD), writer]

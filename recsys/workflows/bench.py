@@ -19,12 +19,13 @@ from recsys.core.devices import as_memory_error, choose_device
 from recsys.core.errors import DivergedError
 from recsys.core.loop_observer import LoopObserver
 from recsys.core.stopwatch import ACTIVITIES
+from recsys.core.workers import describe_workers
 from recsys.data.dataset import Dataset
-from recsys.parallel.group import Group, describe
-from recsys.settings.resolve import Settings
-from recsys.tasks.base import Batch, check_backend, task_for
+from recsys.parallel.group import Group
+from recsys.settings.run_settings import Settings
+from recsys.tasks.bound import Batch, BoundTask, check_backend
 from recsys.training.feed import feed, on_one_core
-from recsys.training.step import Stepper, StepResult
+from recsys.training.step import StepResult, TrainStep
 from recsys.workflows.memory import check_memory
 
 _WARMUP_STEPS = {"cpu": 5, "cuda": 40}
@@ -51,41 +52,41 @@ def measure(
     seconds: float,
     profiled: bool = False,
 ) -> dict[str, Any]:
-    """Steps and the reference product take turns, so that a machine's moods touch both."""
-    task = task_for(dataset, settings, group)
+    """Time steps in turns with a matrix product, so that a busy machine slows both alike."""
+    task = BoundTask(dataset, settings, group)
     check_backend(task)
     check_memory(task)
     model = task.new_model().train()
-    stepper = Stepper(model, settings.train, group)
+    stepper = TrainStep(model, settings.train, task.strategy)
     steps, padded = 0, stepper.replay is not None
-    where = describe(group.device.type, group.workers)
+    where = describe_workers(group.device.type, group.workers)
     observer.on_note(f"Timing steps on {where} in {stepper.precision}.")
 
     def take(count: int) -> _Round:
         nonlocal steps
         examples, began = 0, time.perf_counter()
         unread: deque[StepResult] = deque()
-        with group.watch.running(group.device):
+        with group.stopwatch.running(group.device):
             for _ in range(count):
-                group.watch.begin("data")
+                group.stopwatch.begin("data")
                 batch = next(batches)
-                group.watch.begin("compute")
+                group.stopwatch.begin("compute")
                 unread.append(stepper(batch, steps, settings.train.lr))
                 steps, examples = steps + 1, examples + batch.global_size
                 if len(unread) > _MOST_UNREAD:
                     unread.popleft().read()
-            group.watch.begin("data")
+            group.stopwatch.begin("data")
             if not math.isfinite(sum(unread[-1].read())):
                 raise DivergedError("The loss is not finite under these settings: nothing to time.")
-            waited = group.watch.seconds()[ACTIVITIES.index("data")]
+            waited = group.stopwatch.seconds()[ACTIVITIES.index("data")]
         return _Round(examples, time.perf_counter() - began, waited)
 
     with closing(feed(task, model, 0, padded=padded)) as batches:
         take(_WARMUP_STEPS[group.device.type])
         sample = _SAMPLE_STEPS[group.device.type]
-        per_round = group.gather(max(1, round(seconds / _ROUNDS / take(sample).seconds * sample)))[
-            0
-        ]
+        per_round = group.broadcast(
+            max(1, round(seconds / _ROUNDS / take(sample).seconds * sample))
+        )
         rounds = [(*take(per_round), _gemm_gflops(group.device)) for _ in range(_ROUNDS)]
         examples, elapsed, waited, gflops = zip(*rounds, strict=True)
         figures = {
@@ -127,7 +128,7 @@ def measure_reference(
 
 
 def reference_settings(settings: Settings, device: str) -> Settings:
-    """Those of the first of the model's reference forms that can run on the device."""
+    """The settings of the model's first reference form that can run on the device."""
     model, where = settings.model_type, choose_device(device)
     forms = (settings.updated(values) for values in model.references)
     return next(each for each in forms if not model.backend_fault(each.model, where))
@@ -140,7 +141,7 @@ def _measure_alone(
 
 
 def _feed_rate(batches: Iterator[Batch], seconds: float) -> float:
-    """Of this worker's own examples."""
+    """How many of its own examples this worker builds in a second."""
     next(batches)
     examples, began = 0, time.perf_counter()
     while True:
@@ -179,7 +180,7 @@ def _peak_rss_mb() -> float:
 
 
 def _calls_per_step(profiler: profile) -> dict[str, int]:
-    """Operators that no other operator called, and those of them that a host would wait for."""
+    """Count a step's top-level operators, and those that make the host wait for the GPU."""
     events = [event for event in profiler.events() if event.name.startswith("aten::")]
     inner = {child.id for event in events for child in event.cpu_children}
     names = [event.name for event in events if event.id not in inner]
@@ -190,7 +191,7 @@ def _calls_per_step(profiler: profile) -> dict[str, int]:
 
 
 def _sent_bytes(profiler: profile) -> int:
-    """What this worker put into collectives, which is all fp32 but for a few numbers."""
+    """The bytes that this worker put into collectives, counting every number as fp32."""
     calls = (event for event in profiler.events() if event.name.startswith(("gloo:", "nccl:")))
     return sum(4 * math.prod(shape) for call in calls for shape in call.input_shapes)
 

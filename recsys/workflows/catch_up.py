@@ -1,4 +1,4 @@
-"""Have a scored run learn from what it held out. The result is the model that recommends."""
+"""Train a scored run on its held-out splits, which gives the model that recommends."""
 
 import math
 from contextlib import nullcontext
@@ -8,27 +8,30 @@ from typing import Any
 from recsys.core.devices import release_freed_memory
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
-from recsys.data.held_out import HeldOut
+from recsys.data.warm_start.catch_up_data import CatchUpData
 from recsys.models.base import Model
 from recsys.parallel.group import Group
 from recsys.runs.carry_over import Source, carried_over, save_start
 from recsys.runs.checkpoints import WEIGHTS, read_weights
-from recsys.runs.run import SERVED, Run
+from recsys.runs.layout import SERVED
+from recsys.runs.model_loading import model_with
+from recsys.runs.run import Run
 from recsys.runs.writer import Writer, claim
-from recsys.settings.resolve import Settings, resolve
-from recsys.tasks.base import task_for
+from recsys.settings.resolve import resolve
+from recsys.settings.run_settings import Settings
+from recsys.tasks.bound import BoundTask
 from recsys.training.fitting import fit, save_model
 
 
 def catch_up(
     group: Group, observer: LoopObserver, run: Run, dataset: Dataset, scores: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Begin or resume the run's served model. Returns what it has learned, if anything.
+    """Train the run's served model, or resume it. Returns counts of what it learned, if any.
 
     `dataset` is as the run's model sees it, and `scores` is the result of the scored model.
     """
     # After a warm start, the parent's counts live on only in the scored model, and are inherited.
-    held_out = HeldOut.of(dataset, counts_all=run.parent is None)
+    held_out = run.task.catch_up_data.of(dataset, counts_all=run.parent is None)
     if held_out is None:
         return None
     examples = held_out.manifest.splits["train"].examples
@@ -39,9 +42,13 @@ def catch_up(
     training = replace(served, settings=_settings(run, dataset, held_out, scores["best_step"]))
 
     def load() -> Model:
-        return run.model_with(read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
+        return model_with(run, read_weights(run.path / WEIGHTS, scores["weights_hash"]))[0]
 
-    with Writer.of(served.folder, claim(served.folder)) if group.leads else nullcontext() as writer:
+    with (
+        Writer.of(served.folder, claim(served.folder))
+        if group.is_leader
+        else nullcontext() as writer
+    ):
         if writer:
             served.begin(held_out)
             if run.settings.model_type.has_loss() and not served.checkpoints.steps():
@@ -49,8 +56,9 @@ def catch_up(
                 save_start(training, writer, *carried_over(source, training, held_out))
                 release_freed_memory()
                 writer.wait()
-        fitted = fit(task_for(held_out, training.settings, group), observer, training, writer)
-        weights_hash = save_model(fitted.model, served, writer)
+        task = BoundTask(held_out, training.settings, group)
+        fitted = fit(task, observer, training, writer)
+        weights_hash = save_model(task, fitted.model, served, writer)
         new_items = held_out.manifest.items - dataset.manifest.items
         learned = {"examples": examples, "steps": fitted.steps, "new_items": new_items}
         if writer:
@@ -59,7 +67,7 @@ def catch_up(
     return learned
 
 
-def _settings(run: Run, dataset: Dataset, held_out: HeldOut, best_step: int) -> Settings:
+def _settings(run: Run, dataset: Dataset, held_out: CatchUpData, best_step: int) -> Settings:
     """The settings for catching up: a warm start's, with no more passes than the run made."""
     settings, train = run.settings, run.settings.train
     cold, warm = (

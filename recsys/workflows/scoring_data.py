@@ -13,9 +13,10 @@ import pyarrow as pa
 from recsys.core.errors import InputError
 from recsys.data.dataset import Dataset
 from recsys.data.options import LogOptions
-from recsys.data.summary import describe_rows, summary
-from recsys.ingest.sources import open_dataset
+from recsys.data.summary import describe_rows
+from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.run import Run
+from recsys.workflows.training_data import open_dataset
 
 _log = logging.getLogger(__name__)
 
@@ -24,13 +25,13 @@ _log = logging.getLogger(__name__)
 def dataset_to_score(
     run: Run, data: Any, given: Mapping[str, Any] | None, split: str, peers: Sequence[Run] = ()
 ) -> Iterator[Dataset]:
-    """The run's own dataset, another one, or a passing one whose test split is a whole log.
+    """Yield the run's dataset, another one, or a temporary one whose test split is a whole log.
 
     For a log, a user's history is what the run has, or what any of the `peers` has.
     """
     if data is None:
         refuse_log_options(given)
-        yield run.scored().dataset()
+        yield dataset_of(run.scored())
     elif dataset := open_dataset(data, given):
         yield dataset
     elif split != "test":
@@ -43,8 +44,9 @@ def dataset_to_score(
         with TemporaryDirectory(prefix="recsys-") as folder:
             log = find_log(data, options.layout)
             known, history = run.served().known.vocabularies, joint_history(peers or [run])
-            dataset = prepare_test(log, Path(folder), options, earlier, known, history)
-            lines = describe_rows(summary(dataset))
+            stages = run.task.stages()
+            dataset = prepare_test(log, Path(folder), options, stages, earlier, known, history)
+            lines = describe_rows(run.task.summary(dataset))
             _log.info("%s\nAll of the log is the test split.", "\n".join(lines))
             yield dataset
 
@@ -55,10 +57,10 @@ def refuse_log_options(given: Mapping[str, Any] | None) -> None:
 
 
 def joint_history(runs: Sequence[Run]) -> pa.Table | None:
-    """Of collaborative runs: (place, user, item), with each pair once."""
+    """The pairs that any of the runs has seen, each once, as (position, user, item)."""
     if not (tables := [own for run in runs if (own := run.served().known.history()) is not None]):
         return None
     every = pa.concat_tables(tables)
-    every = every.append_column("place", pa.array(np.arange(len(every))))
-    first = every.group_by(["user", "item"]).aggregate([("place", "min")])
-    return first.rename_columns({"place_min": "place"})
+    every = every.append_column("position", pa.array(np.arange(len(every))))
+    first = every.group_by(["user", "item"]).aggregate([("position", "min")])
+    return first.rename_columns({"position_min": "position"})

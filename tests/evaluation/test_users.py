@@ -8,7 +8,9 @@ import torch
 import recsys
 from recsys.data.synthetic import shop
 from recsys.evaluation.metrics import user_metrics
+from recsys.evaluation.ranker import Ranker
 from recsys.evaluation.users import rank_users
+from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from tests.support import BENCHMARKS, log_of_users, needs_benchmarks, prepared, train, users_in
 
@@ -19,13 +21,10 @@ def by_time(tmp_path_factory):
     return prepared(tmp_path_factory.mktemp("time"), shop(200), task="collaborative", split="time")
 
 
-def rank(dataset, table, split="test", **options):
-    options = {"batch_size": 7, "max_examples": None, "rank": 0, "workers": 1} | options
-    return rank_users(
-        lambda given: torch.from_numpy(table[given.users]),
-        *(dataset.vocabularies, dataset, split),
-        **options,
-    )
+def rank(dataset, table, split="test", batch_size=7, **options):
+    options = {"max_examples": None, "rank": 0, "workers": 1} | options
+    ranker = Ranker(lambda given: torch.from_numpy(table[given.users]), table.shape[1], batch_size)
+    return rank_users(ranker, dataset.vocabularies, dataset, split, **options)
 
 
 @pytest.mark.parametrize(("split", "hidden"), [("valid", ["train"]), ("test", ["train", "valid"])])
@@ -62,7 +61,7 @@ def test_batches_and_workers_change_no_digit(by_time):
 
 
 def test_no_held_out_interaction_is_in_the_graph(users_dataset, users_trained):
-    model, vocabularies = Run.open(Path(users_trained["run"])).load_model()
+    model, vocabularies = load_model(Run.open(Path(users_trained["run"])))
     graph = model.graph.matrix(torch.device("cpu")) @ torch.eye(model.graph.nodes)
     user, item = graph[: model.users, model.users :].nonzero().T.numpy()
     edges = set(zip(vocabularies.users.decode(user), vocabularies.items.decode(item), strict=True))

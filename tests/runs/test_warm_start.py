@@ -10,9 +10,10 @@ import torch
 import recsys
 from recsys import InputError
 from recsys.data.synthetic import shop
+from recsys.runs.model_loading import load_model
 from recsys.runs.optimizer_state import by_weight
 from recsys.runs.run import Run
-from recsys.workflows.job import claim_run, train_run
+from recsys.workflows.train import claim_run, train_run
 from tests.support import (
     FULL_SOFTMAX,
     NO_DROPOUT,
@@ -49,7 +50,7 @@ def days(request, tmp_path_factory, trained, users_trained):
 
 def rows_by_id(run, step):
     """{(kind, id): the table's row and its two moments}, and the other weights likewise."""
-    (model, ids), checkpoint = run.load_model(), run.checkpoints.load(step)
+    (model, ids), checkpoint = load_model(run), run.checkpoints.load(step)
     moments, [(table, kinds)] = by_weight(checkpoint.optimizer), model.id_tables.items()
     found = {name: [checkpoint.weights[name], *moments[name][:2]] for name in moments}
     keys = [(kind, id_) for kind in kinds for id_ in getattr(ids, kind).ids.to_pylist()]
@@ -126,7 +127,7 @@ def test_users_keep_their_earlier_items_but_not_todays_targets(tmp_path, caplog)
     seen = Run.open(tmp_path / "new").extend(today)
     graph = users_in(seen, "train")
     assert graph == {"ann": [*"abcx"], "cat": ["a"], "bob": [*"bcde"], "eve": [*"ae"]}
-    assert seen.all_items.decode(seen.histories("train").items[seen.train_positions()]) == [*"xa"]
+    assert seen.all_items.decode(seen.histories("train").items[seen.train_positions]) == [*"xa"]
     assert result["parent"]["users"] == {"shared": 1, "new": 1, "absent": 2}
     assert sorted(recsys.load(tmp_path / "new").recommend(user="bob")["items"]) == [*"axy"]
 

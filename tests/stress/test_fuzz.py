@@ -11,19 +11,21 @@ from hypothesis import strategies as st
 
 from recsys import InputError
 from recsys.cli.options import parse_list, parse_settings
-from recsys.comparison.experiment_file import read_study
+from recsys.comparison.experiment_file import read_experiment
 from recsys.core.workers import parse_workers
 from recsys.data.options import PrepareOptions
+from recsys.data.request import Request
 from recsys.data.times import parse_duration, parse_time
 from recsys.data.vocabulary import Vocabulary
 from recsys.ingest.database import database
 from recsys.ingest.logs.locations import find_log
 from recsys.ingest.logs.read import read_clicks
-from recsys.recommender.filters import Filter
+from recsys.recommender.filters import build_filter
 from recsys.search.space import check_space, split_space
 from recsys.settings.file import read_settings
 from recsys.settings.resolve import resolve
 from recsys.storage import files
+from recsys.tasks import prepare_options
 
 SCALE = 15 if os.environ.get("THOROUGH") else 1
 PIECES = [
@@ -80,7 +82,7 @@ def saved(folder, content):
 def test_logs(tmp_path, layout, sample, data):
     file, options = (
         saved(tmp_path, data.draw(mutated(sample))),
-        PrepareOptions.of({"format": layout}),
+        prepare_options({"format": layout}),
     )
     with suppress(InputError), database() as db:
         clicks = read_clicks(db, find_log(file, options.layout), None, options)
@@ -95,7 +97,7 @@ def test_logs(tmp_path, layout, sample, data):
 def test_the_options_of_a_log(tmp_path, key, text):
     file = saved(tmp_path, LOGS[0][1])
     with suppress(InputError):
-        options = PrepareOptions.of({key: text})
+        options = prepare_options({key: text})
         with database() as db:
             assert read_clicks(db, find_log(file, options.layout), None, options).rows > 0
 
@@ -105,7 +107,8 @@ def test_the_options_of_a_log(tmp_path, key, text):
 def test_lists_of_ids(tmp_path, content):
     with suppress(InputError):
         items = Vocabulary(pa.array(["a", "b"]))
-        assert not Filter.of(items, None, saved(tmp_path, content), None, False).barred.all()
+        request = Request(1, saved(tmp_path, content), None, False)
+        assert not build_filter(request, items, None, None).barred.all()
 
 
 @fuzz(100)
@@ -128,7 +131,7 @@ def test_spaces(tmp_path, content):
 @given(mutated(b"seeds: 2\nruns:\n- mf\n- {model: mf, name: b, vary: {model.dim: [4, 8]}}\n"))
 def test_experiments(tmp_path, content):
     with suppress(InputError):
-        variants, seeds = read_study(saved(tmp_path, content))
+        variants, seeds = read_experiment(saved(tmp_path, content))
         assert seeds > 0 and all("/" not in variant.name for variant in variants)
 
 

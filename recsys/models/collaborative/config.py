@@ -24,21 +24,26 @@ class RankingConfig(EmbeddingConfig):
     loss: Literal["softmax", "bpr"] = "softmax"
     """A sampled softmax over cosines, or BPR over dot products."""
     negatives: int = Field(512, ge=1, le=10_000_000)
-    """Draws for the softmax, shared by the global batch."""
+    """Negative samples for the softmax, shared by the global batch."""
     temperature: float = Field(0.2, ge=0.025)
-    """A logit of the softmax is a cosine over this."""
+    """The softmax's temperature: a logit is a cosine divided by this."""
     pairs: Literal["each", "by-user"] = "each"
     """An epoch takes each interaction once, or as many by drawing a user and then an item."""
     recency_decay: float = Field(1.0, ge=0, le=10)
     """In the graph and the loss, an interaction weighs (1 + the user's later ones)^-this."""
     transitions: int = Field(3, ge=0, le=100)
-    """In the graph, an item is linked to this many of its user's next, the nth by 1 / n."""
+    """The graph links an item to this many of its user's next items, the nth with weight 1 / n."""
     popularity: float = Field(0.2, ge=0, le=1)
     """Scoring scales an item by (1 + the sum of its interactions' squared weights)^this."""
 
     def without_effect(self) -> dict[str, str]:
         softmax = self.loss == "softmax", "model.loss=softmax"
         return unmet(negatives=softmax, temperature=softmax)
+
+
+class MfConfig(RankingConfig):
+    transitions: int = Field(0, ge=0, le=100)
+    """The graph links an item to this many of its user's next items, the nth with weight 1 / n."""
 
 
 DEFAULTS = {
@@ -71,10 +76,10 @@ DROPOUTS = {"dropout": [0.1, 0.3, 0.5]}
 PENALTIES = {"penalty": [1e-4, 1e-3, 1e-2]}
 
 
-def bpr_preset(grid: Mapping[str, list[Any]], **model: Any) -> Preset:
-    """How the GODE-CF paper trains every model, with its `grid` and these `model.` settings."""
+def published(grid: Mapping[str, Any], name: str = "paper", **model: Any) -> dict[str, Preset]:
+    """Return the GODE-CF paper's BPR training, with a `grid` to search and `model.` settings."""
     shared = {"loss": "bpr", "penalty": 1e-4, "pairs": "by-user", "recency_decay": 0}
     shared |= {"transitions": 0, "popularity": 0}
     settings = {f"model.{key}": value for key, value in (shared | model).items()}
     space = {f"model.{key}": values for key, values in grid.items()}
-    return Preset(CLASSIC_TRAINING | settings, {"train.epochs": 250}, space)
+    return {name: Preset(CLASSIC_TRAINING | settings, {"train.epochs": 250}, space)}

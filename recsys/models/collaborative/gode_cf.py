@@ -9,15 +9,14 @@ from pydantic import Field
 from torch import Tensor, nn
 from torchdiffeq import odeint
 
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, bpr_preset
+from recsys.models.collaborative.config import RANKING_SPACE, RankingConfig, published
 from recsys.models.collaborative.literal import TorchSparse
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import Count, in_fp32
 
 _MAX_POWERS = 64  # The k-th weighs about e^-t t^k / k!, and t is at most 10.
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 1e-7  # for a coefficient, since Â's norm is at most 1
 
 
 class GodeCfConfig(RankingConfig):
@@ -42,14 +41,11 @@ class GodeCfConfig(RankingConfig):
     """`torch` is the literal form of the paper, on `torch.sparse`, with the same weights."""
 
 
-_GRID: dict[str, list[Any]] = {
-    "layers": [1, 2, 3],
-    "end_time": [0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1],
-}
+_GRID = {"layers": [1, 2, 3], "end_time": [0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1]}
 
 
 class GodeCf(RankingModel):
-    """With one weight for all nodes the ODE is linear, so E(t) is a polynomial in w Â^n times E(0).
+    """GODE-CF. With one weight for all nodes, E(t) is a polynomial in w Â^n times E(0).
 
     The tuned form has the solver find that polynomial once, on its coefficients. A step then only
     applies it.
@@ -57,10 +53,8 @@ class GodeCf(RankingModel):
 
     config_type = GodeCfConfig
     space: ClassVar[dict[str, Any]] = RANKING_SPACE | {"model.end_time": {"low": 0.25, "high": 1}}
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(_GRID, end_time=0.75),
-        "cde-cf": bpr_preset(_GRID, weight="state", end_time=0.85),
-    }
+    presets = published(_GRID, end_time=0.75)
+    presets |= published(_GRID, "cde-cf", weight="state", end_time=0.85)
     references = ({"model.backend": "torch", "train.fused": False},)
     config: GodeCfConfig
 
@@ -78,7 +72,7 @@ class GodeCf(RankingModel):
 
     @classmethod
     def free_columns(cls, config: GodeCfConfig) -> int:
-        """A weight for each state mixes the columns, and so does the literal form's error norm."""
+        """The width, unless a weight for each state or the literal form's norm mixes columns."""
         return config.dim if config.backend == "tuned" and config.weight != "state" else 0
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
@@ -107,7 +101,7 @@ class GodeCf(RankingModel):
         return self.uses_last_hop
 
     def solver_evaluations(self) -> int:
-        """In the tuned form, each power of w Â^n is one."""
+        """Count the evaluations so far. In the tuned form, each power of w Â^n is one."""
         return self._evaluations.value
 
     def _weight(self, state: Tensor) -> Tensor | float:
@@ -116,21 +110,16 @@ class GodeCf(RankingModel):
         return torch.sigmoid(self.alpha if self.config.weight == "scalar" else self.gate(state))
 
     def _solve(self, slope: Callable[[Tensor], Tensor], initial: Tensor) -> Tensor:
-        config, tolerance = self.config, self.config.tolerance
+        config = self.config
         times = torch.linspace(0, config.end_time, config.steps + 1, device=initial.device)
-        return odeint(
-            lambda _, state: slope(state),
-            *(initial, times),
-            method=config.solver,
-            rtol=tolerance,
-            atol=tolerance,
-        )[-1]
+        options = {"method": config.solver, "rtol": config.tolerance, "atol": config.tolerance}
+        return odeint(lambda _, state: slope(state), initial, times, **options)[-1]
 
     def _solve_for_coefficients(self) -> list[float]:
-        """Multiplying by w Â^n moves each coefficient up by one. Â's norm is at most 1."""
+        """Solve the ODE on the polynomial's coefficients, which w Â^n shifts up by one."""
         one = torch.eye(_MAX_POWERS, dtype=torch.float64)[0]
-        final = (
-            self._solve(lambda c: F.pad(c[:-1], (1, 0)) - c, one) + one * self.config.add_initial
-        )
+        final = self._solve(lambda c: F.pad(c[:-1], (1, 0)) - c, one)
+        if self.config.add_initial:
+            final = final + one
         last = (final.abs() > _NEGLIGIBLE).nonzero().max().clamp(min=1)
         return final[: last + 1].tolist()

@@ -1,6 +1,4 @@
-"""LayerGCN (Zhou et al., ICDE 2023): each layer counts by its likeness to the embeddings."""
-
-from typing import ClassVar
+"""LayerGCN (Zhou et al., ICDE 2023): layers weighted by their cosine with the embeddings."""
 
 import numpy as np
 import torch
@@ -8,8 +6,8 @@ from pydantic import Field
 from torch import Tensor
 
 from recsys.data.draws import Draws
-from recsys.models.base import Preset, tensor, to_device
-from recsys.models.collaborative.config import LAYERS, RankingConfig, bpr_preset
+from recsys.models.base import tensor, to_device
+from recsys.models.collaborative.config import LAYERS, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import unit
@@ -22,20 +20,18 @@ class LayerGcnConfig(RankingConfig):
 
 class LayerGcn(RankingModel):
     config_type = LayerGcnConfig
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(LAYERS, init_std=None, penalty=1e-3, dropout=0.1)
-    }
+    presets = published(LAYERS, init_std=None, penalty=1e-3, dropout=0.1)
     _pruned: tuple[int, Tensor] | None = None  # of the latest epoch
 
     def entry_draws(self, draws: Draws) -> Draws | None:
         return draws if self.config.dropout else None
 
     def entry_values(self, drawn: Draws) -> Tensor:
-        """Each epoch prunes `dropout` of the edges: by degree, then uniformly, in turn."""
+        """Prune `dropout` of the edges for an epoch: by degree and uniformly, in turn."""
         if self._pruned is None or self._pruned[0] != drawn.epoch:
             graph, count = self.graph, len(self.graph.edges)
             chance = graph.normalised(np.ones(count))[:count] if drawn.epoch % 2 == 0 else 1
-            # The earliest of exponential clocks are a weighted draw without replacement.
+            # Sorting exponential draws over their weights samples without replacement.
             order = np.argsort(drawn.per_epoch().exponential(size=count) / chance)
             weights = graph.edges.copy()
             weights[order[int((1 - self.config.dropout) * count) :]] = 0

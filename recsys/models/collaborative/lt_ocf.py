@@ -1,15 +1,14 @@
 """LT-OCF (Choi et al., CIKM 2021): blocks of dE/dt = Â E between learned times."""
 
 from math import factorial
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.models.base import Preset
-from recsys.models.collaborative.config import PENALTIES, RankingConfig, bpr_preset
+from recsys.models.collaborative.config import PENALTIES, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 
@@ -24,19 +23,16 @@ class LtOcfConfig(RankingConfig):
     time_rate: float = Field(0.1, ge=0)
     """The inner times' learning rate, as a share of `train.lr`. 0 fixes them."""
     solver: Literal["euler", "rk4"] = "euler"
-    """A block is one step of it."""
+    """The ODE solver. Each block is one step of it."""
     residual: bool = False
     """A block keeps its input. The authors' code subtracts it."""
 
 
 class LtOcf(RankingModel):
     config_type = LtOcfConfig
-    presets: ClassVar[dict[str, Preset]] = {
-        "paper": bpr_preset(
-            PENALTIES
-            | {"end_time": [2, 3, 4], "inner_times": [1, 2, 3], "solver": ["euler", "rk4"]}
-        )
-    }
+    presets = published(
+        PENALTIES | {"end_time": [2, 3, 4], "inner_times": [1, 2, 3], "solver": ["euler", "rk4"]}
+    )
     uses_last_hop = True
 
     def __init__(self, config: LtOcfConfig, items: int, users: int) -> None:
@@ -45,7 +41,7 @@ class LtOcf(RankingModel):
         self.shifts = nn.Parameter(torch.zeros(config.inner_times))
 
     def times(self) -> Tensor:
-        """0, the inner times in order, and the end."""
+        """The blocks' boundaries: 0, the learned inner times in order, and the end time."""
         config, device = self.config, self.shifts.device
         even = torch.linspace(0, config.end_time, config.inner_times + 2, device=device)
         wanted = even + F.pad(config.time_rate * self.shifts, (1, 1))
@@ -59,7 +55,7 @@ class LtOcf(RankingModel):
         return config.dim
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
-        """A linear ODE's step is its Taylor polynomial, of the solver's order."""
+        """Run the blocks. A step of a linear ODE is a Taylor polynomial of the solver's order."""
         order, spans = {"euler": 1, "rk4": 4}[self.config.solver], self.times().diff()
         block = total = F.pad(spans.new_ones(1), (0, order * len(spans)))  # a polynomial in Â
         for span in spans:

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
+from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.models.base import Preset, tensor
 from recsys.models.collaborative.config import CLASSIC_TRAINING, EmbeddingConfig
 from recsys.models.collaborative.embedding import EmbeddingModel
-from recsys.models.neighbours import nearest
 from recsys.models.ops import Dropout
 
 
@@ -31,13 +31,13 @@ class UltraGcnConfig(EmbeddingConfig):
     w4: float = Field(1.0, ge=0)
     """See `model.w3`."""
     negatives: int = Field(75, ge=1, le=10_000)
-    """Uniform draws for each pair."""
+    """Uniformly drawn negative samples for each pair."""
     negative_weight: float = Field(10.0, ge=0)
-    """Of a pair's negatives together."""
+    """The total weight of a pair's negatives in the loss."""
     neighbours: int = Field(10, ge=1, le=1000)
     """How many items that share users with the positive count as positives too."""
     neighbour_weight: float = Field(1e-7, ge=0)
-    """Of those items."""
+    """The weight of those neighbours in the loss."""
 
 
 class Inputs(NamedTuple):
@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
 
 
 class UltraGcn(EmbeddingModel):
-    """The paper sums over the batch. These are the means, which Adam can't tell from it."""
+    """UltraGCN. Its losses are means where the paper has sums, which is the same to Adam."""
 
     config_type = UltraGcnConfig
     defaults: ClassVar[dict[str, Any]] = CLASSIC_TRAINING | {
@@ -69,22 +69,23 @@ class UltraGcn(EmbeddingModel):
     def fit(self, data: TrainData) -> None:
         super().fit(data)
         histories = self.graph.histories
-        sums = np.bincount(histories.items, histories.lengths[histories.rows], self.items)  # of G
+        # Each item's row sum in the matrix of co-occurrences.
+        sums = np.bincount(histories.items, histories.lengths[histories.rows], self.items)
 
         def weigh(i: Ints, j: Ints, shared: Floats) -> Floats:
             return shared * _by_degree(sums[i], sums[j])
 
-        self._neighbours = nearest(histories, self.items, self.config.neighbours, weigh)
+        self._neighbours = Statistics(data).similar_items(self.config.neighbours, weigh)
 
     def targets(self, interactions: Ints, draws: Draws) -> Inputs:
         config, histories = self.config, self.graph.histories
         user, item = histories.rows[interactions], histories.items[interactions]
         negatives = (draws.per_example(config.negatives) * self.items).astype(np.int64)
         of_user, of_item = self.graph.degree[user, None], self.graph.degree[self.users :]
-        neighbours, likeness = (part[item] for part in self._neighbours)
+        neighbours, similarity = (part[item] for part in self._neighbours)
         weights = [
             config.w1 + config.w2 * _by_degree(of_user, of_item[item, None]),
-            config.neighbour_weight * likeness,
+            config.neighbour_weight * similarity,
             (config.w3 + config.w4 * _by_degree(of_user, of_item[negatives]))
             * (config.negative_weight / config.negatives),
         ]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from recsys.models.collaborative.pairs import UnseenItems
+from recsys.models.collaborative.pair_sampling import UnseenItems
 from recsys.testing.samples import draws_for
 from tests.models.collaborative.support import (
     ITEMS,
@@ -21,7 +21,7 @@ from tests.models.collaborative.support import (
 
 
 def nodes_of(pairs):
-    return pairs.rows[pairs.places].tensor_split([len(pairs.weight), 2 * len(pairs.weight)])
+    return pairs.rows[pairs.indices].tensor_split([len(pairs.weight), 2 * len(pairs.weight)])
 
 
 @pytest.mark.parametrize("window", [0, 1, 3])

@@ -18,7 +18,7 @@ from recsys.models.session.nodes import Nodes
 
 class TiSasRecConfig(SasRecConfig):
     max_interval: int = Field(256, ge=1, le=100_000)
-    """In units of the prefix's smallest gap. Longer intervals count as this."""
+    """Time intervals are clipped to this many times the prefix's smallest gap."""
     penalty: float = Field(0.0, ge=0)
     """The weight of the dense tables' lengths in the loss."""
 
@@ -35,7 +35,7 @@ class TiSasRec(NeuralSessionModel):
 
     def __init__(self, config: TiSasRecConfig, items: int) -> None:
         super().__init__(config, items)
-        # Each has the keys' table beside the values'.
+        # Each table holds the keys' embeddings and the values' side by side.
         self.positions = nn.Embedding(config.max_length, 2 * config.dim)
         self.intervals = nn.Embedding(config.max_interval + 1, 2 * config.dim)
         for table in (self.positions, self.intervals):
@@ -66,10 +66,9 @@ class TiSasRec(NeuralSessionModel):
     def loss(self, inputs: Inputs) -> dict[str, Tensor]:
         terms = super().loss(inputs)
         if self.config.penalty:
-            tables = [
-                *self.positions.weight.chunk(2, dim=1),
-                *self.intervals.weight.chunk(2, dim=1),
-            ]
-            tables += [] if self.table.sparse else [self.table.weight]
+            both = self.positions.weight, self.intervals.weight
+            tables = [half for table in both for half in table.chunk(2, dim=1)]
+            if not self.config.negatives:  # A sampled softmax updates only some items' vectors.
+                tables.append(self.table.catalogue())
             terms["penalty"] = self.config.penalty * sum(table.norm() for table in tables)
         return terms

@@ -1,0 +1,54 @@
+"""Negatives for a sampled softmax."""
+
+import numpy as np
+
+from recsys.data.arrays import Floats, Ints, changes
+
+_TABLE = 2**16
+
+
+class NegativeSampler:
+    """Draws half of the items uniformly and half by popularity. A draw costs log(items)."""
+
+    def __init__(self, counts: Ints) -> None:
+        self.items = len(counts)
+        self._counts = counts
+        self._cumulative = np.cumsum(counts)
+
+    def chance(self, items: Ints) -> Floats:
+        """The probability that a draw is each of these."""
+        return (self._counts[items] / self._cumulative[-1] + 1 / self.items) / 2
+
+    def draw(
+        self, random: np.random.Generator, size: int, *, padded: bool = False
+    ) -> tuple[Ints, Floats]:
+        """Draw `size` times. Returns the sorted distinct items, and their logits' corrections.
+
+        That is log(times drawn / times expected), which makes the sum of the exponentials an
+        unbiased estimate of the sum over the catalogue. The count is rounded up with repeats of no
+        weight, because each new shape costs bf16 a new kernel. If `padded`, it is always the same.
+        """
+        clicks, popular = self._cumulative[-1], size // 2
+        picks = np.sort(random.integers(clicks, size=popular))  # In order, they are found faster.
+        by_popularity = self._cumulative.searchsorted(picks, "right")
+        uniform = random.integers(self.items, size=size - popular)
+        drawn, times = np.unique(np.concatenate([by_popularity, uniform]), return_counts=True)
+        expected = popular * self._counts[drawn] / clicks + (size - popular) / self.items
+        count = min(size, self.items) if padded else len(drawn)
+        extra, bias = (0, count + -count % 64 - len(drawn)), np.log(times / expected)
+        return np.pad(drawn, extra, "edge"), np.pad(bias, extra, constant_values=-np.inf)
+
+
+def find(items: Ints, negatives: Ints) -> tuple[Ints, Ints]:
+    """Look up `items` in the sorted `negatives`. Returns each match's index in both."""
+    # A hash table on the ids' last bits avoids a binary search, except where two ids collide.
+    table = np.full(_TABLE, -1, np.int32)
+    distinct = np.flatnonzero(changes(negatives))
+    table[negatives[distinct] & (_TABLE - 1)] = distinct
+    guesses = table[items & (_TABLE - 1)]
+    suspects = np.flatnonzero(guesses >= 0)
+    items, indices = items[suspects], guesses[suspects].astype(np.int64)
+    unsure = np.flatnonzero(negatives[indices] != items)
+    indices[unsure] = negatives.searchsorted(items[unsure]).clip(max=len(negatives) - 1)
+    is_there = negatives[indices] == items
+    return suspects[is_there], indices[is_there]

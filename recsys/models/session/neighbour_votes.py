@@ -1,0 +1,113 @@
+"""Each of a session's items votes for its neighbours: those clicked near it in training.
+
+Counts are informative after a few clicks on a rare item, long before its vector is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recsys.data.arrays import Floats, Ints, changes, ranges, stable_order
+from recsys.data.batch import SessionBatch
+from recsys.data.examples import Examples
+from recsys.data.neighbours import Neighbours
+from recsys.data.statistics import Statistics
+from recsys.data.train_data import TrainData
+from recsys.models.base import Repeats, Votes, tensor
+from recsys.models.session.nodes import Nodes
+from recsys.models.session.repeat_head import Choice
+
+_WINDOW = 10  # Two clicks count as 1 / their distance, up to this distance.
+_LOOKAHEAD = 200  # clicks that are searched for a session's own counts, to bound a step's cost
+_SHRINKAGE = 4.0  # is added to an item's total count, so that a rare item's votes weigh less
+_VOTE_SCALE = 0.5  # Votes are trained against popularity, but compete with the stronger softmax.
+
+
+class NextClicks(NamedTuple):
+    item: Tensor  # [sessions]
+    chance: Tensor  # [sessions], the item's probability by popularity
+    own: Tensor  # [nodes], what the node's own session added to its count with that item
+
+    @classmethod
+    def of(cls, examples: Examples, batch: SessionBatch, chance: Floats) -> "NextClicks":
+        """Find each example's next click, and what its own session added to the counts.
+
+        Only examples whose next item is new train the votes, so only those get `own`. It misses
+        earlier clicks of that item which `max_length` has cut off.
+        """
+        is_new = np.ones(len(examples), dtype=bool)
+        is_new[batch.node_session[batch.node_item == examples.target[batch.node_session]]] = False
+        reach = np.minimum(examples.end - examples.stop, _LOOKAHEAD) * is_new
+        example, click = ranges(examples.stop, examples.stop + reach)
+        is_target = examples.items[click] == examples.target[example]
+        example, click = example[is_target], click[is_target]
+        pair, near = ranges(
+            np.maximum(click - _WINDOW, examples.start[example]),
+            np.minimum(click + _WINDOW + 1, examples.end[example]),
+        )
+        weight = 1 / np.abs(near - click[pair]).clip(1)
+        voters = np.flatnonzero(is_new[batch.node_session])
+        items = np.append(examples.items[near], batch.node_item[voters])
+        keys = items * len(examples) + np.append(example[pair], batch.node_session[voters])
+        order, key = stable_order(keys), np.empty_like(keys)
+        key[order] = changes(keys[order]).cumsum()
+        own = np.zeros(batch.nodes, np.float32)
+        own[voters] = np.bincount(key[: len(near)], weight, len(keys) + 1)[key[len(near) :]]
+        return cls(tensor(examples.target), tensor(chance), tensor(own))
+
+
+class NeighbourVotes(nn.Module):
+    """Each item's k neighbours with their counts, and the votes that follow from those."""
+
+    def __init__(self, items: int, k: int) -> None:
+        super().__init__()
+        self.items = nn.Buffer(torch.zeros(items, k, dtype=torch.int32))
+        self.counts = nn.Buffer(torch.zeros(items, k))
+
+    def fit(self, data: TrainData) -> None:
+        weights = 1 / np.arange(1, _WINDOW + 1)
+        self._store(Statistics(data).transitions(weights, self.items.shape[1], both_ways=True))
+
+    def inherit(self, parent: "NeighbourVotes", source: Ints) -> None:
+        """Add the parent's counts. `source` is each item's number there, or `UNKNOWN`."""
+        own, theirs = (Neighbours(v.items.numpy(), v.counts.numpy()) for v in (self, parent))
+        self._store(own.merge(theirs, source))
+
+    def loss(self, voters: Choice, nodes: Nodes, next_clicks: NextClicks) -> Tensor:
+        """For each session, -log P(its next click), by the votes or else by popularity.
+
+        A session's own clicks are taken out of the counts: they would give its next click away.
+        """
+        items, counts, totals = self._rows(nodes)
+        is_next = items == next_clicks.item.index_select(0, nodes.session)[:, None]
+        count = (counts * is_next).sum(dim=1)
+        votes = voters.node.exp() * (count - next_clicks.own).relu_() / totals
+        return -(voters.none.exp() * next_clicks.chance).index_add(0, nodes.session, votes).log()
+
+    def vote(self, voters: Choice, nodes: Nodes, repeats: Repeats) -> tuple[Repeats, Votes]:
+        """Split P(new) between the votes and the softmax. The session's own items get none.
+
+        An item outside the vocabulary has no neighbours, and casts no vote.
+        """
+        items, counts, totals = self._rows(nodes)
+        first, is_known = nodes.session * len(self.items), repeats.item < len(self.items)
+        is_new = torch.isin(first[:, None] + items, (first + nodes.item)[is_known], invert=True)
+        votes = counts * is_new * (_VOTE_SCALE * voters.node.exp() * is_known / totals)[:, None]
+        total = voters.none.exp().index_add(0, nodes.session, votes.sum(dim=1))
+        votes *= (repeats.new.exp() / total).index_select(0, nodes.session)[:, None]
+        node, slot = votes.nonzero(as_tuple=True)
+        return (
+            repeats._replace(new=repeats.new + voters.none - total.log()),
+            Votes(nodes.session[node], items[node, slot].long(), votes[node, slot]),
+        )
+
+    def _rows(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
+        counts = self.counts.index_select(0, nodes.item)
+        return self.items.index_select(0, nodes.item), counts, counts.sum(dim=1) + _SHRINKAGE
+
+    def _store(self, neighbours: Neighbours) -> None:
+        is_other = neighbours.items != np.arange(len(self.items))[:, None]
+        self.items.copy_(tensor(neighbours.items))
+        self.counts.copy_(tensor(neighbours.weights * is_other))

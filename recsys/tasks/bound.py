@@ -1,0 +1,143 @@
+"""A task bound to a dataset, settings and a group of workers: what the training loop drives."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import torch
+
+from recsys.core.devices import keep_freed_memory
+from recsys.core.errors import InputError
+from recsys.data.arrays import Ints
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.examples import Sessions
+from recsys.data.vocabulary import Vocabularies
+from recsys.evaluation.metrics import Metrics
+from recsys.evaluation.ranker import Ranker
+from recsys.evaluation.ranks import Ranking
+from recsys.models.base import Model
+from recsys.parallel.choose import choose_strategy
+from recsys.parallel.group import Group
+from recsys.settings.run_settings import Settings
+from recsys.tasks import find_task
+from recsys.tasks.base import EpochPlan
+
+_SECONDS_BETWEEN_NOTES = 15
+
+
+class Draft(NamedTuple):
+    """A worker's examples of a step, before the model collates them."""
+
+    step: int
+    examples: Any
+    positions: Ints  # of the examples in the global batch; a filler has none
+    global_size: int
+
+
+class Batch(NamedTuple):
+    """A worker's micro-batches of a step. One without examples has a filler, for collectives."""
+
+    inputs: list[Any]  # what the model's `collate` built or, for a replayed step, one `Packed`
+    sizes: list[int]  # 0 for the filler
+    global_size: int
+
+
+class BoundTask:
+    """Gives this worker its batches, builds its model, and ranks splits with the other workers."""
+
+    def __init__(self, dataset: Dataset, settings: Settings, group: Group) -> None:
+        self.kind = find_task(settings.task)
+        self.kind.check_dataset(dataset)
+        self.dataset, self.settings, self.group = dataset, settings, group
+        examples = dataset.manifest.splits["train"].examples
+        self.steps_per_epoch = math.ceil(examples / settings.train.batch_size)
+        scheduled = settings.train.epochs * self.steps_per_epoch
+        self.last_step = min(scheduled, settings.train.max_steps or scheduled)
+        self.strategy = choose_strategy(settings, group)
+
+    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
+        """Yield this worker's examples for each step of an epoch, from its `first_step` on."""
+        rank, workers = self.strategy.replica, self.strategy.replicas
+        config = self.settings.train
+        plan = EpochPlan(config.seed, epoch, first_step, config.batch_size, rank, workers)
+        parts = self.kind.batches(self.dataset, plan)
+        for step, part in enumerate(parts, epoch * self.steps_per_epoch + first_step):
+            yield Draft(step, *part)
+
+    def metrics(self, ranking: Ranking) -> Metrics:
+        return self.kind.metrics(ranking)
+
+    def rank(
+        self,
+        model: Model,
+        split: SplitName,
+        *,
+        max_examples: int | None = None,
+        vocabularies: Vocabularies | None = None,
+        write: Callable[[pa.Table], None] | None = None,
+    ) -> Ranking:
+        """Rank a split, in fp32. `vocabularies` are the model's, if they are not the dataset's.
+
+        `write` is given every worker's examples with their ranks, a part at a time.
+        """
+
+        def record(own: pa.Table | None) -> None:
+            for table in self.group.gather(own):
+                if write and table is not None:
+                    write(table)
+
+        keep_freed_memory(self.group.device)
+        with torch.no_grad():
+            self.strategy.before_scoring(model.eval())
+            part = self.kind.rank(
+                Ranker.of(model, self.group.device, self.settings.eval.batch_size),
+                vocabularies or self.dataset.vocabularies,
+                self.dataset,
+                split,
+                max_examples=max_examples,
+                rank=self.group.rank,
+                workers=self.group.size,
+                record=record if write else None,
+            )
+        return Ranking.join(self.group.gather(part))
+
+    def new_model(
+        self,
+        settings: Settings | None = None,
+        *,
+        resumes: bool = False,
+        note: Callable[[str], None] = lambda _: None,
+    ) -> Model:
+        """Build a model, or a baseline from its `settings`, and fit it. All workers' are equal."""
+        is_baseline, settings = settings is not None, settings or self.settings
+        torch.default_generator.manual_seed(settings.train.seed)
+        model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)
+        data = self.kind.train_data(self.dataset)
+        model.fit(
+            replace(data, resumes=resumes, sessions=lambda: self._reporting(data.sessions(), note))
+        )
+        if not is_baseline:
+            self.strategy.shard_model(model)
+        return model.to(self.group.device)
+
+    def _reporting(
+        self, parts: Iterator[Sessions], note: Callable[[str], None]
+    ) -> Iterator[Sessions]:
+        """Yield the sessions, and report now and then how much of the split has been read."""
+        noted, read, total = time.monotonic(), 0, self.dataset.manifest.splits["train"].examples
+        for sessions in parts:
+            yield sessions
+            read += len(sessions.items) - len(sessions)
+            if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
+                note(f"Read {read / total:.0%} of the training split.")
+                noted = time.monotonic()
+
+
+def check_backend(task: BoundTask) -> None:
+    """Refuse a `model.backend` that can't compute on the task's device."""
+    settings = task.settings
+    if fault := settings.model_type.backend_fault(settings.model, task.group.device):
+        raise InputError(fault)

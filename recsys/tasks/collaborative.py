@@ -1,0 +1,175 @@
+"""Collaborative filtering: rank the items that a user lacks, from all users' interactions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.core.warning_list import warn
+from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.draws import Purpose, generator
+from recsys.data.histories import Histories
+from recsys.data.options import PrepareOptions
+from recsys.data.queries import UserQueries
+from recsys.data.request_batch import RequestBatch
+from recsys.data.stored_ids import CollaborativeIds, Kind, StoredIds
+from recsys.data.summary import summary
+from recsys.data.train_data import TrainData
+from recsys.data.vocabulary import Vocabularies, Vocabulary
+from recsys.data.warm_start.catch_up_data import CatchUpInteractions
+from recsys.data.warm_start.learned_rows import LearnedRows
+from recsys.data.warm_start.unlearned_examples import UnlearnedInteractions
+from recsys.tasks.base import EpochPlan, Slices, StoredItems, Task, length_buckets
+
+if TYPE_CHECKING:
+    from recsys.evaluation.metrics import Metrics
+    from recsys.evaluation.ranks import Ranking
+    from recsys.ingest.database import Database
+    from recsys.ingest.logs.clicks import Clicks
+    from recsys.ingest.preparation.prepare import Stages
+
+
+class CollaborativeOptions(PrepareOptions):
+    needs_users = True
+    is_sequential = False
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any] | None) -> Self:
+        """Parse the given options. A size for a held-out split implies a split by time."""
+        options, given = super().of(values), cls.given(values)
+        sizes = given.keys() & {"valid_fraction", "test_fraction", "valid_last", "test_last"}
+        if options.split == "auto" and any(getattr(options, key) for key in sizes):
+            return options.model_copy(update={"split": "time"})
+        return options
+
+    @classmethod
+    def for_rewritten_log(cls, stored: Mapping[str, Any]) -> Self:
+        """Such a log gives each disliked item the rating 0, and all others 1."""
+        return super().for_rewritten_log(stored).model_copy(update={"min_rating": 1.0})
+
+    def without_effect(self) -> dict[str, str]:
+        needs = super().without_effect()
+        if self.split == "leave-one-out":
+            needs |= dict.fromkeys(("valid_last", "test_last"), "--split time")
+            for key in ("valid_fraction", "test_fraction"):
+                if getattr(self, key):
+                    needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
+        return needs
+
+
+class CollaborativeTask(Task):
+    name = "collaborative"
+    owner = "user"
+    baselines = ("popular", "trending")
+    measures = ("recall", "ndcg")
+    example_columns = ("user", "item")
+    length_title = "the user's number of items"
+    hides_seen_items = True
+    own_options = ("rating_col", "min_rating", "k_core", "split")
+    options_type = CollaborativeOptions
+    stored_ids = CollaborativeIds
+    catch_up_data = CatchUpInteractions
+    unlearned_examples = UnlearnedInteractions
+
+    def stages(self) -> "Stages":
+        from recsys.ingest.preparation import as_log, prepare, shards, users
+
+        write = shards.write_interactions
+        return prepare.Stages(users.split_users, write, as_log.interactions_as_log)
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        facts, manifest = summary(dataset, self.owner), dataset.manifest
+        for name, split in manifest.splits.items():
+            facts["splits"][name]["unknown_users"] = split.unknown_users
+        repeats = manifest.dropped["repeated_pair"]
+        share = repeats / max(repeats + facts["kept"], 1)
+        return facts | {"users": manifest.users, "repeat_share": share}
+
+    def overlap(self, dataset: Dataset, split: SplitName, learned: LearnedRows) -> str | None:
+        count = learned.interactions_in(dataset, split)
+        return f"{count:,} interactions from the training data" if count else None
+
+    def train_data(self, dataset: Dataset) -> TrainData:
+        def timed_items() -> Iterator[tuple[Ints, Ints]]:
+            for table in dataset.interactions("train"):
+                if "time" in table.column_names:
+                    items = dataset.vocabulary.translate(Vocabulary(table["item"].combine_chunks()))
+                    yield items[items != UNKNOWN], table["time"].to_numpy()[items != UNKNOWN]
+
+        histories = dataset.histories("train")[: dataset.manifest.users]
+        return TrainData(
+            dataset.item_counts(),
+            histories=histories,
+            timed_items=timed_items,
+            statistics_cache=dataset.statistics,
+        )
+
+    def batches(self, dataset: Dataset, plan: EpochPlan) -> Iterator[tuple[Any, Ints, int]]:
+        """Yield positions of interactions as the examples: every worker holds the whole graph."""
+        random, size = generator(plan.seed, Purpose.EXAMPLE_ORDER, plan.epoch), plan.batch_size
+        order = random.permutation(dataset.train_positions)
+        for start in range(plan.first_step * size, dataset.manifest.splits["train"].examples, size):
+            whole = order[start : start + size]
+            own = np.arange(plan.rank, len(whole), plan.workers)
+            yield whole[own] if len(own) else whole[:1], own, len(whole)
+
+    def rank(self, *arguments: Any, **options: Any) -> "Ranking":
+        from recsys.evaluation.users import rank_users
+
+        return rank_users(*arguments, **options)
+
+    def metrics(self, ranking: "Ranking") -> "Metrics":
+        from recsys.evaluation.metrics import user_metrics
+
+        return user_metrics(ranking)
+
+    def targets_per_list(self, owner: Ints) -> Ints:
+        return np.bincount(owner)[owner]
+
+    def slices(self, examples: pa.Table, known: StoredIds) -> Slices:
+        assert known.vocabularies.users is not None
+        user = known.vocabularies.users.translate(Vocabulary(examples["user"].combine_chunks()))
+        length = np.append(known.histories("seen").lengths, 0)[user]
+        return {"length": length_buckets(length, 0, 6, 11, 21)}
+
+    def refusals(self) -> dict[str, str]:
+        return {
+            "times": "A collaborative model takes no times: give the items oldest first.",
+            "seen items": "exclude_seen=False would have no effect: a collaborative model never "
+            "recommends a user's own items. Leave it out, or use a session model, which can repeat "
+            "them.",
+        }
+
+    def queries(self, requests: RequestBatch, items: int, stored: StoredItems) -> UserQueries:
+        """A user's items are those that the run has stored, followed by those of the request."""
+        users, offsets = requests.users, requests.offsets
+        if not len(requests.items):
+            return UserQueries(stored("seen")[users], stored("disliked")[users])
+        old, row = np.flatnonzero(users != UNKNOWN), ranges(offsets[:-1], offsets[1:])[0]
+
+        def histories(kind: Kind, clicks: Bools) -> Histories:
+            rows, numbers = row[clicks], requests.items[clicks]
+            if len(old):
+                before = stored(kind)[users[old]]
+                rows, numbers = np.append(old[before.rows], rows), np.append(before.items, numbers)
+            first = np.sort(np.unique((rows << 32) + numbers, return_index=True)[1])
+            return replace(Histories.of(rows[first], numbers[first], len(users)), users=users)
+
+        is_known, liked = requests.items < items, requests.liked
+        seen = histories("seen", is_known & liked)
+        return UserQueries(seen, histories("disliked", is_known & ~liked))
+
+    def group_requests(self, db: "Database", clicks: "Clicks", known: Vocabularies) -> None:
+        """The owners are users already. If all are new, their ids may be in another format."""
+        assert known.users is not None
+        owners = db.table("SELECT DISTINCT owner FROM clicks")["owner"]
+        if not any(id_.as_py() in known.users for id_ in owners):
+            example = known.users.example
+            warn("every user of the log is new to the model, whose ids are like %r.", example)
+
+    def user_numbers(self, owners: pa.Array, known: Vocabularies) -> Ints:
+        assert known.users is not None
+        return known.users.encode(owners.to_pylist())

@@ -1,0 +1,81 @@
+"""Score a run's model on one split of a dataset."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from recsys.core.devices import as_memory_error
+from recsys.core.errors import InputError
+from recsys.core.loop_observer import LoopObserver
+from recsys.data.dataset import Dataset, SplitName
+from recsys.data.options import ALREADY_LEARNED
+from recsys.parallel.group import Group
+from recsys.runs.model_loading import load_model
+from recsys.runs.run import Run
+from recsys.runs.warm_start import learned_by
+from recsys.tasks.bound import BoundTask
+
+
+@as_memory_error()
+def evaluate_run(
+    group: Group,
+    observer: LoopObserver,
+    run: Run,
+    dataset: Dataset,
+    split: SplitName,
+    write: Callable[[Any], None] | None = None,
+    peers: Sequence[Run] = (),
+) -> dict[str, Any]:
+    """Score a split. On new data, leave out what the run or any of its `peers` has learned."""
+    if not dataset.has(split):
+        advice = " Give a log with --data." if split == "test" else ""
+        raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
+    run.task.check_dataset(dataset)
+    manifest, left_out = dataset.manifest, 0
+    if all(manifest.content_hash == each.scored().data.content_hash for each in (run, *peers)):
+        run = run.scored()
+        dataset = run.extend(dataset)
+    else:
+        run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
+    task = BoundTask(dataset, run.settings, group)
+    model, vocabularies = load_model(run)
+    if run.data.median_gap and dataset.manifest.has_times != run.data.has_times:
+        observer.on_note("Warning: only one of this dataset and the model's has times.")
+    observer.on_note(f"Scoring the {split} split.")
+    ranking = task.rank(model.to(group.device), split, vocabularies=vocabularies, write=write)
+    counts = ranking.counts() | {ALREADY_LEARNED: left_out}
+    return {"model": run.settings.name, "split": split, **counts, "metrics": task.metrics(ranking)}
+
+
+def _unlearned(
+    run: Run, peers: Sequence[Run], dataset: Dataset, split: SplitName, observer: LoopObserver
+) -> tuple[Run, Dataset, int]:
+    """Choose a model, and the examples that neither it nor those of its `peers` have learned.
+
+    That is the served model, unless only the one from before it caught up has any such example.
+    Also returns how many examples are left out.
+    """
+    manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
+    view = run.task.unlearned_examples
+    for model_of in (Run.served, Run.scored):
+        learned = [learned_by(model_of(each)) for each in (run, *peers)]
+        if (rest := view.of(dataset, split, learned)).examples:
+            break
+    if not rest.examples:
+        if run.task.hides_seen_items:
+            raise InputError(f"Every interaction of this {split} split is in the data of {who}.")
+        rest = view.of(dataset, split, [])  # It scores a model's fit to its own training data.
+    left_out = manifest.splits[split].examples - rest.examples
+    if model_of(run).part != run.served().part:
+        observer.on_note(
+            f"Warning: {who} has learned from all of this data. So the model from before it "
+            "caught up is scored. To score the one that recommends, give later data."
+        )
+    elif left_out:
+        observer.on_note(
+            f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
+        )
+    if overlap := run.task.overlap(rest, split, learned[0]):
+        observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
+    if run.task.hides_seen_items:  # A log's learned rows were dropped as it was read.
+        left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
+    return model_of(run), rest, left_out
