@@ -28,7 +28,8 @@ def log_parts(scorer: Scorer, log: Any, given: Mapping[str, Any] | None) -> Iter
     (options, earlier), size = run.log_options(given), len(known.items)
     any_known, unknown_rows = False, 0
     with database() as db:
-        clicks = read_clicks(db, find_log(log, options.layout), None, options, earlier, known=known)
+        found = find_log(log, options.layout)
+        clicks = read_clicks(db, found, None, options, earlier, known=known, for_lists=True)
         task.group_requests(db, clicks, known)
         facts = vars(clicks) | {"columns": clicks.columns.names, "kept": clicks.kept}
         _log.info("%s", "\n".join(describe_rows(facts)))

@@ -149,3 +149,13 @@ def test_only_a_kept_bots_latest_items_are_neighbours():
 
     assert len(rows) == 2**2 + 1000**2
     assert np.unique(rows).tolist() == [0, 1, *range(5000, 6000)]
+
+
+def test_a_bot_that_takes_a_new_session_for_each_visit_is_known_by_its_user(tmp_path):
+    users = [None] * 4 + [f"u{n // 4}" for n in range(36)] + ["bot"] * 10_004
+    sessions = [n // 4 for n in range(len(users))]
+    log = pa.table({"user": users, "session": sessions, "item": ["a", "b"] * (len(users) // 2)})
+
+    summary = recsys.prepare(log, tmp_path)
+
+    assert (summary["kept"], summary["dropped"]["bot"]) == (40, 10_004)

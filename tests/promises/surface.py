@@ -24,7 +24,7 @@ from tests.promises.results import results
 
 LISTING = Path(__file__).with_name("surface.txt")
 
-# What docs/architecture.md names of each class. Its other members are private.
+# What docs/own-models.md names of each class. Its other members are private.
 MEMBERS = {
     "Recommender": "recommend recommend_all encode",
     "Observer": "on_run on_start on_step on_result on_error",

@@ -9,7 +9,7 @@ from recsys.ingest.logs.columns import Columns
 
 @dataclass
 class Clicks:
-    """Describes the view `clicks` (is_test, row, owner, item, time, maybe rating).
+    """Describes the view `clicks` (is_test, row, owner, item, time, maybe rating or visitor).
 
     `row` is a click's place in the logs, and is also its `time` in a log without times.
     """
@@ -21,6 +21,7 @@ class Clicks:
     guesses: list[str] = field(default_factory=list)  # as sentences
     events: dict[str, int] = field(default_factory=dict)  # the rows of the commonest kinds
     day_first: bool | None = None  # if the log has dates like 10/03/2024
+    has_visitors: bool = False  # whether a log of sessions also says whose they are
     gap: str | None = None  # that sessions were cut at
     learned_until: int | None = None  # in a warm start, the time up to which rows aren't new
 

@@ -8,19 +8,27 @@ from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
 
 
-def respell_floats(db: Database, clicks: Clicks, known: Vocabularies | None) -> None:
-    """Remove the `.0` from the ids in the table `log`, or spell them as the `known` ids are."""
+def respell_floats(
+    db: Database, clicks: Clicks, known: Vocabularies | None, *, for_lists: bool
+) -> None:
+    """Remove the `.0` from the ids in the table `log`, or spell them as the `known` ids are.
+
+    In a log that is read `for_lists`, a user gains no `.0`, so that the lists join back to it.
+    """
     users = known.users if known and clicks.columns.owner == "user" else None
     roles = {"owner": users, "item": known.items if known else None}
     present = db.connection.table("log").columns
     roles |= {role: None for role in ("user", "anonymous", "order") if role in present}
     for column, ids in roles.items():
-        if example := _respell(db, f'"{column}"', ids):
+        adds_floats = column == "item" or not for_lists
+        if example := _respell(db, f'"{column}"', ids, adds_floats=adds_floats):
             role = clicks.columns.owner if column == "owner" else column
             clicks.guesses.append(f"The {role} {example!r} is {example[:-2]!r}, saved as a float.")
 
 
-def _respell(db: Database, column: str, known: Vocabulary | None) -> str | None:
+def _respell(
+    db: Database, column: str, known: Vocabulary | None, *, adds_floats: bool
+) -> str | None:
     """Respell one column. Returns one of the ids that lost their `.0`, if any did."""
     if known is None and not db.count(f"(FROM log WHERE suffix({column}, '.0') LIMIT 1)"):
         return None
@@ -39,7 +47,7 @@ def _respell(db: Database, column: str, known: Vocabulary | None) -> str | None:
     if example:  # Among ids like 1.5, 1.0 is no integer.
         is_integer = f"(NOT {has_decimals} OR {column}[:-3] IN (FROM known_ids))"
         db.run(f"UPDATE log SET {column} = {column}[:-3] WHERE {is_float} AND {is_integer}")
-    if len(floats):
+    if len(floats) and adds_floats:
         db.run(
             f"""UPDATE log SET {column} = {column} || '.0'
             WHERE {column} || '.0' IN (FROM known_floats) AND {column} NOT IN (FROM known_ids)"""

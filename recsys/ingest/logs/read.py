@@ -29,12 +29,14 @@ def read_clicks(
     *,
     known: Vocabularies | None = None,
     is_exact: bool = False,
+    for_lists: bool = False,
 ) -> Clicks:
     """Read a log and a test log, either of which may be missing, into the view `clicks`.
 
     `earlier` and `known` are the rules and the ids of the run that they are read for.
 
-    A log that recsys wrote `is_exact`: its ids and rows are taken as they are.
+    A log that recsys wrote `is_exact`: its ids and rows are taken as they are. One of requests
+    is read `for_lists`.
     """
     earlier = earlier or Earlier()
     logs = {label: each for label, each in (("file", log), ("test", test)) if each is not None}
@@ -50,24 +52,28 @@ def read_clicks(
     clicks.drop(db, "repeated_header", "is_header")
     clicks.dropped |= dict.fromkeys(("missing_value", *NOT_CLICKS), 0)
     if not is_exact and not all(each.source.is_exact for each in loaded):
-        _clean(db, clicks, loaded, known)
+        respell_floats(db, clicks, known, for_lists=for_lists)
+        _clean(db, clicks, loaded)
         _lapse_options(clicks, earlier, first.name)  # The times may have been positions.
     not_clicks.drop_outside_window(db, clicks, spares_test=log is not None)
     checks.point_out_times(db, first, clicks)
     rating = "" if clicks.options.min_rating is None else ", rating"
+    present = db.connection.table("log").columns
+    users = [role for role in ("user", "anonymous") if role in present]
+    clicks.has_visitors = clicks.columns.owner == "session" and bool(users)
+    visitor = f', "{users[0]}" AS visitor' if clicks.has_visitors else ""
     db.run(
         f"""CREATE VIEW clicks AS SELECT is_test, rowid AS row, owner, item,
-            {"time" if clicks.has_times else "rowid"} AS time{rating} FROM log"""
+            {"time" if clicks.has_times else "rowid"} AS time{rating}{visitor} FROM log"""
     )
     return clicks
 
 
-def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], known: Vocabularies | None) -> None:
+def _clean(db: Database, clicks: Clicks, loaded: list[Loaded]) -> None:
     """Settle whose and when each row of the table `log` is, and drop those that aren't clicks."""
     columns = clicks.columns
     checks.check_events(db, clicks)
     not_clicks.drop_other_events(db, clicks)
-    respell_floats(db, clicks, known)
     settle_owners(db, clicks)
     checks.check_filled(db, clicks)
     not_clicks.drop_incomplete(db, clicks)

@@ -24,7 +24,7 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     The clicks of `learned_rare` (id, count) count towards `--min-item-count`.
     """
     options, is_warm = clicks.options, clicks.learned_until is not None
-    if clicks.columns.owner == "user" or options.gap:
+    if clicks.columns.owner == "user" or options.gap or clicks.has_visitors:
         drop_users_with_many_clicks(db, clicks)
     form_sessions(db, clicks)
     is_new = mark_new_clicks(db, clicks)
