@@ -51,8 +51,8 @@ class Ranker:
         scores = self._score(queries.for_model())
         if scores.shape[1] > self._items:
             _filter_unknown(scores, self._items, queries, filter_)
-        elif len(unanswerable := np.flatnonzero(~queries.has_known())):
-            scores[torch.from_numpy(unanswerable)] = -torch.inf
+        elif not (has_known := queries.has_known()).all():
+            scores[torch.from_numpy(np.flatnonzero(~has_known))] = -torch.inf
         if filter_.barred is not None:
             barred = torch.from_numpy(filter_.barred).to(scores.device)
             scores[:, : self._items].masked_fill_(barred, -torch.inf)
@@ -61,13 +61,13 @@ class Ranker:
         return scores
 
     def top_k(self, queries: QueryBatch, filter_: ItemFilter, k: int) -> TopK:
-        """Find each query's `k` best items, or as many as the filter leaves."""
-        found: list[Any] = [(np.zeros(0, np.int64),) * 3 + (np.zeros(0, np.float32),)]
+        """Find the `k` best items, or all that the filter leaves, for one or more queries."""
+        found = []
         for first, batch in self._batches(queries):
             values, columns = best_first(self.scores(batch, filter_), k)
             row, nth = np.nonzero(values > -np.inf)
-            found.append((first + row, nth + 1, columns[row, nth], values[row, nth]))
-        return TopK(*map(np.concatenate, zip(*found, strict=True)))
+            found.append(TopK(first + row, nth + 1, columns[row, nth], values[row, nth]))
+        return found[0] if len(found) == 1 else TopK(*map(np.concatenate, zip(*found, strict=True)))
 
     def ranks(self, queries: QueryBatch, row: Ints, column: Ints) -> Ints:
         """Rank targets, each given by its query's `row`, in ascending order, and its `column`.

@@ -53,10 +53,12 @@ class Scorer:
 
     def lists(self, part: Part, filter_: ItemFilter, k: int) -> pa.Table:
         """Return a part's rows of the output file."""
+        schema = schema_for(self.task.owner)
+        if not len(part.ids):
+            return schema.empty_table()
         top = self.ranker.top_k(part.queries, filter_, k)
         items = self.item_ids(part.queries, top.row, top.column)
-        columns = [part.ids.take(top.row), top.rank, items, top.scores]
-        return pa.table(columns, schema=schema_for(self.task.owner))
+        return pa.table([part.ids.take(top.row), top.rank, items, top.scores], schema=schema)
 
     @torch.no_grad()
     def encode(self, queries: QueryBatch) -> dict[str, Any]:

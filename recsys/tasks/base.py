@@ -149,7 +149,10 @@ class Task(ABC):
 
     @abstractmethod
     def refusals(self) -> dict[str, str]:
-        """Map what a request can't ask for ("user", "times", "seen items") to an error message."""
+        """Return an error message for each thing that a request may not hold.
+
+        The keys are among "user", "times" (also `at`) and "seen items" (`exclude_seen=False`).
+        """
 
     @abstractmethod
     def queries(self, requests: RequestBatch, items: int, stored: StoredItems) -> QueryBatch:
@@ -157,10 +160,10 @@ class Task(ABC):
 
     @abstractmethod
     def group_requests(self, db: "Database", clicks: "Clicks", known: Vocabularies) -> None:
-        """Make each owner in a log to recommend for stand for one request."""
+        """Group a log's rows into requests: afterwards, each `owner` gets one list."""
 
     def user_numbers(self, owners: pa.Array, known: Vocabularies) -> Ints:
-        """Return the model's number of the user behind each of those owners, or `UNKNOWN`."""
+        """Return the model's number of the user behind each `owner`, or `UNKNOWN`."""
         return np.full(len(owners), UNKNOWN)
 
 

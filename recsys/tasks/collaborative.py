@@ -1,14 +1,13 @@
 """Collaborative filtering: rank the items that a user lacks, from all users' interactions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from recsys.core.warning_list import warn
-from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
+from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of
 from recsys.data.dataset import Dataset, SplitName
 from recsys.data.draws import Purpose, generator
 from recsys.data.histories import Histories
@@ -148,15 +147,19 @@ class CollaborativeTask(Task):
         users, offsets = requests.users, requests.offsets
         if not len(requests.items):
             return UserQueries(stored("seen")[users], stored("disliked")[users])
-        old, row = np.flatnonzero(users != UNKNOWN), ranges(offsets[:-1], offsets[1:])[0]
+        [old], row = (users != UNKNOWN).nonzero(), np.arange(len(users)).repeat(np.diff(offsets))
 
         def histories(kind: Kind, clicks: Bools) -> Histories:
             rows, numbers = row[clicks], requests.items[clicks]
             if len(old):
                 before = stored(kind)[users[old]]
                 rows, numbers = np.append(old[before.rows], rows), np.append(before.items, numbers)
-            first = np.sort(np.unique((rows << 32) + numbers, return_index=True)[1])
-            return replace(Histories.of(rows[first], numbers[first], len(users)), users=users)
+            if not len(rows):
+                return Histories(users, np.zeros(len(offsets), np.int64), numbers)
+            first = np.unique((rows << 32) + numbers, return_index=True)[1]  # of each distinct pair
+            first = first[np.lexsort((first, rows[first]))]
+            lengths = np.bincount(rows[first], minlength=len(users))
+            return Histories(users, offsets_of(lengths), numbers[first])
 
         is_known, liked = requests.items < items, requests.liked
         seen = histories("seen", is_known & liked)

@@ -54,7 +54,8 @@ def test_a_later_log_is_read_as_the_runs_own_was(tmp_path):
 
 @pytest.mark.parametrize(("owner", "examples"), [("user", 3), ("session", 2)])
 def test_a_later_log_is_grouped_as_the_runs_own_was(tmp_path, owner, examples):
-    later = pa.table({"user": [1] * 4, "session": [1, 1, 2, 2], "item": [1, 2] * 2, "ts": [0] * 4})
+    later = pa.table({"user": [1] * 4, "session": [1, 1, 2, 2], "item": [1, 2] * 2})
+    later = later.append_column("ts", [[1_700_000_000 + n for n in range(4)]])
     options = NO_SPLITS | ({"session_col": "session", "gap": "1h"} if owner == "session" else {})
     own = later.select([owner, "item", "ts"])
     run = recsys.train("recent", own, log_options=options, out=tmp_path / "run")["run"]
