@@ -36,13 +36,13 @@ def upload(address: str, megabytes: int) -> Figures:
     with TemporaryDirectory() as folder:
         with (source := Path(folder, "file")).open("wb") as file:
             file.writelines(os.urandom(10**6) for _ in range(megabytes))
-        (target := files.place(address)).exists()
+        (target := files.storage_path(address)).exists()
         return measured(lambda: files.move(source, target))
 
 
 def digest(address: str) -> Figures:
     from recsys.data.layouts import LAYOUTS
-    from recsys.ingest.logs.locations import find_log
+    from recsys.ingest.files.locations import find_log
 
     [log] = find_log(address, LAYOUTS["auto"])
     return measured(log.digest)
@@ -53,7 +53,7 @@ def epochs(address: str) -> list[Figures]:
     from recsys.data import shard_stream
     from recsys.data.dataset import Dataset
 
-    dataset = Dataset.open(files.place(address))
+    dataset = Dataset.open(files.storage_path(address))
     dataset.item_counts()  # Its first use imports more of Arrow.
 
     def epoch(number: int) -> Figures:
@@ -72,7 +72,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=1500)
     parser.add_argument("--dataset", help="the address of a dataset of sessions")
     given = parser.parse_args()
-    file = files.place(given.folder) / uuid.uuid4().hex
+    file = files.storage_path(given.folder) / uuid.uuid4().hex
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         try:
             print("upload", json.dumps(fresh.submit(upload, str(file), given.megabytes).result()))

@@ -158,7 +158,7 @@ def at_step(monkeypatch, wanted, action):
 
 
 def history(run):
-    lines = files.read_bytes(files.place(run) / "history.jsonl").splitlines()
+    lines = files.read_bytes(files.storage_path(run) / "history.jsonl").splitlines()
     return [json.loads(line) for line in lines]
 
 
@@ -170,7 +170,7 @@ def assert_same_run(run, other):
     """Bit for bit."""
     assert history(run) == history(other)
     ours, theirs = (
-        safetensors.torch.load(files.read_bytes(files.place(r) / "model.safetensors"))
+        safetensors.torch.load(files.read_bytes(files.storage_path(r) / "model.safetensors"))
         for r in (run, other)
     )
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)

@@ -46,6 +46,8 @@ def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any
     for each in sources:
         if each is not None:
             given |= (
-                flatten(each) if isinstance(each, Mapping) else read_settings(files.place(each))
+                flatten(each)
+                if isinstance(each, Mapping)
+                else read_settings(files.storage_path(each))
             )
     return given

@@ -82,7 +82,7 @@ def tune(
         plan = make_plan(dataset, resolve, varied, options)
         if both := [key for key in varied if key in given]:
             _log.info("The space varies %s, so the given value is only trial 0's.", ", ".join(both))
-        path = plan.default_path() if out is None else files.place(out)
+        path = plan.default_path() if out is None else files.storage_path(out)
         Search.at(path, plan)  # Refuses before the folder is touched.
 
         from recsys.distributed.cluster import check_lasting
@@ -134,7 +134,7 @@ def experiment(
     from recsys.search.options import SearchOptions
     from recsys.workflows.training_data import find_dataset
 
-    variants, usual = read_experiment(source := files.place(file))
+    variants, usual = read_experiment(source := files.storage_path(file))
     choices = {"search": "grid", "scheduler": "none", "trials": None, "time": None}
     options = SearchOptions.of(
         choices
@@ -147,7 +147,7 @@ def experiment(
         given = given_values(settings)
         name = source.name.partition(".")[0]
         identity = [dataset.manifest.content_hash, given]
-        path = files.default_folder(name, identity) if out is None else files.place(out)
+        path = files.default_folder(name, identity) if out is None else files.storage_path(out)
         planned = Experiment.at(path, dataset, variants, options.seeds, given)
         if not (ray or workers or concurrency):
             launch = partial(launch_here, device=choose_device(device).type)

@@ -46,7 +46,7 @@ def evaluate(
 
     if split not in HELD_OUT:
         raise unknown("split", split, HELD_OUT)
-    opened = Run.open(files.place(run))
+    opened = Run.open(files.storage_path(run))
     with (
         launcher(workers, device, opened.settings, [], progress) as launch,
         dataset_to_score(opened, data, log_options, split) as dataset,
@@ -59,7 +59,7 @@ def load(run: PathLike) -> "Recommender":
     from recsys.recommender.recommender import Recommender
     from recsys.runs.run import Run
 
-    return Recommender(Run.open(files.place(run)).served())
+    return Recommender(Run.open(files.storage_path(run)).served())
 
 
 @lists_warnings
@@ -73,7 +73,7 @@ def export(run: PathLike, out: PathLike) -> dict[str, Any]:
     from recsys.recommender.export import write_export
     from recsys.runs.run import Run
 
-    return write_export(Run.open(files.place(run)), files.place(out))
+    return write_export(Run.open(files.storage_path(run)), files.storage_path(out))
 
 
 @lists_warnings
@@ -104,8 +104,8 @@ def compare(
     if data is None:
         refuse_log_options(log_options)
     folders = [runs] if isinstance(runs, str | os.PathLike) else runs
-    opened = [run for folder in folders for run in runs_in(files.place(folder))]
-    if page := None if html is None else files.place(html):
+    opened = [run for folder in folders for run in runs_in(files.storage_path(folder))]
+    if page := None if html is None else files.storage_path(html):
         check_writable(page)
     result = compare_runs(opened, data, log_options, metric, device)
     if page:

@@ -32,7 +32,7 @@ def prepare(log: Any, out: PathLike, *, test: Any = None, **options: Any) -> dic
     from recsys.tasks import task_of
     from recsys.workflows.training_data import Recipe
 
-    folder = files.place(out)
+    folder = files.storage_path(out)
     dataset = Recipe.of(log, test, options).prepare(folder)
     return task_of(dataset).summary(dataset)
 
@@ -89,7 +89,7 @@ def train(
     from recsys.runs.run import Run
     from recsys.workflows.train import claim_run, train_run
 
-    earlier = None if init_from is None else Run.open(files.place(init_from)).served()
+    earlier = None if init_from is None else Run.open(files.storage_path(init_from)).served()
     if earlier:
         check_size(earlier, "to start from")
     learned = warm_start.learned_by(earlier) if earlier else None
@@ -108,7 +108,7 @@ def train(
         parent = warm_start.describe_parent(earlier, resolved, dataset) if earlier else None
         if earlier and not dataset.has("train"):
             resolved = nothing_new.settings_of(earlier, resolved)
-        path = default_path(resolved, dataset, parent) if out is None else files.place(out)
+        path = default_path(resolved, dataset, parent) if out is None else files.storage_path(out)
         run = Run.of(path, resolved, dataset, parent)
         if earlier and learned and not dataset.has("train"):
             nothing_new.announce(earlier, learned, dataset)

@@ -135,7 +135,9 @@ def _lasts(hold: StoragePath) -> bool:
     if mark.run is not None:
         if not is_at_home(mark.run, str(hold)):
             return True
-        if (run := files.place(mark.run)).exists() and not (run / IN_RUN / MANIFEST).exists():
+        if (run := files.storage_path(mark.run)).exists() and not (
+            run / IN_RUN / MANIFEST
+        ).exists():
             return True
     return time.time() - mark.time < _GRACE
 

@@ -74,7 +74,7 @@ def _tables(
             table = Table(name, table.header, [rest])
         yield table
     for path in paths:
-        from recsys.ingest.logs.id_lists import read_tables  # Loading a model needs no file reader.
+        from recsys.ingest.id_lists import read_tables  # Loading a model needs no file reader.
 
         yield from read_tables(path, items, column, encoding)
 

@@ -14,7 +14,7 @@ from recsys.data.request_batch import RequestBatch, even_times
 from recsys.data.summary import describe_rows
 from recsys.data.vocabulary import Vocabulary
 from recsys.ingest.database import database
-from recsys.ingest.logs.locations import find_log
+from recsys.ingest.files.locations import find_log
 from recsys.ingest.logs.read import read_clicks
 from recsys.ingest.logs.requests import requests
 from recsys.recommender.scorer import Part, Scorer

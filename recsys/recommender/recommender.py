@@ -130,7 +130,7 @@ class Recommender:
             workers: Score on Ray workers, as in `train`. They take GPUs if the cluster has any.
         """
         request = self._check.for_many(k, only, exclude, exclude_seen)
-        path, owner, filter_ = files.place(output), self._task.owner, self._filter(request)
+        path, owner, filter_ = files.storage_path(output), self._task.owner, self._filter(request)
         if log is None:
             for key in LogOptions.given(log_options):
                 raise InputError(f"The option {key} needs a log, given with {argument('log')}.")

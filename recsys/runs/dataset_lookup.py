@@ -25,7 +25,7 @@ def dataset_of(run: Run) -> Dataset:
             f"The run's dataset is at {run.data.path!r}, which is not the run's own store. "
             "If you trust that address, give it with --data."
         )
-    if not (path := files.place(run.data.path)).exists():
+    if not (path := files.storage_path(run.data.path)).exists():
         raise InputError(f"The run's dataset, {run.data.path}, is gone. Name one with --data.")
     dataset = Dataset.open(path)
     if dataset.manifest.content_hash != run.data.content_hash:
@@ -42,7 +42,7 @@ def _folders_with_copies(run: Run) -> Iterator[StoragePath]:
     if (run.path / EXPORT).exists():
         origin = files.read_document(run.path / EXPORT, ExportOrigin, FORMAT_VERSION).run
         if is_at_home(origin, str(run.path)):
-            folders.append(files.place(origin))
+            folders.append(files.storage_path(origin))
     yield from folders
     for outer in (folder.parent.parent for folder in folders):
         if (outer / SEARCH).exists() or (outer / EXPERIMENT).exists():

@@ -33,7 +33,7 @@ _RUNS = "~/recsys-runs"
 _PARTIAL = ".partial-"
 
 
-def place(path: PathLike) -> StoragePath:
+def storage_path(path: PathLike) -> StoragePath:
     """A user's path or address. A path becomes absolute: a worker has another working folder."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not a {type(path).__name__}.")
@@ -50,7 +50,7 @@ def place(path: PathLike) -> StoragePath:
 
 
 def runs_folder() -> StoragePath:
-    return place(os.environ.get("RECSYS_RUNS") or _RUNS)
+    return storage_path(os.environ.get("RECSYS_RUNS") or _RUNS)
 
 
 def default_folder(name: str, identity: object) -> StoragePath:

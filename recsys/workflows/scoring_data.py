@@ -37,7 +37,7 @@ def dataset_to_score(
     elif split != "test":
         raise InputError(f"--split {split} needs a dataset. All of a log is the test split.")
     else:
-        from recsys.ingest.logs.locations import find_log
+        from recsys.ingest.files.locations import find_log
         from recsys.ingest.preparation.prepare import prepare_test
 
         options, earlier = run.log_options(given)

@@ -27,7 +27,7 @@ from recsys.storage.remote import has_key
 from recsys.tasks import find_task, prepare_options, task_of
 
 if TYPE_CHECKING:
-    from recsys.ingest.logs.locations import Log
+    from recsys.ingest.files.locations import Log
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Recipe:
     @classmethod
     def of(cls, log: Any, test: Any, given: Mapping[str, Any], tasks: Sequence[str] = ()) -> Self:
         """Find the logs and check the options. The task defaults to one of any `tasks`."""
-        from recsys.ingest.logs.locations import find_log
+        from recsys.ingest.files.locations import find_log
 
         given, name = PrepareOptions.given(given), _name(log)
         if name:
@@ -78,7 +78,7 @@ def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None
     """The dataset at `data`, if that is one and not a log."""
     if not isinstance(data, str | os.PathLike) or has_key(os.fspath(data)):
         return None
-    if not ((path := files.place(data)) / MANIFEST).exists():
+    if not ((path := files.storage_path(data)) / MANIFEST).exists():
         return None
     given = PrepareOptions.given(options)
     if set(prepare_options({"keep": given.get("keep")}).keep) <= {ALREADY_LEARNED}:

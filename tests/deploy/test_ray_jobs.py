@@ -34,7 +34,7 @@ def submit(machine, minio):
     given = environment("cpu") | {"STORE": store, "RECSYS_RUNS": f"{store}/runs"}
     given |= {"AWS_ENDPOINT_URL": "http://" + re.search(r"override=([^&]*)", query)[1]}
     given |= {"AWS_DEFAULT_REGION": "us-east-1"}
-    with files.replacing(files.place(f"{store}/logs/clicks.parquet?{query}")) as log:
+    with files.replacing(files.storage_path(f"{store}/logs/clicks.parquet?{query}")) as log:
         pq.write_table(shop(400), log)
 
     port, dashboard, metrics = free_ports(3)

@@ -47,7 +47,7 @@ class Watched:
 
     @property
     def checkpoints(self):
-        return Checkpoints(files.place(self.run) / "checkpoints")
+        return Checkpoints(files.storage_path(self.run) / "checkpoints")
 
     @contextmanager
     def running(self, settings=LONG, workers=2, status=0, options=()):

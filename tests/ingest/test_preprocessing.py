@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import recsys
 from recsys import InputError
 from recsys.data.dataset import SPLITS
-from tests.ingest.logs.support import items_of
+from tests.ingest.support import items_of
 from tests.support import NO_SPLITS, log_of, prepared, sessions_in, users_in
 
 DAY = 1_709_251_200  # 2024-03-01 UTC

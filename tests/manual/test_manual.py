@@ -81,7 +81,7 @@ def shell(cli, monkeypatch, capsys, request, tmp_path):
         command, _, piped = filled_in(line).partition(" | ")
         if "s3://shop/clicks/" in command:
             address = request.getfixturevalue("s3")
-            files.copy(tmp_path / "clicks.csv", files.place(address("clicks/part-0.csv")))
+            files.copy(tmp_path / "clicks.csv", files.storage_path(address("clicks/part-0.csv")))
             command = command.replace("s3://shop/clicks/", shlex.quote(address("clicks/")))
         words = shlex.split(command)
         while "=" in words[0]:

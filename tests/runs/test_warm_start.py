@@ -65,7 +65,7 @@ def test_weights_and_moments_follow_their_ids(days, more, tmp_path, caplog):
     with caplog.at_level("INFO"):
         result = train(today, tmp_path, {"train.max_steps": 1} | more, init_from=parent)
 
-    earlier = Run.open(recsys.storage.files.place(parent)).served()
+    earlier = Run.open(recsys.storage.files.storage_path(parent)).served()
     old, others = rows_by_id(earlier, earlier.selected_step())
     new, copies = rows_by_id(Run.open(tmp_path), 0)
     torch.testing.assert_close({key: new[key] for key in old}, old, rtol=0, atol=0)

@@ -22,7 +22,7 @@ OFTEN = {"train.checkpoint_every": 5}
 def test_every_command_works_in_a_store(s3, cli, dataset, trained):
     recsys.prepare(shop(50), s3("data"))
     assert recsys.prepare(shop(400), s3("data"))["dataset"] == s3("data")
-    names = {path.name for path in files.place(s3("data")).iterdir()}
+    names = {path.name for path in files.storage_path(s3("data")).iterdir()}
     assert names == {"manifest.json", dataset.manifest.content_folder}
 
     options = ("gng-ode", "--data", s3("data"), "--device", "cpu", "--json", *set_options(SMALL))
@@ -32,7 +32,7 @@ def test_every_command_works_in_a_store(s3, cli, dataset, trained):
     result = cli("train", *options, "--out", s3("run")).json
     assert result["run"] == s3("run")
     assert_same_run(s3("run"), trained["run"])
-    assert files.children(files.place(s3("run/tensorboard")))
+    assert files.children(files.storage_path(s3("run/tensorboard")))
     assert cli("train", *options, "--out", s3("run")).json == result
 
     assert (
@@ -41,7 +41,7 @@ def test_every_command_works_in_a_store(s3, cli, dataset, trained):
     assert cli("bench", *options, "--seconds", 0).json["examples_per_second"] > 0
     for name in ("lists.csv", "lists.csv", "lists.parquet"):
         written = recsys.load(s3("run")).recommend_all(s3(name), log=shop(20), k=2)
-    assert files.read_table(files.place(written["output"])).num_rows == written["rows"] == 40
+    assert files.read_table(files.storage_path(written["output"])).num_rows == written["rows"] == 40
 
 
 def test_the_default_folders_may_be_in_a_store(s3, monkeypatch, tmp_path):
@@ -49,7 +49,9 @@ def test_the_default_folders_may_be_in_a_store(s3, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     run = recsys.train("item-knn", shop(100))["run"]
 
-    assert run.startswith("s3://") and isinstance(dataset_of(Run.open(files.place(run))), Dataset)
+    assert run.startswith("s3://") and isinstance(
+        dataset_of(Run.open(files.storage_path(run))), Dataset
+    )
     assert recsys.load(run).recommend_all(tmp_path / "all.csv", k=1)["rows"] > 0
 
 
@@ -58,15 +60,15 @@ def test_the_older_of_two_writers_stops(s3, dataset, trained, tmp_path, where):
     out = s3("run") if where == "store" else tmp_path
 
     def take_over(_):
-        while not Run.open(files.place(out)).checkpoints.steps():
+        while not Run.open(files.storage_path(out)).checkpoints.steps():
             pass
-        claim(files.place(out))
+        claim(files.storage_path(out))
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match="Another process"):
         at_step(patch, 8, take_over)
         train(dataset, out, OFTEN)
 
-    assert Run.open(files.place(out)).checkpoints.steps() == [5]
+    assert Run.open(files.storage_path(out)).checkpoints.steps() == [5]
     train(dataset, out, OFTEN)
     assert_same_run(out, trained["run"])
 
@@ -85,7 +87,7 @@ def test_training_goes_on_while_a_checkpoint_uploads(s3, dataset, monkeypatch):
 
 def test_a_store_that_is_down_is_waited_for_and_damages_nothing(s3, minio, dataset, monkeypatch):
     train(dataset, s3("run"), {"train.max_steps": 2})
-    checkpoints = Run.open(files.place(s3("run"))).checkpoints
+    checkpoints = Run.open(files.storage_path(s3("run"))).checkpoints
     minio.stop()
     try:
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="Can't reach s3://"):

@@ -24,7 +24,7 @@ from recsys.data import shard_stream
 from recsys.data.dataset import Dataset
 from recsys.data.layouts import LAYOUTS
 from recsys.data.synthetic import shop
-from recsys.ingest.logs.locations import find_log
+from recsys.ingest.files.locations import find_log
 from recsys.storage import files, remote
 from tests.proxy import Proxy
 from tests.support import at_step, history, train
@@ -42,7 +42,7 @@ def proxy(minio):
 def stored(s3, proxy):
     """The `dataset` fixture, in the store."""
     recsys.prepare(shop(400), s3("data"))
-    dataset = Dataset.open(files.place(proxy.before(s3("data"))))
+    dataset = Dataset.open(files.storage_path(proxy.before(s3("data"))))
     proxy.requests.clear()
     return dataset
 
@@ -57,7 +57,7 @@ def clock(monkeypatch):
 
 
 def put(address, data):
-    with files.replacing(place := files.place(address)) as partial:
+    with files.replacing(place := files.storage_path(address)) as partial:
         partial.write_bytes(data)
     return place
 
@@ -82,7 +82,7 @@ def test_a_second_epoch_and_its_validation_ask_the_store_nothing(
     s3, proxy, tmp_path, monkeypatch, request, task, start
 ):
     recsys.prepare(shop(400), s3("data"), task=task, test_fraction=0, keep="already_learned")
-    dataset = Dataset.open(files.place(proxy.before(s3("data"))))
+    dataset = Dataset.open(files.storage_path(proxy.before(s3("data"))))
     parent = request.getfixturevalue("trained" if task == "session" else "users_trained")["run"]
     steps = -(-dataset.manifest.splits["train"].examples // 64)
     seen, options = [], {"init_from": parent} if start == "warm" else {}
@@ -173,7 +173,7 @@ def test_a_log_is_hashed_in_large_reads_and_only_a_failed_one_is_repeated(s3, pr
 
 @pytest.mark.parametrize("comes_back", [True, False])
 def test_the_wait_for_a_store_begins_at_the_failure(s3, proxy, clock, comes_back):
-    place, data, long = files.place(proxy.before(s3("file"))), b"weights", 3600
+    place, data, long = files.storage_path(proxy.before(s3("file"))), b"weights", 3600
     assert not place.exists()
 
     def fails_after_long(method, target):
@@ -211,7 +211,7 @@ def test_an_upload_waits_for_its_parts_and_stores_the_bytes_as_they_are(s3, prox
     proxy.lets_pass = note_what_is_read
     put(proxy.before(s3("file.gz")), data)
     assert read[:2] == [10, 20]
-    assert files.read_bytes(files.place(s3("file.gz"))) == data
+    assert files.read_bytes(files.storage_path(s3("file.gz"))) == data
 
 
 def test_ctrl_c_during_an_upload_leaves_no_part_of_a_file(s3, proxy, monkeypatch):
@@ -230,4 +230,4 @@ def test_ctrl_c_during_an_upload_leaves_no_part_of_a_file(s3, proxy, monkeypatch
             put(proxy.before(s3("file")), data)
     finally:
         signal.signal(signal.SIGUSR1, usual)
-    assert files.read_bytes(files.place(s3("file"))) == data
+    assert files.read_bytes(files.storage_path(s3("file"))) == data

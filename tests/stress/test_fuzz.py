@@ -18,7 +18,7 @@ from recsys.data.request import Request
 from recsys.data.times import parse_duration, parse_time
 from recsys.data.vocabulary import Vocabulary
 from recsys.ingest.database import database
-from recsys.ingest.logs.locations import find_log
+from recsys.ingest.files.locations import find_log
 from recsys.ingest.logs.read import read_clicks
 from recsys.recommender.filters import build_filter
 from recsys.search.space import check_space, split_space
@@ -143,7 +143,7 @@ def test_experiments(tmp_path, content):
         (parse_workers, ["2:8", "auto"], lambda n: n == "auto" or 1 <= n[0] <= n[1]),
         (lambda text: parse_list([text]), ['a,"b,c", d'], all),
         (lambda text: resolved(parse_settings([text])), ["train.batch_size=4096"], bool),
-        (files.place, ["s3://b/key?region=x", "~/runs/a", "file:///a"], str),
+        (files.storage_path, ["s3://b/key?region=x", "~/runs/a", "file:///a"], str),
     ],
     ids=["time", "duration", "workers", "list", "set", "place"],
 )

@@ -13,7 +13,7 @@ import recsys
 from recsys import InputError
 from recsys.ingest.downloads import NAMED
 from recsys.workflows.training_data import find_dataset
-from tests.ingest.logs.support import items_of
+from tests.ingest.support import items_of
 from tests.support import BENCHMARKS, NO_SPLITS, log_of, needs_benchmarks, sessions_in
 
 GOWALLA = {

@@ -1,1 +1,1 @@
-"""From a user's files and frames to a DuckDB table of clicks."""
+"""From a log's rows to its clicks: whose they are, their order, and which rows are none."""

@@ -4,8 +4,8 @@ from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.times import format_time, parse_duration, parse_time
 from recsys.ingest.database import Database
+from recsys.ingest.files.source import Source
 from recsys.ingest.logs.clicks import Clicks
-from recsys.ingest.logs.source import Source
 
 _LIKELY = parse_time("1990-01-01"), parse_time("2100-01-01")
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from recsys.data.options import PrepareOptions
+from recsys.ingest.columns.finder import Columns
 from recsys.ingest.database import Database
-from recsys.ingest.logs.columns import Columns
 
 
 @dataclass

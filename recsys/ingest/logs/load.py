@@ -8,17 +8,17 @@ from recsys.core.errors import InputError
 from recsys.data.column_names import USUAL, spellings
 from recsys.data.inherited_options import Earlier
 from recsys.data.options import PrepareOptions
+from recsys.ingest.columns.cell_lists import split_cells
+from recsys.ingest.columns.finder import ColumnFinder, Columns
+from recsys.ingest.columns.time_forms import agreed, day_comes_first, time_form
+from recsys.ingest.columns.time_values import TimeForm
 from recsys.ingest.database import Database
-from recsys.ingest.logs.cell_lists import split_cells
-from recsys.ingest.logs.columns import ColumnFinder, Columns
-from recsys.ingest.logs.formats import open_sources
-from recsys.ingest.logs.garbled import check_western
-from recsys.ingest.logs.locations import Log
+from recsys.ingest.files.formats import open_sources
+from recsys.ingest.files.garbled_ids import check_western
+from recsys.ingest.files.locations import Log
+from recsys.ingest.files.source import Source, parsing
+from recsys.ingest.files.text import WESTERN
 from recsys.ingest.logs.rows import append_rows, create_log
-from recsys.ingest.logs.source import Source, parsing
-from recsys.ingest.logs.text import WESTERN
-from recsys.ingest.logs.time_forms import agreed, day_comes_first, time_form
-from recsys.ingest.logs.time_values import TimeForm
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pyarrow as pa
 from recsys.core.warning_list import warn
 from recsys.data.column_names import words
 from recsys.data.times import SECOND, format_time, parse_duration, parse_time
+from recsys.ingest.columns.values import is_no_value
 from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
-from recsys.ingest.logs.values import is_no_value
 
 STRAY_YEARS = 20
 

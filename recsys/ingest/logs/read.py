@@ -6,13 +6,13 @@ from recsys.core.errors import InputError
 from recsys.data.inherited_options import Earlier
 from recsys.data.options import NOT_CLICKS, PrepareOptions
 from recsys.data.vocabulary import Vocabularies
+from recsys.ingest.columns.finder import FILTERS
 from recsys.ingest.database import Database
+from recsys.ingest.files.locations import Log
 from recsys.ingest.logs import checks, not_clicks, row_order
 from recsys.ingest.logs.clicks import Clicks
-from recsys.ingest.logs.columns import FILTERS
 from recsys.ingest.logs.float_ids import respell_floats
 from recsys.ingest.logs.load import Loaded, Loader, guesses_about
-from recsys.ingest.logs.locations import Log
 from recsys.ingest.logs.visitors import settle_owners
 
 _OF_TIMES = ("since", "until", "gap", "valid_last", "test_last", "time_format")

@@ -14,9 +14,8 @@ _MAX_POSITION = 10**6
 
 def take_times_as_positions(db: Database, clicks: Clicks) -> None:
     """If the times start again at 0 or 1 in most sessions, sort by them and forget them."""
-    if db.value(
-        f"SELECT min(time) NOT IN (0, {SECOND}) OR max(time) > {_MAX_POSITION * SECOND} FROM log"
-    ):
+    [(first, last)] = db.rows("SELECT min(time), max(time) FROM log")
+    if first not in (0, SECOND) or not first < last <= _MAX_POSITION * SECOND:
         return
     starts = f"SELECT min(time) <= {SECOND} AS restarts FROM log GROUP BY is_test, owner"
     is_called_time = spellings(clicks.columns.fields["time"][0].name) & USUAL["time"]

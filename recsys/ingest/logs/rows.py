@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from recsys.core.errors import InputError
 from recsys.data.column_names import plain
+from recsys.ingest.columns import time_values, values
+from recsys.ingest.columns.finder import Columns
+from recsys.ingest.columns.time_values import TimeForm
+from recsys.ingest.columns.values import Value
 from recsys.ingest.database import Database
-from recsys.ingest.logs import time_values, values
-from recsys.ingest.logs.columns import Columns
-from recsys.ingest.logs.source import Field, Source
-from recsys.ingest.logs.time_values import TimeForm
-from recsys.ingest.logs.values import Value
+from recsys.ingest.files.source import Field, Source
 
 _BAD = "a bad value"
 _JOINS = {"time": " + ", "session": " || '/' || "}

@@ -1,9 +1,9 @@
 """Settle whose each row of the table `log` is, where its session or user column alone doesn't."""
 
 from recsys.data.times import parse_duration
+from recsys.ingest.columns.values import is_no_value
 from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
-from recsys.ingest.logs.values import is_no_value
 
 _MAY_MEAN_NONE = r"(?i)-1|[-0]+|\{[-0]+\}|guest|anonymous|anon|unknown"
 _FIRST_LETTERS = tuple(map(ord, "agu{"))

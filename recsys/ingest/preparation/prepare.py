@@ -22,8 +22,8 @@ from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.vocabulary import Vocabularies
 from recsys.data.warm_start.learned_rows import LearnedRows
 from recsys.ingest.database import Database, database
+from recsys.ingest.files.locations import Log, find_log
 from recsys.ingest.logs.clicks import Clicks
-from recsys.ingest.logs.locations import Log, find_log
 from recsys.ingest.logs.read import read_clicks
 from recsys.ingest.preparation.new_rows import leave_out
 from recsys.ingest.preparation.shards import Written

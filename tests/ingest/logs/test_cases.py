@@ -10,7 +10,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.data.dataset import SPLITS
-from tests.ingest.logs.support import items_of
+from tests.ingest.support import items_of
 from tests.support import NO_SPLITS, ROOT, prepared, sessions_in, users_in
 
 CASES = ROOT / "tests" / "cases"

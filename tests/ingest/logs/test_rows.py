@@ -7,7 +7,7 @@ import pytest
 
 import recsys
 from recsys import InputError
-from tests.ingest.logs.support import items_of
+from tests.ingest.support import items_of
 from tests.support import BENCHMARKS, NO_SPLITS, needs_benchmarks, prepared, users_in
 
 T = 1_710_000_001

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from recsys.data import times
+from recsys.ingest.columns.values import NUMBER_TYPE, ROUNDED, Value, is_rounded, number_of
 from recsys.ingest.database import Database
-from recsys.ingest.logs.values import NUMBER_TYPE, ROUNDED, Value, is_rounded, number_of, trimmed
+from recsys.ingest.files.source import trimmed
 
 EXCEL = "excel"
 DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d"

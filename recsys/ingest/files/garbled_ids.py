@@ -5,7 +5,7 @@ import re
 import chardet
 
 from recsys.core.errors import InputError
-from recsys.ingest.logs.text import WESTERN, encoding_advice
+from recsys.ingest.files.text import WESTERN, encoding_advice
 
 _LETTER = r"[^\W\d_¹²³¼½¾ªº]"
 _HIGH = r"[^\x00-\x7f]"

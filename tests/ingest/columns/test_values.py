@@ -9,7 +9,7 @@ import recsys
 from recsys import InputError
 from recsys.data.times import SECOND, parse_time
 from recsys.runs.run import Run
-from tests.ingest.logs.support import CLEAN, START
+from tests.ingest.support import CLEAN, START
 from tests.support import NO_SPLITS, prepared
 
 

@@ -4,7 +4,7 @@ import re
 
 from recsys.data.column_names import words
 from recsys.ingest.database import Database
-from recsys.ingest.logs.source import Field, Source
+from recsys.ingest.files.source import Field, Source
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.core.errors import InputError
 from recsys.ingest.database import Database
-from recsys.ingest.logs.source import Source, fields_of
+from recsys.ingest.files.source import Source, fields_of
 from recsys.storage import files
 
 

@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 
 from recsys.core.errors import InputError
 from recsys.ingest.database import Database
-from recsys.ingest.logs import sequence_files
-from recsys.ingest.logs.delimited import DelimitedFile
-from recsys.ingest.logs.json_files import json_source
-from recsys.ingest.logs.locations import Log
-from recsys.ingest.logs.log_file import LogFile
-from recsys.ingest.logs.source import Expected, Field, Source, fields_of, parsing
-from recsys.ingest.logs.text import copy_text
-from recsys.ingest.logs.workbook import copy_sheets
+from recsys.ingest.files import sequence_files
+from recsys.ingest.files.delimited import DelimitedFile
+from recsys.ingest.files.json_files import json_source
+from recsys.ingest.files.locations import Log
+from recsys.ingest.files.log_file import LogFile
+from recsys.ingest.files.source import Expected, Field, Source, fields_of, parsing
+from recsys.ingest.files.text import copy_text
+from recsys.ingest.files.workbook import copy_sheets
 from recsys.storage import files
 
 _REFUSED = {

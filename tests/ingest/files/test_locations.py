@@ -8,7 +8,7 @@ from pyarrow import fs
 import recsys
 from recsys import InputError
 from recsys.data.times import parse_time
-from tests.ingest.logs.support import CLEAN, EXPECTED, TABLE, items_of
+from tests.ingest.support import CLEAN, EXPECTED, TABLE, items_of
 from tests.support import NO_SPLITS
 
 

@@ -16,7 +16,7 @@ from recsys.core.errors import InputError
 from recsys.data.dataset import CONTENT
 from recsys.data.frames import arrow_table
 from recsys.data.layouts import Layout
-from recsys.ingest.logs.log_file import LogFile, check_expansion
+from recsys.ingest.files.log_file import LogFile, check_expansion
 from recsys.storage import files
 from recsys.storage.remote import file_system
 
@@ -49,7 +49,7 @@ def _files(place: str) -> list[LogFile]:
     if "://" in place:
         root = LogFile(*file_system(place), place.partition("://")[0] + "://")
     else:
-        root = LogFile(fs.LocalFileSystem(), str(files.place(place)))
+        root = LogFile(fs.LocalFileSystem(), str(files.storage_path(place)))
     with files.reading(root):
         base, matches = root.path, [root.system.get_file_info(root.path)]
         if matches[0].is_file:

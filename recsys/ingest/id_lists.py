@@ -12,8 +12,8 @@ from recsys.data.ids.item_columns import item_rank, means_for_sale
 from recsys.data.ids.tables import Table, cells_of
 from recsys.data.layouts import LAYOUTS
 from recsys.data.vocabulary import Vocabulary
-from recsys.ingest.logs.locations import find_log
-from recsys.ingest.logs.log_file import LogFile
+from recsys.ingest.files.locations import find_log
+from recsys.ingest.files.log_file import LogFile
 from recsys.storage import files
 
 
@@ -43,9 +43,9 @@ def _others(
 ) -> list[Table]:
     """Read any other file as a log is read. A workbook gives a table for each sheet."""
     from recsys.ingest.database import database
-    from recsys.ingest.logs.formats import open_sources
+    from recsys.ingest.files.formats import open_sources
+    from recsys.ingest.files.source import Expected, parsing
     from recsys.ingest.logs.rows import select_all
-    from recsys.ingest.logs.source import Expected, parsing
 
     def is_name(cell: str | None) -> bool:
         return cell is not None and item_rank(cell, column) > 0 and cell not in items

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from recsys import InputError
 from recsys.data.times import SECOND
-from recsys.ingest.logs.text import MAX_LINE
-from tests.ingest.logs.support import CLEAN, EXPECTED, TABLE, items_of
+from recsys.ingest.files.text import MAX_LINE
+from tests.ingest.support import CLEAN, EXPECTED, TABLE, items_of
 from tests.support import NO_SPLITS, prepared, sessions_in
 
 JSON_LINES = "".join(json.dumps(row) + "\n" for row in TABLE.to_pylist())

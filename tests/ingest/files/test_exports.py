@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from recsys import InputError
-from recsys.ingest.logs import log_file
-from tests.ingest.logs.support import CLEAN, EXPECTED, START, TABLE, items_of
+from recsys.ingest.files import log_file
+from tests.ingest.support import CLEAN, EXPECTED, START, TABLE, items_of
 from tests.support import NO_SPLITS, prepared
 
 ROWS = TABLE.to_pylist()

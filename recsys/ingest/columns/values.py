@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from recsys.ingest.logs.source import TEXT
+from recsys.ingest.files.source import TEXT
 
 MAX_ID = 2048
 NUMBER_TYPE = re.compile(r"u?\w*int(eger)?|float|double|decimal")
@@ -25,12 +25,6 @@ class Value(NamedTuple):
     parsed: str  # NULL where the row lacks the value, or it can't be parsed
     flaws: dict[str, str]  # SQL that is true of a bad value, and what to say after that value
     unparsed: str | None = None  # what to say after a value that can't be parsed
-
-
-def trimmed(text: str) -> str:
-    """SQL for the text without spaces around it. Looking for them is far quicker than `trim`."""
-    may_have = f"prefix({text}, ' ') OR suffix({text}, ' ') OR strlen({text}) <> length({text})"
-    return f"if({may_have}, trim({text}), {text})"
 
 
 def is_rounded(text: str, digits: str) -> str:

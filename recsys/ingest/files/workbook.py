@@ -7,7 +7,7 @@ from typing import Any
 from zipfile import ZipFile, is_zipfile
 
 from recsys.core.errors import InputError
-from recsys.ingest.logs.log_file import check_expansion
+from recsys.ingest.files.log_file import check_expansion
 from recsys.storage import files
 
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits of a number.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from recsys.core.errors import InputError
 from recsys.ingest.database import Database
-from recsys.ingest.logs.source import TEXT, Field, Source
+from recsys.ingest.files.source import TEXT, Field, Source
 
 _BRACKETED = re.compile(r"\[.*\]|\{[^:]*,.*\}", re.DOTALL)  # as JSON, Python and Postgres write
 _SEPARATORS = (",", ";", "|", "\n", " ")

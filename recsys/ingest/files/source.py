@@ -87,6 +87,12 @@ def parsing(name: str, explain: Callable[[str], str | None] | None = None) -> It
         raise InputError(explained or f"Can't read {name}: {cause}") from error
 
 
+def trimmed(text: str) -> str:
+    """SQL for the text without spaces around it. Looking for them is far quicker than `trim`."""
+    may_have = f"prefix({text}, ' ') OR suffix({text}, ' ') OR strlen({text}) <> length({text})"
+    return f"if({may_have}, trim({text}), {text})"
+
+
 def fields_of(db: Database, table: str) -> list[Field]:
     relation = db.connection.sql(f"FROM {table}")
     return [

@@ -8,10 +8,10 @@ from recsys.data.column_names import RANKED, USUAL, plain, spellings
 from recsys.data.inherited_options import Earlier
 from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.options import PrepareOptions
+from recsys.ingest.columns.time_columns import time_fields
+from recsys.ingest.columns.values import is_no_value
 from recsys.ingest.database import Database
-from recsys.ingest.logs.source import Expected, Field, Source
-from recsys.ingest.logs.time_columns import time_fields
-from recsys.ingest.logs.values import is_no_value
+from recsys.ingest.files.source import Expected, Field, Source
 
 FILTERS = {"rating": "min_rating", "event": "events"}
 """Roles that a log must have if it is read with that option."""

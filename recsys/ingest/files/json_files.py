@@ -11,8 +11,8 @@ from typing import Any
 from recsys.core.errors import InputError
 from recsys.data.column_names import plain
 from recsys.ingest.database import Database
-from recsys.ingest.logs.source import MAX_COLUMNS, TEXT, Expected, Field, Source
-from recsys.ingest.logs.text import MAX_LINE
+from recsys.ingest.files.source import MAX_COLUMNS, TEXT, Expected, Field, Source
+from recsys.ingest.files.text import MAX_LINE
 from recsys.storage import files
 
 MAX_DEPTH = 100

@@ -15,9 +15,8 @@ import duckdb
 from recsys.core.errors import InputError
 from recsys.data import list_files
 from recsys.ingest.database import Database
-from recsys.ingest.logs.source import MAX_COLUMNS, TEXT, Expected, Field, Source
-from recsys.ingest.logs.text import MAX_LINE
-from recsys.ingest.logs.values import trimmed
+from recsys.ingest.files.source import MAX_COLUMNS, TEXT, Expected, Field, Source, trimmed
+from recsys.ingest.files.text import MAX_LINE
 
 _SEPARATORS = ("\t", "\x01", "::", ";", "|", ",", " ")  # The first wins a tie.
 _OFTEN_UNQUOTED = ("\t", "\x01")

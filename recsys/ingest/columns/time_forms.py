@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 
 from recsys.core.errors import InputError
 from recsys.data import times
-from recsys.ingest.database import Database
-from recsys.ingest.logs.source import Field, Source
-from recsys.ingest.logs.time_values import (
+from recsys.ingest.columns.time_values import (
     DAY_AND_MONTH,
     EXCEL,
     NUMBER_FORMS,
     TimeForm,
     as_number_form,
 )
+from recsys.ingest.database import Database
+from recsys.ingest.files.source import Field, Source
 
 _NUMBER = re.compile(r"(\d+)([.,]\d*)?")
 _MOST_ROWS = 0.9

@@ -6,7 +6,7 @@ import pytest
 
 import recsys
 from recsys import InputError
-from tests.ingest.logs.support import CLEAN, EXPECTED, items_of
+from tests.ingest.support import CLEAN, EXPECTED, items_of
 from tests.support import NO_SPLITS
 
 ROWS = CLEAN.partition("\n")[2]

@@ -1,0 +1,1 @@
+"""Find which column has each role, and parse its values: ids, times and ratings."""
