@@ -1,8 +1,11 @@
 """Read a file of item ids, with the reader of logs: an id on each line, or a table of items."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,7 +17,10 @@ from recsys.data.layouts import LAYOUTS
 from recsys.data.vocabulary import Vocabulary
 from recsys.ingest.files.locations import find_log
 from recsys.ingest.files.log_file import LogFile
+from recsys.ingest.files.text import copy_text
 from recsys.storage import files
+
+_BARE = re.compile(r"[\w ./-]+")
 
 
 def read_tables(
@@ -25,7 +31,8 @@ def read_tables(
         raise InputError("The path of a file of ids is empty.")
     for file in find_log(path, LAYOUTS["auto"]):
         with files.reading(file):
-            tables = _parquet(file) if file.is_parquet else _others(file, items, column, encoding)
+            tables = _parquet(file) or _bare_ids(file, items, column, encoding)
+            tables = tables or _others(file, items, column, encoding)
         for table in tables:
             stock = {k: v for k, v in file.partitions.items() if means_for_sale(k) is not None}
             cells = [[value] * len(table.columns[0]) for value in stock.values()]
@@ -34,8 +41,28 @@ def read_tables(
 
 def _parquet(file: LogFile) -> list[Table]:
     """Read Parquet with Arrow, so that a server with such a stock list needs no DuckDB."""
+    if not file.is_parquet:
+        return []
     with file.open() as stream:
         return [Table.of_arrow(str(file), pq.read_table(pa.BufferReader(stream.read())))]
+
+
+def _bare_ids(
+    file: LogFile, items: Vocabulary, column: str | None, encoding: str | None
+) -> list[Table]:
+    """Read a `.txt` file that has nothing but an id on each line, which needs no DuckDB either."""
+    if file.suffix != ".txt":
+        return []
+    with TemporaryDirectory(prefix="recsys-") as folder:
+        content = file.local_content(Path(folder, "content"))
+        text = copy_text(str(file), content, encoding, Path(folder, "text"))
+        lines = text.path.read_text(encoding="utf-8").split("\n")
+    ids = [line for line in map(str.strip, lines) if line]
+    if not all(
+        id_ in items or (_BARE.fullmatch(id_) and not item_rank(id_, column)) for id_ in ids
+    ):
+        return []
+    return [Table(str(file), ["item"], [ids], text.encoding)]
 
 
 def _others(

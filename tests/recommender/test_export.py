@@ -63,12 +63,14 @@ def test_an_export_answers_its_samples_alone_and_without_heavy_imports(run, requ
     result = cli("export", tmp_path / "run", "--out", out := tmp_path / "export", "--json").json
     shutil.rmtree(tmp_path / "run")
     pq.write_table(pa.table({"item": ["pets-01"]}), tmp_path / "ids.parquet")
+    (tmp_path / "ids.txt").write_text("pets-01")
     program = """if True:
         import json, sys, recsys
         model = recsys.load("export")
         for line in open("export/samples.jsonl"):
             print(json.dumps(model.recommend(**json.loads(line)["request"])))
         model.encode([["pets-00"]]), model.recommend(["pets-00"], exclude="ids.parquet")
+        model.recommend(["pets-00"], exclude="ids.txt")
         assert not {"ray", "duckdb", "dgl"} & sys.modules.keys()"""
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
 
