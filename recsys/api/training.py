@@ -132,7 +132,7 @@ def train(
             _log.info("Run folder: %s", path)
             with hold.for_run(path):
                 if earlier and learned:
-                    warm_start.seed(run, earlier, learned, dataset, token)
+                    warm_start.init_from_parent(run, earlier, learned, dataset, token)
                 work = partial(train_run, token=token, serves=True, warnings=warnings_so_far())
                 result = launch(work, run=run, dataset=dataset)
             return trackers.finish(result)

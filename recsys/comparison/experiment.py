@@ -17,7 +17,7 @@ from recsys.runs.layout import CONFIG, EXPERIMENT, RESULT
 from recsys.runs.resume import finished_result
 from recsys.runs.run import Run
 from recsys.search.scheduler import ListScheduler
-from recsys.search.trial_runner import Attempt
+from recsys.search.trial_runner import TrialSpec
 from recsys.search.tune import Runner
 from recsys.settings.resolve import resolve
 from recsys.storage import files
@@ -37,7 +37,7 @@ class _Listing(BaseModel):
 class Experiment:
     path: StoragePath
     dataset: Dataset
-    attempts: list[Attempt]
+    attempts: list[TrialSpec]
 
     @classmethod
     def at(
@@ -60,7 +60,7 @@ class Experiment:
             )
         if not (path / EXPERIMENT).exists() and not files.is_vacant(path):
             raise InputError(f"{path} exists and is not an experiment. Choose another --out.")
-        task, attempts = task_of(dataset), list[Attempt]()
+        task, attempts = task_of(dataset), list[TrialSpec]()
         for turn in range(seeds):
             for name, model, preset, shared, apart in variants:
                 for key in apart.keys() & given.keys():
@@ -72,7 +72,9 @@ class Experiment:
                     raise InputError(f"{name}: {error}") from None
                 if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.
                     own = own.updated({"train.seed": (seed := own.train.seed + turn)})
-                    attempts.append(Attempt(f"{name}/seed-{seed}", len(attempts), own, tests=True))
+                    attempts.append(
+                        TrialSpec(f"{name}/seed-{seed}", len(attempts), own, tests=True)
+                    )
         known = {key for each in attempts for key in each.settings.values()}
         for key in {*given, *variants[0].shared} - known:
             raise unknown("setting", key, known)
@@ -84,7 +86,7 @@ class Experiment:
                 raise InputError(f"{run.path} has another train.epochs. Choose another --out.")
         return experiment
 
-    def unfinished(self) -> list[Attempt]:
+    def unfinished(self) -> list[TrialSpec]:
         return [attempt for attempt in self.attempts if not finished_result(self._run(attempt))]
 
     def run(self, runner: Runner) -> dict[str, Any]:
@@ -105,7 +107,7 @@ class Experiment:
         write_page(result, report := self.path / "report.html")
         return result | {"experiment": str(self.path), "html": str(report), "failed": finals.errors}
 
-    def _run(self, attempt: Attempt) -> Run:
+    def _run(self, attempt: TrialSpec) -> Run:
         return Run.of(self.path / attempt.name, attempt.settings, self.dataset)
 
 

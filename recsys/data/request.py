@@ -48,7 +48,7 @@ class RequestChecker:
     has_times: bool  # whether that log had times
     needs_known: bool  # whether the model needs an item that it knows
 
-    def for_many(
+    def check_options(
         self, k: int = 1, only: Ids = None, exclude: Ids = None, exclude_seen: bool | None = None
     ) -> Request:
         """Check the arguments that apply to every list alike."""
@@ -60,7 +60,7 @@ class RequestChecker:
             self._require("seen items")
         return Request(k, only, exclude, bool(exclude_seen))
 
-    def for_one(
+    def check_request(
         self,
         items: Sequence[str | int] | None,
         user: str | int | None,
@@ -68,8 +68,8 @@ class RequestChecker:
         at: Time | None,
         **options: Any,
     ) -> Request:
-        """Check the arguments of one list. `options` are those of `for_many`."""
-        request = self.for_many(**options)
+        """Check the arguments of one list. `options` are those of `check_options`."""
+        request = self.check_options(**options)
         if (items is None) == (user is None):
             raise InputError(f"Give either {argument('items')} or {argument('user')}.")
         if times is not None or at is not None:

@@ -28,7 +28,7 @@ Kind = Literal["seen", "tested", "disliked"]
 
 @dataclass(frozen=True)
 class StoredIds(ABC):
-    """Reads and writes those files of a folder. Each task has a subclass."""
+    """The vocabularies, counts and users' histories that a run's folder holds."""
 
     folder: StoragePath
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from recsys.core.errors import InputError
@@ -19,8 +20,11 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_time(time: Time) -> int:
-    """Read one time by the rules of a log. A time without a zone is UTC."""
+    """Read an ISO 8601 time, a Unix time or a date like 20240310. Without a zone it is UTC."""
     text = str(time).strip()
+    if compact := re.fullmatch(r"((?:19[89]|20[0-6])\d{5})(\d{4}|\d{6})?", text):
+        with suppress(ValueError):  # A number like 20240310 or 202403102012 is a date if it can be.
+            text = datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}").isoformat()
     try:
         number = float(text)
     except ValueError:

@@ -28,7 +28,7 @@ from recsys.observers.interrupt import Interrupt
 from recsys.parallel.group import launch_here
 from recsys.search.options import SearchOptions
 from recsys.search.scheduler import TrialScheduler
-from recsys.search.trial_runner import Attempt, Launch, Report, TrialRunner
+from recsys.search.trial_runner import Launch, Report, TrialRunner, TrialSpec
 
 _log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class _Trial(tune.Trainable):
 
     def setup(self, config: dict[str, Any], folders: RemoteFolders, launch: Launch) -> None:  # type: ignore[override]
         self._folders, self._launch = folders.for_this_node(), launch
-        self._attempt: Attempt = config["attempt"]
+        self._attempt: TrialSpec = config["attempt"]
         self._runner: TrialRunner | None = None
 
     def step(self) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class TuneAdapter(tune.Stopper):
         """Tune pickles this into its own record, which is never read."""
         return {}
 
-    def take(self) -> Attempt | None:
+    def take(self) -> TrialSpec | None:
         try:
             if not self.stop_all() and self._scheduler.has_more():
                 return self._scheduler.take()
@@ -121,7 +121,7 @@ class TuneAdapter(tune.Stopper):
             self.error = error
         return None
 
-    def on_report(self, attempt: Attempt, report: Report | OSError) -> bool:
+    def on_report(self, attempt: TrialSpec, report: Report | OSError) -> bool:
         try:
             if isinstance(report, OSError):
                 raise report

@@ -92,7 +92,7 @@ class Recommender:
             exclude_seen: Whether to leave out the request's own items. By default a session's may
                 come again. A user's never do, so a collaborative model refuses False.
         """
-        request = self._check.for_one(
+        request = self._check.check_request(
             items, user, times, at, k=k, only=only, exclude=exclude, exclude_seen=exclude_seen
         )
         queries = self._queries([request])
@@ -129,7 +129,7 @@ class Recommender:
             only, exclude, exclude_seen: As in `recommend`.
             workers: Score on Ray workers, as in `train`. They take GPUs if the cluster has any.
         """
-        request = self._check.for_many(k, only, exclude, exclude_seen)
+        request = self._check.check_options(k, only, exclude, exclude_seen)
         path, owner, filter_ = files.storage_path(output), self._task.owner, self._filter(request)
         if log is None:
             for key in LogOptions.given(log_options):
@@ -181,7 +181,7 @@ class Recommender:
         requests = []
         for number, (items, own_times, own_at) in enumerate(zip(sessions, times, at, strict=True)):
             try:
-                requests.append(self._check.for_one(items, None, own_times, own_at))
+                requests.append(self._check.check_request(items, None, own_times, own_at))
             except InputError as error:
                 raise InputError(f"Session {number}: {error}") from None
         encoded = self._scorer.encode(self._queries(requests))

@@ -100,7 +100,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
     )
 
 
-def seed(run: Run, parent: Run, learned: LearnedRows, own: Dataset, token: str) -> None:
+def init_from_parent(run: Run, parent: Run, learned: LearnedRows, own: Dataset, token: str) -> None:
     """Give a new run its parent's weights."""
     assert run.parent is not None
     for line in run.parent.describe():

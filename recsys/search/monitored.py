@@ -5,7 +5,7 @@ from dataclasses import replace
 from recsys.observers.prometheus.exporter import Exporter
 from recsys.observers.prometheus.series import RunSeries
 from recsys.search.scheduler import TrialScheduler
-from recsys.search.trial_runner import Attempt, Report
+from recsys.search.trial_runner import Report, TrialSpec
 from recsys.search.tune import Runner
 
 
@@ -25,14 +25,14 @@ class _Monitored(TrialScheduler):
     def has_more(self) -> bool:
         return self._scheduler.has_more()
 
-    def take(self) -> Attempt:
+    def take(self) -> TrialSpec:
         attempt, slots = self._scheduler.take(), self._exporter.slots
         slot = next((n for n, each in enumerate(slots) if each.status != "running"), len(slots))
         self._shown[attempt.name] = self._exporter.assign_slot(slot, attempt.trial)
         self._processes[attempt.name] = set()
         return attempt
 
-    def on_report(self, attempt: Attempt, report: Report) -> bool:
+    def on_report(self, attempt: TrialSpec, report: Report) -> bool:
         shown, goes_on = self._shown[attempt.name], self._scheduler.on_report(attempt, report)
         whole = self._exporter.overall
         if run_status := report.run_status:

@@ -15,7 +15,7 @@ from recsys.search.folder import Search, Trial
 from recsys.search.proposals import propose
 from recsys.search.space import Resolve
 from recsys.search.table import describe
-from recsys.search.trial_runner import Attempt, Report
+from recsys.search.trial_runner import Report, TrialSpec
 from recsys.tasks.bound import BoundTask
 
 _log = logging.getLogger(__name__)
@@ -29,11 +29,11 @@ class TrialScheduler(ABC):
     def has_more(self) -> bool: ...
 
     @abstractmethod
-    def take(self) -> Attempt:
+    def take(self) -> TrialSpec:
         """Hand out the next run to train. Call it only if `has_more`."""
 
     @abstractmethod
-    def on_report(self, attempt: Attempt, report: Report) -> bool:
+    def on_report(self, attempt: TrialSpec, report: Report) -> bool:
         """Record a run's progress or validation score. Returns False to stop the run."""
 
 
@@ -61,7 +61,7 @@ class SearchScheduler(TrialScheduler):
         has_room = len(self._record.trials) < self._most_trials
         return bool(self._waiting) or (has_room and propose(self._record) is not None)
 
-    def take(self) -> Attempt:
+    def take(self) -> TrialSpec:
         if self._token is None:
             self._token, self._clock = claim(self._search.path), time.monotonic()
         trial = self._waiting.pop(0) if self._waiting else self._new_trial()
@@ -69,9 +69,9 @@ class SearchScheduler(TrialScheduler):
         task = self._task(trial.settings)
         self.running[trial.name], self._steps_per_epoch[trial.name] = trial, task.steps_per_epoch
         self._save()
-        return Attempt(trial.name, trial.number, task.settings)
+        return TrialSpec(trial.name, trial.number, task.settings)
 
-    def on_report(self, attempt: Attempt, report: Report) -> bool:
+    def on_report(self, attempt: TrialSpec, report: Report) -> bool:
         trial, now = self.running[attempt.name], time.monotonic()
         self._record.seconds, self._clock = self._record.seconds + now - self._clock, now
         trial.steps = report.steps or trial.steps  # A resumed run starts at 0 until it has loaded.
@@ -126,7 +126,7 @@ class SearchScheduler(TrialScheduler):
 class ListScheduler(TrialScheduler):
     """A scheduler that trains a fixed list of runs, and stops none early."""
 
-    def __init__(self, attempts: list[Attempt]) -> None:
+    def __init__(self, attempts: list[TrialSpec]) -> None:
         self._waiting = list(attempts)
         self.errors: dict[str, str] = {}
         self._logged = time.monotonic()
@@ -134,12 +134,12 @@ class ListScheduler(TrialScheduler):
     def has_more(self) -> bool:
         return bool(self._waiting)
 
-    def take(self) -> Attempt:
+    def take(self) -> TrialSpec:
         attempt = self._waiting.pop(0)
         _log.info("Training and testing %s.", attempt.name)
         return attempt
 
-    def on_report(self, attempt: Attempt, report: Report) -> bool:
+    def on_report(self, attempt: TrialSpec, report: Report) -> bool:
         if (
             report.run_status
             and report.steps

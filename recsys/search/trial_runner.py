@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_REPORTS = 1
 
 
 @dataclass(frozen=True)
-class Attempt:
+class TrialSpec:
     """A run to train: a trial, a repeat of the best one, or a run of an experiment."""
 
     name: str  # of its folder, within the search's
@@ -52,7 +52,7 @@ class TrialRunner(LoopObserver):
     """A run in a thread. After each validation it pauses until the next `report`, or `stop`."""
 
     def __init__(
-        self, attempt: Attempt, within: StoragePath, dataset: Dataset, launch: Launch
+        self, attempt: TrialSpec, within: StoragePath, dataset: Dataset, launch: Launch
     ) -> None:
         self._metric = attempt.settings.eval.metric
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()

@@ -25,7 +25,7 @@ from recsys.search.proposals import importance, propose
 from recsys.search.scheduler import ListScheduler, SearchScheduler, TrialScheduler
 from recsys.search.space import Range, Resolve, check_space
 from recsys.search.table import trial_table
-from recsys.search.trial_runner import Attempt
+from recsys.search.trial_runner import TrialSpec
 
 _log = logging.getLogger(__name__)
 
@@ -114,14 +114,14 @@ def _test_winner(
     if winner.status != "finished":  # Test it at the step where it was stopped.
         saved = Run.of(search.path / winner.name, settings, dataset).checkpoints.steps()
         settings = settings.updated({"train.max_steps": max([winner.steps, *saved])})
-    attempts = [Attempt(winner.name, winner.number, settings, tests=True)]
+    attempts = [TrialSpec(winner.name, winner.number, settings, tests=True)]
     for seed in range(settings.train.seed + 1, settings.train.seed + seeds):
         name = f"repeats/{winner.number:03}-seed-{seed}"
         attempts.append(
             replace(attempts[0], name=name, settings=settings.updated({"train.seed": seed}))
         )
 
-    def result(attempt: Attempt) -> dict[str, Any] | None:
+    def result(attempt: TrialSpec) -> dict[str, Any] | None:
         return finished_result(Run.of(search.path / attempt.name, attempt.settings, dataset))
 
     runner(scheduler := ListScheduler([attempt for attempt in attempts if not result(attempt)]))

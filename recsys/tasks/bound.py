@@ -111,7 +111,7 @@ class BoundTask:
         resumes: bool = False,
         note: Callable[[str], None] = lambda _: None,
     ) -> Model:
-        """Build a model, or a baseline from its `settings`, and fit it. All workers' are equal."""
+        """Build a model, or a baseline from its `settings`, and fit it. All workers start alike."""
         is_baseline, settings = settings is not None, settings or self.settings
         torch.default_generator.manual_seed(settings.train.seed)
         model = settings.model_type(settings.model, **self.dataset.vocabularies.sizes)

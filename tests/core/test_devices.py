@@ -7,7 +7,7 @@ from recsys import InputError
 from recsys.core import devices
 from recsys.core.devices import choose_device, choose_precision
 from recsys.core.warning_list import collecting
-from recsys.distributed.cluster import Resources, fit
+from recsys.distributed.cluster import Resources, choose_placement
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,9 @@ def test_a_user_who_wants_the_cpu_gets_no_warning(computer, caplog, monkeypatch)
 def test_a_gpu_that_ray_has_not_counted_is_named_too(computer, caplog):
     computer()
 
-    assert fit("auto", "cpu", Resources({"CPU": 2}, {})).resource == "CPU" and not caplog.messages
-    assert fit("auto", "auto", Resources({"CPU": 2}, {})).resource == "CPU"
+    assert (
+        choose_placement("auto", "cpu", Resources({"CPU": 2}, {})).resource == "CPU"
+        and not caplog.messages
+    )
+    assert choose_placement("auto", "auto", Resources({"CPU": 2}, {})).resource == "CPU"
     assert "too old" in caplog.text

@@ -10,7 +10,7 @@ import torch
 
 from recsys.distributed.tune import _Trial
 from recsys.parallel.group import launch_here
-from recsys.search.trial_runner import Attempt
+from recsys.search.trial_runner import TrialSpec
 from recsys.settings.resolve import resolve
 from recsys.tasks.bound import BoundTask
 from tests.support import SMALL
@@ -35,8 +35,8 @@ def test_a_reused_process_hands_back_the_last_trials_memory(
     folders = {"search": SimpleNamespace(path=tmp_path), "dataset": dataset}
     trial = object.__new__(_Trial)  # Its constructor needs a cluster.
     trial.setup(
-        {"attempt": Attempt("first", 0, settings)},
-        SimpleNamespace(here=lambda: folders),
+        {"attempt": TrialSpec("first", 0, settings)},
+        SimpleNamespace(for_this_node=lambda: folders),
         partial(launch_here, device="cpu"),
     )
     while (report := trial.step()["report"]).score is None:
@@ -45,5 +45,5 @@ def test_a_reused_process_hands_back_the_last_trials_memory(
     while finishes and trial.step()["report"].status == "unfinished":
         pass
 
-    assert trial.reset_config({"attempt": Attempt("second", 1, settings)})
+    assert trial.reset_config({"attempt": TrialSpec("second", 1, settings)})
     assert held == [0]

@@ -21,7 +21,7 @@ from recsys.data.warm_start.latest_clicks import latest
 
 @dataclass(frozen=True)
 class CatchUpData(Dataset, ABC):
-    """A view of `own` that has only a training split.
+    """The held-out splits of the dataset `own`, presented as training data.
 
     Items and users keep their numbers. Those that only the held-out splits have follow them.
     """

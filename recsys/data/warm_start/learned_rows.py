@@ -74,7 +74,7 @@ class LearnedRows:
         return Vocabularies(self.items, users)
 
     def is_earlier(self, sessions: Sessions) -> Bools:
-        """For each session, whether it neither begins nor ends after all that were learned."""
+        """Whether each session lies within the period that the model trained on."""
         if self.until is None:
             return np.zeros(len(sessions), bool)
         began = sessions.times[sessions.offsets[:-1]] <= (self.last_start or self.until)

@@ -41,7 +41,7 @@ def _ids(table: pa.Table) -> Vocabulary:
 
 @dataclass(frozen=True)
 class WithParentIds(Dataset):
-    """Its examples are those of `own`. A user's history starts with what the parent has."""
+    """A dataset whose vocabulary also has the parent run's ids. Its examples are `own`'s."""
 
     own: Dataset
     parent: StoredIds

@@ -48,12 +48,12 @@ class Clicks:
     def kept(self) -> int:
         return self.rows - sum(self.dropped.values())
 
-    def keep(self, kept: int, reason: str) -> None:
-        """Note that all but `kept` of the remaining rows were dropped."""
+    def count_dropped(self, kept: int, reason: str) -> None:
+        """Count all but `kept` of the remaining rows as dropped for that reason."""
         self.dropped[reason] = self.dropped.get(reason, 0) + self.kept - kept
 
     def drop(self, db: Database, reason: str, rows: str) -> int:
         """Delete and count the `rows` of the table `log`, unless `--keep` names the reason."""
         deleted = 0 if reason in self.options.keep else db.value(f"DELETE FROM log WHERE {rows}")
-        self.keep(self.kept - deleted, reason)
+        self.count_dropped(self.kept - deleted, reason)
         return deleted

@@ -35,8 +35,8 @@ def read_clicks(
 
     `earlier` and `known` are the rules and the ids of the run that they are read for.
 
-    A log that recsys wrote `is_exact`: its ids and rows are taken as they are. One of requests
-    is read `for_lists`.
+    `is_exact` skips the cleaning, for a log that recsys wrote. `for_lists` says that the log is the
+    input of `recommend`.
     """
     earlier = earlier or Earlier()
     logs = {label: each for label, each in (("file", log), ("test", test)) if each is not None}
@@ -45,7 +45,7 @@ def read_clicks(
     clicks = Clicks(loaded[0].columns, options, db.count("log"))
     if not clicks.rows:
         raise InputError("The log has no rows.")
-    _lapse_options(clicks, earlier, first.name)
+    _unset_inapplicable_options(clicks, earlier, first.name)
     clicks.guesses = guesses_about(loaded, logs)
     orders = (each.form.day_first for each in reversed(loaded) if each.form.day_first is not None)
     clicks.day_first = next(orders, earlier.day_first)
@@ -54,7 +54,9 @@ def read_clicks(
     if not is_exact and not all(each.source.is_exact for each in loaded):
         respell_floats(db, clicks, known, for_lists=for_lists)
         _clean(db, clicks, loaded)
-        _lapse_options(clicks, earlier, first.name)  # The times may have been positions.
+        _unset_inapplicable_options(
+            clicks, earlier, first.name
+        )  # The times may have been positions.
     not_clicks.drop_outside_window(db, clicks, spares_test=log is not None)
     checks.point_out_times(db, first, clicks)
     rating = "" if clicks.options.min_rating is None else ", rating"
@@ -84,15 +86,15 @@ def _clean(db: Database, clicks: Clicks, loaded: list[Loaded]) -> None:
     if clicks.has_times and columns.layout.lines == "rows":
         flat = [n for n, each in enumerate(loaded) if not each.columns.fields["item"][0].is_list]
         turnable = [] if columns.layout.ties_in_order else flat
-        is_turned = row_order.turn_newest_first(db, clicks, turnable)
+        is_turned = row_order.reverse_newest_first(db, clicks, turnable)
         not_clicks.drop_duplicates(db, clicks)
         if clicks.dropped["duplicate"] and not is_turned:  # Copies may have hidden the order.
-            row_order.turn_newest_first(db, clicks, turnable)
+            row_order.reverse_newest_first(db, clicks, turnable)
     if "position" in clicks.columns.extras:
         row_order.follow_positions(db, clicks)
 
 
-def _lapse_options(clicks: Clicks, earlier: Earlier, name: str) -> None:
+def _unset_inapplicable_options(clicks: Clicks, earlier: Earlier, name: str) -> None:
     """Unset the inherited options whose column the log lacks. A given one is an error."""
     needs = dict.fromkeys(_OF_TIMES, "time") | {key: role for role, key in FILTERS.items()}
     lapsed: dict[str, None] = {}

@@ -44,7 +44,7 @@ def follow_positions(db: Database, clicks: Clicks) -> None:
         )
 
 
-def turn_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:
+def reverse_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:
     """Reverse those of the `files` whose times fall from row to row. Returns whether any does.
 
     Steps within a session or user decide, as those may stand in any order. With few such, all do.

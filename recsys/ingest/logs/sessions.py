@@ -39,10 +39,10 @@ def form_sessions(db: Database, clicks: Clicks) -> None:
         new = f"SELECT is_test, owner FROM clicks WHERE {stays}"
         replace_clicks(db, f"FROM clicks SEMI JOIN ({new}) USING (is_test, owner)")
     if clicks.learned_until is not None:
-        clicks.keep(db.count("clicks"), ALREADY_LEARNED)
+        clicks.count_dropped(db.count("clicks"), ALREADY_LEARNED)
     if options.drop_repeats:
         replace_clicks(db, f"FROM clicks QUALIFY item IS DISTINCT FROM lag(item) OVER {IN_ORDER}")
-        clicks.keep(db.count("clicks"), "immediate_repeat")
+        clicks.count_dropped(db.count("clicks"), "immediate_repeat")
 
 
 def replace_clicks(db: Database, query: str) -> None:

@@ -16,10 +16,9 @@ def settle_owners(db: Database, clicks: Clicks) -> None:
     present = set(db.connection.table("log").columns)
     by_user = clicks.columns.owner == "user"
     user = "owner" if by_user else "user"
-    if "placeholder" not in clicks.options.keep:
-        for role in sorted(present & {"user", "anonymous", "order"}):
-            column = f'"{role}"'
-            db.run(f"UPDATE log SET {column} = NULL WHERE {_is_placeholder(db, clicks, column)}")
+    for role in sorted(present & {"user", "anonymous", "order"}):
+        column = f'"{role}"'
+        db.run(f"UPDATE log SET {column} = NULL WHERE {_is_placeholder(db, clicks, column)}")
     if by_user:
         has_none = _is_placeholder(db, clicks, "owner")
         for role in ("anonymous", "order"):
@@ -89,7 +88,7 @@ def _stand_in(db: Database, clicks: Clicks, user: str, role: str, has_none: str)
 def _settle_sessions(db: Database, clicks: Clicks, visitor: str | None) -> None:
     """Make a session id that several visitors share a session of each, named like `ann/1`.
 
-    Where most ids are shared, they are numbered for each visitor, and `0` is one like any other.
+    Where most rows have a shared id, sessions are numbered for each visitor, and `0` is real.
     """
     if visitor is None:
         clicks.drop(db, "placeholder", _is_placeholder(db, clicks, "owner"))

@@ -53,7 +53,7 @@ def _drop(db: Database, clicks: Clicks, bots: str, is_its: str, kind: str, unit:
     if not (count := db.count("bots")):
         return
     replace_clicks(db, f"FROM clicks ANTI JOIN bots ON {is_its} AND row >= 0")
-    clicks.keep(db.count("clicks"), BOT)
+    clicks.count_dropped(db.count("clicks"), BOT)
     [(largest, size)] = db.rows("SELECT id, size FROM bots ORDER BY size DESC, id LIMIT 1")
     others = f", and so are {count - 1:,} more" if count > 1 else ""
     warn(

@@ -98,5 +98,5 @@ def mark_new_clicks(db: Database, clicks: Clicks) -> str:
         f"""SELECT clicks.* REPLACE (name AS owner), is_test OR time > until AS is_new
         FROM clicks JOIN (SELECT *, {name} AS name FROM marks) USING (is_test, owner)""",
     )
-    clicks.keep(db.count("clicks"), ALREADY_LEARNED)
+    clicks.count_dropped(db.count("clicks"), ALREADY_LEARNED)
     return "is_new"

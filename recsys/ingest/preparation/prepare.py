@@ -170,7 +170,7 @@ def _write(
             task=options.task,
             rows=clicks.rows,
             dropped=clicks.dropped,
-            last_time=last_time(db, "dealt") if clicks.has_times else None,
+            last_time=last_time(db, "split_rows") if clicks.has_times else None,
             **reading,
             **stages.write(db, content, clicks, given)._asdict(),
         )

@@ -17,8 +17,8 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Split the `clicks`, and make the tables that `write_sessions` reads.
 
     They are `items` (item, number, id, count, known), `sessions` (split, shard, slot, id) and
-    `dealt` (split, shard, slot, item, time, row, is_new). `split` is a position in `SPLITS`, and
-    `item` counts the ids in no order, because sorting numbers is much faster than sorting text.
+    `split_rows` (split, shard, slot, item, time, row, is_new). `split` is a position in `SPLITS`,
+    and `item` counts the ids in no order, because sorting numbers is much faster than sorting text.
 
     A warm start needs the table `learned_items` (id). No filter takes one of those for rare.
     The clicks of `learned_rare` (id, count) count towards `--min-item-count`.
@@ -31,7 +31,7 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
     if options.max_session_length:
         early = f"row_number() OVER {IN_ORDER} <= {options.max_session_length}"
         replace_clicks(db, f"FROM clicks QUALIFY is_test OR {early}")
-        clicks.keep(db.count("clicks"), "beyond_max_session_length")
+        clicks.count_dropped(db.count("clicks"), "beyond_max_session_length")
     drop_long_sessions(db, clicks)
     db.run(
         f"""CREATE TABLE ends AS SELECT is_test, owner, max(time) AS time, max(row) AS row
@@ -63,7 +63,8 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
         CREATE TABLE codes AS SELECT item AS id, (row_number() OVER () - 1)::INTEGER AS item
         FROM (SELECT DISTINCT item FROM clicks);
 
-        CREATE TABLE dealt AS SELECT split, shard, slot, codes.item, time, row, {is_new} AS is_new
+        CREATE TABLE split_rows AS
+        SELECT split, shard, slot, codes.item, time, row, {is_new} AS is_new
         FROM clicks JOIN codes ON clicks.item = codes.id
             JOIN sessions ON clicks.is_test = sessions.is_test AND owner = sessions.id
         ORDER BY split, shard;
@@ -79,17 +80,17 @@ def split_sessions(db: Database, clicks: Clicks, given: set[str]) -> None:
             FROM codes JOIN (
                 SELECT item, count(*) FILTER (split = 0) AS trained,
                     count(*) FILTER (split = 0 AND is_new) AS count
-                FROM dealt GROUP BY item
+                FROM split_rows GROUP BY item
             ) USING (item)
         )"""
     )
-    clicks.keep(db.count("dealt"), "short_session")
+    clicks.count_dropped(db.count("split_rows"), "short_session")
     _drop_unknown(db, clicks, given_test="test" in given)
     content = f"{sessions:,} sessions of {options.min_session_length} clicks or more"
-    if is_warm and (train or not sessions) and not db.count("dealt WHERE split = 0"):
+    if is_warm and (train or not sessions) and not db.count("split_rows WHERE split = 0"):
         # Nothing is new, or nothing that the filters let a model learn.
-        db.run(f"DELETE FROM dealt WHERE split = 1 OR NOT {'test' in given}")
-        clicks.keep(db.count("dealt"), "rare_or_unknown_item")
+        db.run(f"DELETE FROM split_rows WHERE split = 1 OR NOT {'test' in given}")
+        clicks.count_dropped(db.count("split_rows"), "rare_or_unknown_item")
         return
     check_splits(db, clicks, given, content)
 
@@ -99,8 +100,8 @@ def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
     options = clicks.options
 
     def drop(rows: str, reason: str) -> int:
-        deleted = db.value(f"DELETE FROM dealt WHERE {rows}")
-        clicks.keep(clicks.kept - deleted, reason)
+        deleted = db.value(f"DELETE FROM split_rows WHERE {rows}")
+        clicks.count_dropped(clicks.kept - deleted, reason)
         return deleted
 
     unknown = "item IN (SELECT item FROM items WHERE NOT known)"
@@ -108,8 +109,8 @@ def _drop_unknown(db: Database, clicks: Clicks, *, given_test: bool) -> None:
         return
     if options.drop_repeats:
         before = "lag(item) OVER (PARTITION BY split, slot ORDER BY time, row)"
-        drop(f"row IN (SELECT row FROM dealt QUALIFY item = {before})", "immediate_repeat")
+        drop(f"row IN (SELECT row FROM split_rows QUALIFY item = {before})", "immediate_repeat")
     least = f"if(split = 2 AND {given_test}, 2, {options.min_session_length})"
-    short = f"""SELECT split, slot FROM dealt GROUP BY ALL
+    short = f"""SELECT split, slot FROM split_rows GROUP BY ALL
         HAVING count(*) < {least} OR NOT (split = 2 AND {given_test} OR bool_or(is_new))"""
     drop(f"(split, slot) IN ({short})", "short_session")

@@ -48,7 +48,7 @@ def write_interactions(db: Database, folder: Path, clicks: Clicks, given: set[st
     if db.count("disliked"):
         writer.write_query(DISLIKED, f"SELECT {columns} FROM disliked ORDER BY ALL")
     for number, name in enumerate(SPLITS):
-        own, file = f"FROM dealt WHERE split = {number}", f"{name}-00.parquet"
+        own, file = f"FROM split_rows WHERE split = {number}", f"{name}-00.parquet"
         split = splits[name] = writer.new_split(number)
         [(rows, users, split.unknown_targets, split.unknown_users)] = db.rows(
             f"""SELECT count(*), count(DISTINCT user), count(*) FILTER (item >= {writer.items}),
@@ -68,7 +68,9 @@ class _Writer:
         self.write_query(ITEMS, "SELECT id, count FROM items ORDER BY number")
 
     def new_split(self, number: int) -> Split:
-        [span] = self._db.rows(f"SELECT min(time), max(time) FROM dealt WHERE split = {number}")
+        [span] = self._db.rows(
+            f"SELECT min(time), max(time) FROM split_rows WHERE split = {number}"
+        )
         return Split(shards=[], times=span if self._has_times and None not in span else None)
 
     def write_query(self, file: str, query: str) -> None:
@@ -125,9 +127,11 @@ class _SessionWriter(_Writer):
     def _shards(self, split: int) -> Iterator[tuple[int, pa.Array, Sessions]]:
         """Each shard's number, its sessions' ids, and those sessions."""
         in_split, columns = f"WHERE split = {split}", f"slot, item, is_new, {_CLICK_COLUMNS}"
-        numbers = self._db.rows(f"SELECT DISTINCT shard FROM dealt {in_split} ORDER BY 1")
+        numbers = self._db.rows(f"SELECT DISTINCT shard FROM split_rows {in_split} ORDER BY 1")
         filters = [f"{in_split} AND shard = {shard} ORDER BY slot" for (shard,) in numbers]
-        clicks = self._db.tables(f"SELECT {columns} FROM dealt {own}, time, row" for own in filters)
+        clicks = self._db.tables(
+            f"SELECT {columns} FROM split_rows {own}, time, row" for own in filters
+        )
         named = self._db.tables(f"SELECT slot, id FROM sessions {own}" for own in filters)
         with closing(clicks), closing(named):
             for (shard,), *tables in zip(numbers, clicks, named, strict=True):

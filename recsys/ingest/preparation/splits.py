@@ -62,7 +62,7 @@ def time_split(
 
 
 def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) -> None:
-    """Refuse a split that is asked for and has no row in `dealt`.
+    """Refuse a split that is asked for and has no row in `split_rows`.
 
     `given` has "train" and "test" for the logs that were given, and `content` describes them.
     What is new to a warm start may be too little to hold any out: a quiet day is no error.
@@ -71,7 +71,7 @@ def check_splits(db: Database, clicks: Clicks, given: set[str], content: str) ->
     validates, tests = (is_cold and f for f in (options.valid_fraction, options.test_fraction))
     wanted = ("train" in given, validates, "test" in given or tests)
     for number, name in enumerate(SPLITS):
-        if wanted[number] and not db.count(f"(FROM dealt WHERE split = {number} LIMIT 1)"):
+        if wanted[number] and not db.count(f"(FROM split_rows WHERE split = {number} LIMIT 1)"):
             reasons = ", ".join(f"{n:,} for {why}" for why, n in clicks.dropped.items() if n)
             advice = ""
             if durations := [s for s in SPLITS[1:] if getattr(options, f"{s}_last")]:

@@ -12,8 +12,8 @@ from recsys.ingest.preparation.splits import check_splits, time_split
 def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     """Split the `clicks`, and make the tables that `write_interactions` reads.
 
-    They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user,
-    item and time, by id) and `dealt` (split, user, item, time, row), in which `split` is a position
+    They are `items` (number, id, count, known), `users` (number, id, known), `disliked` (user, item
+    and time, by id) and `split_rows` (split, user, item, time, row), in which `split` is a position
     in `SPLITS`. A warm start needs the table `learned_pairs` (user, item).
     """
     _choose_split(clicks)
@@ -38,7 +38,7 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
             f"--k-core {options.k_core} and --min-item-count {options.min_item_count} leave none "
             f"of {pairs:,} interactions. Lower them."
         )
-    clicks.keep(db.count("pairs"), "rare_user_or_item")
+    clicks.count_dropped(db.count("pairs"), "rare_user_or_item")
 
     # Leave-one-out has no moment before its test split, so its catalogue is the whole log's.
     knows_all = options.split == "leave-one-out" and not given_test
@@ -55,7 +55,8 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
             (row_number() OVER (ORDER BY known DESC, id) - 1)::INTEGER AS number
         FROM assigned GROUP BY user;
 
-        CREATE TABLE dealt AS SELECT split, users.number AS user, items.number AS item, time, row
+        CREATE TABLE split_rows AS
+        SELECT split, users.number AS user, items.number AS item, time, row
         FROM assigned JOIN users ON assigned.user = users.id JOIN items ON assigned.item = items.id
         WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
 
@@ -63,7 +64,7 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         FROM (FROM whole WHERE NOT ({liked}) AND {new_interaction(clicks)})
         GROUP BY user, item"""
     )
-    clicks.keep(db.count("dealt"), "unknown_user_or_item")
+    clicks.count_dropped(db.count("split_rows"), "unknown_user_or_item")
     if nothing_new:
         return
     if options.split == "time":
@@ -91,11 +92,11 @@ def _find_pairs(db: Database, clicks: Clicks) -> None:
     """Make the table `pairs`: a row for each liked pair that is new, in split 0 or a test log's."""
     is_warm, rated = clicks.learned_until is not None, clicks.kept
     db.run("CREATE VIEW whole AS SELECT * RENAME (owner AS user) FROM clicks")
-    clicks.keep(db.count(rows := f"whole WHERE {clicks.liked}"), "low_rating")
+    clicks.count_dropped(db.count(rows := f"whole WHERE {clicks.liked}"), "low_rating")
     if is_warm:
         rows = f"""whole ANTI JOIN learned_pairs USING (user, item)
             WHERE {clicks.liked} AND (is_test OR {new_interaction(clicks)})"""
-        clicks.keep(db.count(rows), ALREADY_LEARNED)
+        clicks.count_dropped(db.count(rows), ALREADY_LEARNED)
     elif rated and not clicks.kept:
         least = clicks.options.min_rating
         raise InputError(f"--min-rating {least:g} leaves none of {rated:,} rows.")
@@ -104,7 +105,7 @@ def _find_pairs(db: Database, clicks: Clicks) -> None:
         CREATE TABLE pairs AS SELECT *, 2 * is_test::TINYINT AS split FROM {rows}
         QUALIFY row_number() OVER (PARTITION BY user, item ORDER BY is_test, time, row) = 1"""
     )
-    clicks.keep(db.count("pairs"), "repeated_pair")
+    clicks.count_dropped(db.count("pairs"), "repeated_pair")
 
 
 def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) -> None:

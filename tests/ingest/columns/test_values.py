@@ -7,7 +7,7 @@ import pytest
 
 import recsys
 from recsys import InputError
-from recsys.data.times import SECOND, parse_time
+from recsys.data.times import SECOND, parse_duration, parse_time
 from recsys.runs.run import Run
 from tests.ingest.support import CLEAN, START
 from tests.support import NO_SPLITS, prepared
@@ -32,6 +32,12 @@ def test_a_log_and_a_request_read_times_alike(read, times):
     expected = [START, START + 3 * SECOND // 2]
     assert read(log_at(*times))["a"][1] == expected
     assert list(map(parse_time, times)) == expected
+
+
+@pytest.mark.parametrize("time", ["20240310", "202403102012", "20240310201205"])
+def test_a_log_and_a_request_read_a_date_in_digits_alike(read, time):
+    assert read(log_at(time, time))["a"][1] == [parse_time(time)] * 2
+    assert parse_time(time) // parse_duration("1d") == 19_792
 
 
 @pytest.mark.parametrize(
