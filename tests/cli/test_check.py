@@ -62,6 +62,7 @@ class WithOneBadWorker:
         return suite.run_checks(group, observer, self.scratch)
 
 
+@pytest.mark.slow
 def test_a_group_is_checked_and_a_bad_worker_is_named(tmp_path):
     result = in_group(WithOneBadWorker(tmp_path), 2)[0]
 

@@ -27,6 +27,7 @@ def shipped_queries():
         yield re.fullmatch(r"(.*) > [\d.]+", rule["expr"], re.DOTALL)[1]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced_and_all_of_it_is_scraped(
     machine, cluster, watched, tmp_path_factory
 ):

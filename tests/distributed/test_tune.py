@@ -27,9 +27,8 @@ def statuses(result):
     return [trial["status"] for trial in sorted(result["trials"], key=lambda t: t["trial"])]
 
 
-@pytest.mark.parametrize(
-    "victims", ["trial", pytest.param("driver and trial", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("victims", ["trial", "driver and trial"])
 def test_a_search_survives_kills_and_repeats_no_ended_trial(
     machine, cluster, dataset, tmp_path, victims
 ):

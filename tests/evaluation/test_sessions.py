@@ -98,7 +98,9 @@ def test_a_sample_is_whole_sessions(trained, dataset):
     ("name", "counts", "expected"),
     [
         ("tmall", (40_727, 351_268, 25_898), ("45.27", "18.47")),
-        ("nowplaying", (60_416, 825_304, 89_824), ("6.66", "4.76")),
+        pytest.param(
+            "nowplaying", (60_416, 825_304, 89_824), ("6.66", "4.76"), marks=pytest.mark.slow
+        ),
     ],
 )
 def test_recent_on_the_papers_splits(tmp_path, name, counts, expected):

@@ -127,7 +127,7 @@ def test_a_step_never_waits_for_the_device(datasets, task, replay):
 
 
 @needs_benchmarks
-@pytest.mark.parametrize("batch_size", [512, 4096])
+@pytest.mark.parametrize("batch_size", [pytest.param(512, marks=pytest.mark.slow), 4096])
 def test_an_epoch_of_tmall_needs_few_shapes_and_little_padding(batch_size, tmp_path):
     dataset = prepared(tmp_path, BENCHMARKS / "tmall/train.parquet", **NO_SPLITS)
     values = {"train.batch_size": batch_size, "model.dim": 8}

@@ -15,7 +15,10 @@ RECIPES = {
 }
 
 
-@pytest.fixture(scope="module", params=RECIPES)
+@pytest.fixture(
+    scope="module",
+    params=["sampled", "gode-cf", "bpr", pytest.param("full", marks=pytest.mark.slow)],
+)
 def recipe(request, tmp_path_factory):
     """A dataset, settings, and the result that they give on the CPU."""
     name, settings = RECIPES[request.param]

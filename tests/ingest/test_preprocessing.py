@@ -138,7 +138,7 @@ def test_the_summary(cli, tmp_path):
     (log := tmp_path / "log.csv").write_text(f"{text}u,,{DAY}\nv,a,{DAY}\n")
     command = ("prepare", log, "--out", tmp_path / "out", "--valid-fraction=0", "--test-fraction=0")
 
-    assert cli(*command).out.splitlines()[:5] == [
+    assert cli(*command).out.splitlines()[:6] == [
         "Columns: user = user, item = sku, time = ts",
         "Guess: The numbers in 'ts' are Unix times in s (--time-format).",
         "Sessions: a pause of more than 30m starts a new one (--gap).",

@@ -13,6 +13,7 @@ from tests.support import set_options
 APART = ["unshare", "--map-root-user", "--mount"]
 
 
+@pytest.mark.slow
 def test_each_writer_on_a_real_disk(released, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     mount = [*APART, "mount", "-t", "tmpfs", "small", disk]
