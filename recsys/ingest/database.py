@@ -1,9 +1,7 @@
 """A scratch DuckDB database, whose memory is bounded whatever the size of the log."""
 
 import errno
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,7 +12,6 @@ import duckdb
 import pyarrow as pa
 
 _MEMORY = "2GB"
-_AHEAD = 3
 _MAX_THREADS = 8  # Each needs its own share of that memory.
 
 
@@ -31,21 +28,6 @@ class Database:
 
     def table(self, query: str) -> pa.Table:
         return self.connection.sql(query).to_arrow_table()
-
-    def tables(self, queries: Iterable[str]) -> Generator[pa.Table, None, None]:
-        """The result of each query, in order. The next few run meanwhile, on other threads."""
-
-        def fetch(query: str) -> pa.Table:
-            with self.connection.cursor() as cursor:
-                return cursor.sql(query).to_arrow_table()
-
-        with ThreadPoolExecutor(_AHEAD) as pool:
-            running: deque[Future[pa.Table]] = deque()
-            for query in queries:
-                running.append(pool.submit(fetch, query))
-                if len(running) > _AHEAD:
-                    yield running.popleft().result()
-            yield from (each.result() for each in running)
 
     def value(self, query: str) -> Any:
         return self.rows(query)[0][0]

@@ -103,12 +103,13 @@ def drop_duplicates(db: Database, clicks: Clicks) -> None:
         return
     key = "is_test, owner, item, time, rest"
     # Hashes find the few candidates in far less time and memory than the ids would.
-    parts = 1 + clicks.kept // _HASHES_AT_ONCE
+    parts, repeated = 1 + clicks.kept // _HASHES_AT_ONCE, []
     for part in range(parts):
         own = f"SELECT hash({key}) AS hash FROM log WHERE hash % {parts} = {part}"
         hashes = np.sort(db.table(own)["hash"].to_numpy())
-        if len(repeated := hashes[1:][hashes[1:] == hashes[:-1]]):
-            db.connection.register("repeated", pa.table({"hash": repeated}))
-            later = f"""SELECT rowid FROM log WHERE hash({key}) IN (FROM repeated)
-                QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid) > 1"""
-            clicks.drop(db, "duplicate", f"rowid IN ({later})")
+        repeated.append(hashes[1:][hashes[1:] == hashes[:-1]])
+    if any(map(len, repeated)):
+        db.connection.register("repeated", pa.table({"hash": np.concatenate(repeated)}))
+        later = f"""SELECT rowid FROM log WHERE hash({key}) IN (FROM repeated)
+            QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid) > 1"""
+        clicks.drop(db, "duplicate", f"rowid IN ({later})")

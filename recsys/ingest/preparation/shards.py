@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -127,15 +126,12 @@ class _SessionWriter(_Writer):
     def _shards(self, split: int) -> Iterator[tuple[int, pa.Array, Sessions]]:
         """Each shard's number, its sessions' ids, and those sessions."""
         in_split, columns = f"WHERE split = {split}", f"slot, item, is_new, {_CLICK_COLUMNS}"
-        numbers = self._db.rows(f"SELECT DISTINCT shard FROM split_rows {in_split} ORDER BY 1")
-        filters = [f"{in_split} AND shard = {shard} ORDER BY slot" for (shard,) in numbers]
-        clicks = self._db.tables(
-            f"SELECT {columns} FROM split_rows {own}, time, row" for own in filters
-        )
-        named = self._db.tables(f"SELECT slot, id FROM sessions {own}" for own in filters)
-        with closing(clicks), closing(named):
-            for (shard,), *tables in zip(numbers, clicks, named, strict=True):
-                yield shard, *self._sessions(split, shard, *tables)
+        shards = f"SELECT DISTINCT shard FROM split_rows {in_split} ORDER BY 1"
+        for (shard,) in self._db.rows(shards):
+            own = f"{in_split} AND shard = {shard} ORDER BY slot"
+            clicks = self._db.table(f"SELECT {columns} FROM split_rows {own}, time, row")
+            named = self._db.table(f"SELECT slot, id FROM sessions {own}")
+            yield shard, *self._sessions(split, shard, clicks, named)
 
     def _sessions(
         self, split: int, shard: int, clicks: pa.Table, named: pa.Table
