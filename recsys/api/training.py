@@ -114,8 +114,9 @@ def train(
     from recsys.observers.trackers import Trackers
     from recsys.runs import nothing_new, warm_start
     from recsys.runs.default_folder import default_path
+    from recsys.runs.earlier_recipes import run_as_begun
     from recsys.runs.model_loading import check_size
-    from recsys.runs.resume import finished_result, run_as_begun
+    from recsys.runs.resume import finished_result
     from recsys.runs.run import Run
     from recsys.settings.run_settings import Settings
     from recsys.workflows.train import claim_run, train_run

@@ -11,7 +11,7 @@ from recsys.data.examples import TIMES, ClickColumns
 from recsys.data.queries import HistoryQueries
 from recsys.data.request import Timing
 from recsys.data.request_batch import RequestBatch
-from recsys.data.stored_ids import HistoryIds
+from recsys.data.stored.history import HistoryIds
 from recsys.data.times import SECOND, parse_duration
 from recsys.data.visit_rows import VisitRows
 from recsys.data.visits import Timelines, VisitExamples

@@ -13,7 +13,7 @@ from recsys.data.arrays import UNKNOWN, Bools, Ints
 from recsys.data.catalogue.table import Catalogue
 from recsys.data.ids.values import plain
 from recsys.data.item_filter import NO_FILTER, ItemFilter
-from recsys.data.stored_ids import StoredIds
+from recsys.data.stored.ids import StoredIds
 from recsys.data.vocabulary import Vocabulary
 
 

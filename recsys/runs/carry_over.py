@@ -12,7 +12,7 @@ from torch import Tensor
 from recsys.core.devices import release_freed_memory
 from recsys.data.arrays import UNKNOWN, Bools, Ints
 from recsys.data.dataset import Dataset
-from recsys.data.stored_ids import StoredIds
+from recsys.data.stored.ids import StoredIds
 from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model
 from recsys.models.catalogue_encoder import CatalogueEncoder

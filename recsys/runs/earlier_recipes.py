@@ -1,11 +1,16 @@
-"""Tell a folder that is older than a part of its model's recipe, so that it goes on without it."""
+"""Resume a folder that an earlier release began, with the default settings of that release."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from recsys.runs.documents import RunConfig
 from recsys.runs.layout import CONFIG, FORMAT_VERSION
 from recsys.runs.migrations import NEW_IN_RECIPES, migrate_config, original_values
+from recsys.runs.resume import differences
+from recsys.runs.run import Run
+from recsys.settings.model_inputs import inputs_of
+from recsys.settings.resolve import resolve
+from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -30,3 +35,25 @@ def has_earlier_run(folders: Iterable[StoragePath]) -> bool:
         if (folder / CONFIG).is_file()
     )
     return any(predates(each.task, each.model, each.settings) for each in configs)
+
+
+def run_as_begun(run_of: Callable[[Settings], Run], settings: Settings, given: Values) -> Run:
+    """The run of `settings`, or one that the same command began under an earlier recipe."""
+    earlier = without_new_parts(settings.task, settings.name, given)
+    run = _begun_in_small_batches(run_of, settings.updated(earlier), earlier)
+    return run if has_earlier_run([run.path]) else _begun_in_small_batches(run_of, settings, given)
+
+
+def _begun_in_small_batches(
+    run_of: Callable[[Settings], Run], settings: Settings, given: Values
+) -> Run:
+    """The run of `settings`, or one of the same command from before a batch grew with the log."""
+    run = run_of(settings)
+    if "model.group_size" in given or not settings.values().get("model.group_size"):
+        return run
+    options: dict[str, Any] = {"is_warm": bool(run.parent), "implied": inputs_of(settings)}
+    small = run_of(
+        resolve(settings.task, settings.name, None, given, has_validation=True, **options)
+    )
+    is_begun = (small.path / CONFIG).is_file() and not differences(small, Run.open(small.path))
+    return small if is_begun else run

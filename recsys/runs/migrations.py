@@ -42,9 +42,6 @@ NEW_IN_RECIPES = (
 )
 """Added settings that are on by default. A folder that was begun without them resumes so."""
 
-REMOVED_SETTINGS: set[str] = set()
-"""Dotted keys that are dropped from stored settings."""
-
 
 def original_fields(config_type: type[Config]) -> dict[str, Any]:
     """Return the `ORIGINAL_VALUES` of the fields that a class declares or inherits."""
@@ -62,8 +59,7 @@ def original_values(task: str, model: str) -> dict[str, Any]:
 
 def migrate_settings(task: str, model: str, stored: Mapping[str, Any]) -> Settings:
     """Parse the settings of a stored run, export or search."""
-    kept = {key: value for key, value in stored.items() if key not in REMOVED_SETTINGS}
-    return Settings.parse(task, model, original_values(task, model) | kept)
+    return Settings.parse(task, model, original_values(task, model) | dict(stored))
 
 
 def migrate_config(config: dict[str, Any]) -> None:

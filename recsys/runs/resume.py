@@ -1,6 +1,6 @@
 """Resume a run: check that its folder holds the same run, and find where to continue."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -11,42 +11,14 @@ from recsys.models.row_shard import RowShard
 from recsys.parallel.group import Group
 from recsys.runs.checkpoints import Checkpoint, Checkpoints
 from recsys.runs.documents import RunResult
-from recsys.runs.earlier_recipes import has_earlier_run, without_new_parts
 from recsys.runs.layout import AUTO, CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES
 from recsys.runs.run import Run
 from recsys.runs.weight_files import DamagedError
-from recsys.settings.model_inputs import inputs_of
-from recsys.settings.resolve import resolve
-from recsys.settings.run_settings import Settings
 from recsys.storage import files
 
 T = TypeVar("T")
 
 _LENGTH = ("train.epochs", "train.max_steps")  # may change when a run is resumed
-
-
-def run_as_begun(
-    run_of: Callable[[Settings], Run], settings: Settings, given: Mapping[str, Any]
-) -> Run:
-    """The run of `settings`, or one that the same command began under an earlier recipe."""
-    earlier = without_new_parts(settings.task, settings.name, given)
-    run = _begun_in_small_batches(run_of, settings.updated(earlier), earlier)
-    return run if has_earlier_run([run.path]) else _begun_in_small_batches(run_of, settings, given)
-
-
-def _begun_in_small_batches(
-    run_of: Callable[[Settings], Run], settings: Settings, given: Mapping[str, Any]
-) -> Run:
-    """The run of `settings`, or one of the same command from before a batch grew with the log."""
-    run = run_of(settings)
-    if "model.group_size" in given or not settings.values().get("model.group_size"):
-        return run
-    options: dict[str, Any] = {"is_warm": bool(run.parent), "implied": inputs_of(settings)}
-    small = run_of(
-        resolve(settings.task, settings.name, None, given, has_validation=True, **options)
-    )
-    is_begun = (small.path / CONFIG).is_file() and not _differences(small, Run.open(small.path))
-    return small if is_begun else run
 
 
 def finished_result(run: Run) -> dict[str, Any] | None:
@@ -60,10 +32,8 @@ def finished_result(run: Run) -> dict[str, Any] | None:
     if (run.path / EXPORT).exists():
         raise InputError(f"{run.path} is an export, and can't train on. Choose another --out.")
     stored = Run.open(run.path)
-    if differences := _differences(run, stored):
-        raise InputError(
-            f"{run.path} holds another run: {'; '.join(differences)}. Choose another --out."
-        )
+    if found := differences(run, stored):
+        raise InputError(f"{run.path} holds another run: {'; '.join(found)}. Choose another --out.")
     return run.result() if (run.path / RESULT).exists() and _has_same_end(run, stored) else None
 
 
@@ -79,15 +49,16 @@ def _has_same_end(run: Run, other: Run) -> bool:
     return ours == theirs
 
 
-def _differences(run: Run, stored: Run) -> list[str]:
+def differences(run: Run, stored: Run) -> list[str]:
+    """Describe what keeps `run` from resuming the stored one."""
     if stored.settings.name != run.settings.name:
         return [f"its model is {stored.settings.name}, not {run.settings.name}"]
     theirs, ours = stored.settings.identity(*_LENGTH), run.settings.identity(*_LENGTH)
-    differences = [
+    found = [
         f"its {key} is {theirs[key]}, not {ours[key]}" for key in ours if theirs[key] != ours[key]
     ]
     if stored.data.content_hash != run.data.content_hash:
-        differences.append(
+        found.append(
             f"its data had the hash {stored.data.content_hash[:10]} (at {stored.data.path}), "
             f"not {run.data.content_hash[:10]}"
         )
@@ -97,8 +68,8 @@ def _differences(run: Run, stored: Run) -> list[str]:
             f"the weights {short} of {each.parent.path}" if each.parent else "scratch"
             for short, each in zip(parents, (stored, run), strict=True)
         )
-        differences.append(f"it started from {was}, not from {now}")
-    return differences
+        found.append(f"it started from {was}, not from {now}")
+    return found
 
 
 def latest_sound(

@@ -12,7 +12,7 @@ from recsys.core.errors import InputError
 from recsys.data.dataset import Dataset
 from recsys.data.inherited_options import Earlier, inherit
 from recsys.data.options import PrepareOptions
-from recsys.data.stored_ids import StoredIds
+from recsys.data.stored.ids import StoredIds
 from recsys.runs import layout
 from recsys.runs.checkpoints import Checkpoints
 from recsys.runs.documents import DataFacts, Parent, RunConfig, RunResult

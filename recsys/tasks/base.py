@@ -19,7 +19,7 @@ from recsys.data.options import PrepareOptions
 from recsys.data.queries import QueryBatch
 from recsys.data.request import Timing
 from recsys.data.request_batch import RequestBatch
-from recsys.data.stored_ids import StoredIds
+from recsys.data.stored.ids import StoredIds
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabularies
 from recsys.data.warm_start.catch_up_data import CatchUpData

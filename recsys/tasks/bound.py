@@ -14,7 +14,7 @@ from recsys.data.arrays import Ints
 from recsys.data.counting.sharing import Sharing
 from recsys.data.dataset import Dataset
 from recsys.data.manifest import SplitName
-from recsys.data.stored_ids import StoredIds
+from recsys.data.stored.ids import StoredIds
 from recsys.evaluation.metrics import Metrics
 from recsys.evaluation.ranker import Ranker, scoring
 from recsys.evaluation.ranks import Ranking

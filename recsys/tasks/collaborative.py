@@ -14,7 +14,8 @@ from recsys.data.manifest import SplitName
 from recsys.data.queries import UserQueries
 from recsys.data.request import Timing
 from recsys.data.request_batch import RequestBatch
-from recsys.data.stored_ids import CollaborativeIds, StoredIds
+from recsys.data.stored.collaborative import CollaborativeIds
+from recsys.data.stored.ids import StoredIds
 from recsys.data.summary import summary
 from recsys.data.train_data import TrainData
 from recsys.data.vocabulary import Vocabulary

@@ -16,7 +16,8 @@ from recsys.data.manifest import SplitName
 from recsys.data.queries import HistoryQueries
 from recsys.data.request import Timing
 from recsys.data.request_batch import RequestBatch
-from recsys.data.stored_ids import HistoryIds, StoredIds
+from recsys.data.stored.history import HistoryIds
+from recsys.data.stored.ids import StoredIds
 from recsys.data.summary import summary
 from recsys.data.train_data import TrainData
 from recsys.data.warm_start.catch_up_data import CatchUpVisits

@@ -47,13 +47,9 @@ def test_an_original_value_holds_for_subclasses_that_inherit_the_field(monkeypat
     assert migrations.original_values("collaborative", "mf") == {}
 
 
-def test_a_removed_setting_is_dropped(released, monkeypatch):
+def test_an_unknown_stored_setting_is_named(released):
     export = released / "exports/session-gng-ode"
-    request = json.loads((export / "samples.jsonl").read_text().splitlines()[0])["request"]
-    expected = recsys.load(export).recommend(**request)
     edit_settings(export, lambda settings: settings.update({"train.gone": 1}))
 
     with pytest.raises(InputError, match=r"train\.gone"):
         recsys.load(export)
-    monkeypatch.setattr(migrations, "REMOVED_SETTINGS", {"train.gone"})
-    assert recsys.load(export).recommend(**request) == expected

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from recsys.data.dataset import Dataset
-from recsys.data.stored_ids import CollaborativeIds
+from recsys.data.stored.collaborative import CollaborativeIds
 from recsys.data.warm_start.catch_up_data import CatchUpData
 from recsys.data.warm_start.latest_clicks import CLICKS, latest
 from recsys.data.warm_start.with_parent_ids import WithParentIds

@@ -16,7 +16,8 @@ from recsys.data.histories import Histories
 from recsys.data.manifest import SPLITS, SplitName
 from recsys.data.pairs import PAIRS, distinct_pairs, pack_pairs, pair_numbers, unpack_pairs
 from recsys.data.shard_file import Shard
-from recsys.data.stored_ids import CollaborativeIds, StoredIds
+from recsys.data.stored.collaborative import CollaborativeIds
+from recsys.data.stored.ids import StoredIds
 from recsys.data.visit_rows import VisitRows
 from recsys.data.vocabulary import Vocabulary
 from recsys.data.warm_start.latest_clicks import latest

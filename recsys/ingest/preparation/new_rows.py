@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.data.options import ALREADY_LEARNED
 from recsys.data.pairs import PAIRS
-from recsys.data.stored_ids import COUNTS
+from recsys.data.stored.ids import COUNTS
 from recsys.data.times import parse_duration
 from recsys.data.warm_start.latest_clicks import CLICKS
 from recsys.data.warm_start.learned_rows import LearnedRows

@@ -38,7 +38,6 @@ class HistoryGraph:
     row_window: Ints  # [rows]
     row_item: Ints  # [rows]
     row_action: Ints  # [rows], 0 where the data has no kinds of events
-    row_time: Ints  # [rows]
     row_day: Floats  # [rows], days since the window's first row
     row_visit: Ints  # [rows]
     visit_row: Ints  # [visits], each one's first
@@ -78,7 +77,7 @@ class HistoryGraph:
         keys = pack(row_window, row_item)
         by_node = stable_order(row_window * (row_item.max() + 1) + row_item)
         is_first = changes(keys[by_node])
-        rows = row_window, row_item, row_action, times, row_day, visit, np.flatnonzero(begins)
+        rows = row_window, row_item, row_action, row_day, visit, np.flatnonzero(begins)
         nodes = pack(is_first.cumsum() - 1, by_node), keys[by_node[is_first]], by_node[is_first]
         return cls(*rows, by_node, *nodes, window, first, last, (at - times[first]) / DAY)
 
