@@ -6,10 +6,10 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from recsys.api.inputs import repeat_warnings
 from recsys.api.launcher import launcher
 from recsys.core.errors import InputError, quoted
 from recsys.core.observer import Observer
-from recsys.core.warning_list import warn
 from recsys.core.workers import Workers
 from recsys.storage import files
 from recsys.storage.files import PathLike
@@ -61,8 +61,7 @@ def train_auto(
         dataset = find_dataset(
             data, options, [choice.task], test=test, catalogue=catalogue, hold=hold
         )
-        for text in dataset.manifest.warnings:
-            warn(text)
+        repeat_warnings(dataset)
         planned = plan(dataset, choice, given, minutes, time.monotonic() - began)
         path = path or files.default_folder("auto", planned.identity())
         auto = AutoRun.at(path, planned, given)

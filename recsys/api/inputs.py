@@ -36,7 +36,7 @@ def resolve_all(
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
     if parent and parent.settings.task in tasks:
         tasks = [parent.settings.task]
-    earlier = parent.known.catalogue if parent and catalogue is not None else None
+    earlier = parent.stored.catalogue if parent and catalogue is not None else None
     like = earlier.columns if earlier and earlier.has_features else None
 
     from recsys.runs.warm_start import kept_inputs
@@ -53,8 +53,7 @@ def resolve_all(
         learned=learned,
         hold=hold,
     )
-    for text in dataset.manifest.warnings:  # It may have been prepared by an earlier command.
-        warn(text)
+    repeat_warnings(dataset)
     task = task_of(dataset)
     if not is_warm and (advice := task.advice(dataset)):
         warn("%s", advice)
@@ -64,6 +63,12 @@ def resolve_all(
     if parent:
         given = kept_inputs(parent, resolve(given, is_warm=True)) | given
     return dataset, resolve(given, is_warm=is_warm, explain=True)
+
+
+def repeat_warnings(dataset: "Dataset") -> None:
+    """Warn of what preparing a dataset found. An earlier command may have prepared it."""
+    for text in dataset.manifest.warnings:
+        warn(text)
 
 
 def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:

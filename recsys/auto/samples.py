@@ -20,7 +20,7 @@ class Sample(NamedTuple):
 
 def sample_lists(run: Run) -> Iterator[Sample]:
     """Recommend for visitors who have chosen popular items, and for one who has chosen nothing."""
-    recommender, known = Recommender(run), run.known
+    recommender, known = Recommender(run), run.stored
     counts = known.item_counts()
     popular = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     for ranks in (*_VISITORS, ()):

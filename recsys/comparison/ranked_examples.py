@@ -126,13 +126,13 @@ class RankedExamples:
     @cached_property
     def slices(self) -> dict[str, dict[str, Bools]]:
         """Ways to divide the examples, without empty parts."""
-        found = self.reference.task.slices(self.table, self.reference.known)
+        found = self.reference.task.slices(self.table, self.reference.stored)
         found[_POPULARITY] = self._by_popularity()
         return {by: {k: v for k, v in parts.items() if v.any()} for by, parts in found.items()}
 
     def _by_popularity(self) -> dict[str, Bools]:
         """Divide by the target: head, middle and tail each have a third of the training clicks."""
-        known, targets = self.reference.known, Vocabulary(self.table["item"].combine_chunks())
+        known, targets = self.reference.stored, Vocabulary(self.table["item"].combine_chunks())
         counts = known.item_counts()
         order = np.argsort(-counts, kind="stable")
         before = (counts[order].cumsum() - counts[order])[np.argsort(order)]

@@ -38,7 +38,7 @@ class Statistics:
         def scores() -> list[Floats]:
             return [trending_scores(self._data.timed_items(), self.popularity)]
 
-        return self._cached("trending", lambda: self._sharing.whole(scores)[0])
+        return self._cached("trending", lambda: self._sharing.compute_once(scores)[0])
 
     def rises(self) -> tuple[Ints, Floats]:
         """The items of the latest clicks, and their `rises`. Without times, the log's rows tell."""
@@ -49,7 +49,7 @@ class Statistics:
             parts = self._data.sessions()
             return [*rises((each.items, each.rows) for each in parts if each.rows is not None)]
 
-        items, values = self._cached("rises", lambda: self._sharing.whole(count))
+        items, values = self._cached("rises", lambda: self._sharing.compute_once(count))
         return items, values
 
     def transitions(

@@ -146,7 +146,7 @@ class Model(nn.Module):
         return None
 
     @classmethod
-    def free_columns(cls, config: Any) -> int:
+    def splittable_width(cls, config: Any) -> int:
         """The table's width if workers can split it, as its columns are independent, else 0."""
         return 0
 

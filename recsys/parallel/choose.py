@@ -23,7 +23,7 @@ def choose_strategy(settings: Settings, group: Group, items: int) -> Strategy:
         return SingleDevice(group)
     if _shards_table(settings, group, items):
         return ShardedTable(group, settings.model_type.item_tables)
-    width = settings.model_type.free_columns(settings.model)
+    width = settings.model_type.splittable_width(settings.model)
     if isinstance(settings.model, CatalogueConfig) and settings.model.features:
         width = 0  # Hiding an item's own vector must hide all its columns.
     return SplitColumns(group, width) if 1 < group.size <= width else DataParallel(group)

@@ -82,16 +82,16 @@ class _SharedColumns(Columns):
             dist.all_reduce(total)
         return total + (own - own.detach())
 
-    def deal(self, own: Tensor, counts: Sequence[int]) -> Tensor:
+    def to_rows(self, own: Tensor, counts: Sequence[int]) -> Tensor:
         sent, received = self._sizes(counts)
         parts = self._exchange(own.flatten(), sent, received).split(received)
         shapes = [(counts[self.rank], width) for width in self._widths]
         return torch.cat([part.view(shape) for part, shape in zip(parts, shapes, strict=True)], 1)
 
-    def collect(self, dealt: Tensor, counts: Sequence[int]) -> Tensor:
+    def to_columns(self, rows: Tensor, counts: Sequence[int]) -> Tensor:
         received, sent = self._sizes(counts)
-        flat = dealt.new_empty(dealt.numel())
-        for part, columns in zip(flat.split(sent), dealt.split(self._widths, 1), strict=True):
+        flat = rows.new_empty(rows.numel())
+        for part, columns in zip(flat.split(sent), rows.split(self._widths, 1), strict=True):
             part.view_as(columns).copy_(columns)
         return self._exchange(flat, sent, received).view(sum(counts), -1)
 
@@ -108,7 +108,7 @@ class _SharedColumns(Columns):
         return whole
 
     def _sizes(self, counts: Sequence[int]) -> tuple[list[int], list[int]]:
-        """How many numbers `deal` sends to each worker, and how many it receives from each."""
+        """How many numbers `to_rows` sends to each worker, and how many it receives from each."""
         sent = [count * self._widths[self.rank] for count in counts]
         return sent, [counts[self.rank] * width for width in self._widths]
 

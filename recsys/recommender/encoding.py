@@ -9,7 +9,7 @@ from recsys.core.warning_list import warn
 from recsys.data.request import Request, RequestChecker
 from recsys.recommender.results import Encoding
 from recsys.recommender.scorer import Scorer
-from recsys.recommender.single_lists import dated, unlisted_warnings
+from recsys.recommender.single_lists import unlisted_warnings, with_default_time
 
 
 def encode_sessions(
@@ -42,4 +42,4 @@ def _encodable(scorer: Scorer, checker: RequestChecker, request: Request) -> Req
         raise InputError(problem)
     for text in (*request.warnings, *unlisted_warnings(request)):
         warn(text)
-    return dated(scorer, request)
+    return with_default_time(scorer, request)

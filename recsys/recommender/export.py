@@ -92,7 +92,7 @@ def _copy_model(run: Run, out: StoragePath) -> None:
     """Copy a model's files. Load it first: an unchecked file could be a link to a private one."""
     if run.parent:
         run.inherited.copy_to(out / run.inherited.folder.name)
-    run.known.copy_to(out)
+    run.stored.copy_to(out)
     run.write_settings(out)
     for name in (WEIGHTS, RESULT, CONFIG):
         files.copy(run.folder / name, out / name)
@@ -121,7 +121,7 @@ def _sample(recommender: Recommender, request: dict[str, Any]) -> dict[str, Any]
 
 def _sample_requests(run: Run) -> list[dict[str, Any]]:
     """Make up requests of each form that the model takes, so that no real session is exported."""
-    stored, timing = run.known, Timing(run.data.has_times, run.data.knows_request_time)
+    stored, timing = run.stored, Timing(run.data.has_times, run.data.knows_request_time)
     known, random, refused = stored.named, np.random.default_rng(0), run.task.refusals(timing)
 
     def some(vocabulary: Vocabulary, count: int) -> list[str]:

@@ -83,11 +83,13 @@ def _as_row_group(table: pa.Table) -> Encoded:
 
 def _as_lines(table: pa.Table) -> Encoded:
     sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(_harmless(table), sink, pyarrow.csv.WriteOptions(include_header=False))
+    pyarrow.csv.write_csv(
+        _escaped_for_spreadsheets(table), sink, pyarrow.csv.WriteOptions(include_header=False)
+    )
     return Encoded(len(table), sink.getvalue())
 
 
-def _harmless(table: pa.Table) -> pa.Table:
+def _escaped_for_spreadsheets(table: pa.Table) -> pa.Table:
     """Guard all text against spreadsheets, and take control characters out of any that is no id."""
     columns = {name: table[name] for name in table.column_names}
     for name, column in columns.items():

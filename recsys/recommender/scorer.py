@@ -50,7 +50,7 @@ class Scorer:
 
     def __init__(self, run: Run, device: str, assortment: Assortment | None = None) -> None:
         """A worker is given the `assortment` of the process that builds its queries."""
-        self.run, self.task, self.stored = run, run.task, run.known
+        self.run, self.task, self.stored = run, run.task, run.stored
         self.timing = Timing(run.data.has_times, run.data.knows_request_time)
         self._model, self.vocabularies = load_model(run)
         self._trending, self._is_popular = (

@@ -39,7 +39,7 @@ class SingleLists:
     def check(self, request: Request) -> CheckedRequest:
         """Finish the checks that `RequestChecker.check_request` began."""
         warnings = [*request.warnings, *stale_warnings(self._scorer, request.at)]
-        request = dated(self._scorer, request)
+        request = with_default_time(self._scorer, request)
         if problem := self._checker.why_unknown(request):
             if not request.fallback:
                 raise InputError(problem)
@@ -95,7 +95,7 @@ class SingleLists:
         }
 
 
-def dated(scorer: Scorer, request: Request) -> Request:
+def with_default_time(scorer: Scorer, request: Request) -> Request:
     """Give a single request its default time of asking, if it has none."""
     if request.at is not None:
         return request

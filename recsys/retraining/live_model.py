@@ -9,7 +9,7 @@ from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.recommender.recommender import Recommender
 from recsys.recommender.samples import check_samples
 from recsys.runs.run import Run
-from recsys.settings.resolve import resolve
+from recsys.settings.resolve import warm_schedule
 from recsys.storage.files import StoragePath
 from recsys.tasks import prepare_options
 
@@ -56,18 +56,9 @@ def log_options_of(live: Run, given: Mapping[str, Any] | None) -> dict[str, Any]
 
 def settings_of(live: Run) -> dict[str, Any]:
     """The live model's settings. If it had no parent, its schedule becomes a warm start's."""
-    settings, train = live.settings, live.settings.train
-    values = settings.values()
+    settings, values = live.settings, live.settings.values()
     if not settings.model_type.has_loss():
         return {key: value for key, value in values.items() if not key.startswith("train.")}
     if live.result()["parent"] is None:
-        cold, warm = (
-            resolve(settings.task, settings.name, None, {}, has_validation=True, is_warm=each).train
-            for each in (False, True)
-        )
-        values |= {
-            "train.lr": train.lr * warm.lr / cold.lr,
-            "train.warmup_steps": min(train.warmup_steps, warm.warmup_steps),
-            "train.epochs": min(train.epochs, warm.epochs),
-        }
+        values |= warm_schedule(settings)
     return values | {"train.max_steps": None, "train.catch_up": True}

@@ -56,7 +56,7 @@ class DayData:
         if self.is_whole:
             view = self.dataset.with_actions(self.live.data.actions)
         elif self.has_new_rows:
-            view = self.live.with_parent(self.dataset, self.live.known)
+            view = self.live.with_parent(self.dataset, self.live.stored)
         else:
             return None
         return rank_test_split(self.live, view, self.device) if view.has("test") else None
@@ -81,7 +81,7 @@ class DayLog:
     def new_rows(self, since: int | None, until: int | None = None) -> DayData:
         """What a warm start would learn between these times, unless the options give others."""
         window = {key: exact_time(t) for key, t in {"since": since, "until": until}.items() if t}
-        earlier = self.live.known.catalogue
+        earlier = self.live.stored.catalogue
         like = earlier.columns if earlier and earlier.has_features else None
         dataset = self._prepare(
             {**window, **self.options}, learned=learned_by(self.live), like=like
@@ -96,7 +96,7 @@ class DayLog:
         cause = f"{self.live.settings.name} trains no weights, so it is built anew from the log"
         if facts.knows_request_time is False:
             raise InputError(f"{cause}, which must be split by time. To replace it, {BY_HAND}.")
-        if self.catalogue is None and self.live.known.has_catalogue:
+        if self.catalogue is None and self.live.stored.has_catalogue:
             raise InputError(f"{cause}. Give its whole catalogue with {argument('catalogue')}.")
         whole = DayData(self.live, self._split_like(new), self.device, is_whole=True)
         first, last = facts.first_time or whole.start, facts.last_time or 0

@@ -38,7 +38,7 @@ def rank_test_split(live: Run, dataset: Dataset, device: str) -> pa.Table:
     group, parts = Group(choose_device(device)), list[pa.Table]()
     model = load_model(live)[0].to(group.device)
     task = BoundTask(dataset, live.settings, group)
-    task.rank(model, "test", stored=live.known, write=parts.append)
+    task.rank(model, "test", stored=live.stored, write=parts.append)
     return pa.concat_tables(parts)
 
 

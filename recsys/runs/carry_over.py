@@ -48,7 +48,7 @@ def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
     model, moments = carried_over(source, task)
     with Writer.of(run.path, token) as writer:
         run.begin(dataset)
-        parent.known.copy_to(run.inherited.folder)
+        parent.stored.copy_to(run.inherited.folder)
         save_start(run, Saver(writer), model, moments)
 
 
@@ -57,7 +57,7 @@ def carried_over(source: Source, task: BoundTask) -> tuple[Model, dict[str, Mome
 
     Under a sharded table every worker calls this, and holds only its own rows of both models.
     """
-    known, dataset, shard = source.run.known.vocabularies, task.dataset, task.strategy.shard
+    known, dataset, shard = source.run.stored.vocabularies, task.dataset, task.strategy.shard
     with torch.random.fork_rng([]):
         release_freed_memory()
         model = task.new_model(on_host=True)
@@ -65,7 +65,7 @@ def carried_over(source: Source, task: BoundTask) -> tuple[Model, dict[str, Mome
         old = source.load(shard)
     if source.inherits:
         model.inherit(old, source_rows(known, dataset.vocabularies, ("items",)))
-    _copy_weights(old, source.run.known, model, dataset)
+    _copy_weights(old, source.run.stored, model, dataset)
     _carry_features(old, model, source_rows(known, dataset.vocabularies, ("items",)))
     shapes = {name: weight.shape for name, weight in old.named_parameters()}
     del old

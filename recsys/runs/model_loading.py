@@ -41,7 +41,7 @@ def load_model(run: Run, shard: RowShard = WHOLE) -> tuple[Model, Vocabularies]:
 
 def model_with(run: Run, weights: Weights, shard: RowShard = WHOLE) -> tuple[Model, Vocabularies]:
     """Build the run's model and load `weights` into it, which have the `shard`'s rows."""
-    vocabularies = run.known.vocabularies
+    vocabularies = run.stored.vocabularies
     shapes = {name: each.shape for name, each in weights.items()}
     with _explaining_errors(run), building(shard):
         model = _build_within(run.settings, vocabularies.sizes, shapes)
@@ -56,7 +56,7 @@ def check_size(run: Run, purpose: str) -> None:
     It loads no weights, and builds the model for only two items.
     """
     run.result(purpose)
-    sizes = dict.fromkeys(run.known.kinds, 2)
+    sizes = dict.fromkeys(run.stored.kinds, 2)
     shapes = read_shapes(run.folder / WEIGHTS)
     with _explaining_errors(run), torch.random.fork_rng([]):
         _build_within(run.settings, sizes, shapes)

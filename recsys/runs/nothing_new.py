@@ -44,10 +44,10 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     A separate test log is scored, in this process.
     """
     run = replace(run, data=run.data.model_copy(update={"median_gap": parent.data.median_gap}))
-    dataset, (model, _) = run.with_parent(own, parent.known), load_model(parent)
+    dataset, (model, _) = run.with_parent(own, parent.stored), load_model(parent)
     with Writer.of(run.path, claim(run.path)) as writer:
         run.begin(dataset)
-        parent.known.copy_to(run.inherited.folder)
+        parent.stored.copy_to(run.inherited.folder)
         if optimizer := _optimizer(parent):
             run.checkpoints.save(Saver(writer), Progress(), model.state_dict, lambda: optimizer, 1)
         with writer.replacing(run.path / WEIGHTS) as partial:

@@ -95,7 +95,8 @@ class Run:
         return Run.open(self.path, layout.SCORED)
 
     @property
-    def known(self) -> StoredIds:
+    def stored(self) -> StoredIds:
+        """The vocabularies, counts and histories that are saved with the model."""
         return self.task.stored_ids(self.folder)
 
     @property
@@ -138,7 +139,7 @@ class Run:
         )
         files.write_document(self.folder / CONFIG, config, FORMAT_VERSION)
         self.write_settings(self.folder)
-        self.known.write(dataset)
+        self.stored.write(dataset)
 
     def log_options(self, given: Mapping[str, Any] | None) -> tuple[PrepareOptions, Earlier]:
         """Return the options for reading a later log: the run's own, overridden by `given`."""

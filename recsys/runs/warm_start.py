@@ -32,8 +32,8 @@ _log = logging.getLogger(__name__)
 
 def learned_by(run: Run) -> LearnedRows:
     """Return the ids, clicks and interactions that a run has trained on."""
-    items, users = run.known.vocabularies.items, run.known.vocabularies.users
-    pairs = run.known.learnable_pairs()
+    items, users = run.stored.vocabularies.items, run.stored.vocabularies.users
+    pairs = run.stored.learnable_pairs()
     if (
         users is not None
         and run.part != SERVED
@@ -42,10 +42,10 @@ def learned_by(run: Run) -> LearnedRows:
         model, _ = load_model(run)  # Its graph lacks the interactions that it only held out.
         assert isinstance(model, EmbeddingModel)
         pairs = pair_ids(model.graph.histories.rows, model.graph.histories.items, users, items)
-    data, clicks, unrecorded = run.data, run.known.latest_clicks(), run.data.unrecorded_until
+    data, clicks, unrecorded = run.data, run.stored.latest_clicks(), run.data.unrecorded_until
     if len(clicks) >= REMEMBERED:
         unrecorded = max(oldest := clicks["time"][0].as_py(), unrecorded or oldest)
-    visits = run.known.visits()
+    visits = run.stored.visits()
     if visits and data.first_held_out is not None and data.last_time is not None:
         visits = replace(visits, held_out_from=max(data.first_held_out, data.last_time + 1))
     return LearnedRows(
@@ -56,13 +56,13 @@ def learned_by(run: Run) -> LearnedRows:
         first=data.first_time,
         clicks=clicks,
         unrecorded_until=unrecorded,
-        rare=run.known.rare_items(),
+        rare=run.stored.rare_items(),
         day_first=data.day_first,
         visits=visits,
         knows_request_time=data.knows_request_time,
         actions=data.actions,
         bar_events=data.log_options.get("bar_events") or (),
-        bars=run.known.bars(),
+        bars=run.stored.bars(),
     )
 
 
@@ -98,13 +98,13 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
             f"The weights of {parent.path} have other shapes: {'; '.join(causes)}. To match it, "
             f"give {advice}."
         )
-    has_catalogue = parent.known.has_catalogue or dataset.has_catalogue
+    has_catalogue = parent.stored.has_catalogue or dataset.has_catalogue
     if inputs_of(settings).get("model.features") and not has_catalogue:
         raise InputError(f"{parent.path} has lost its {CATALOGUE}. Give one with --catalogue.")
-    old, new = parent.known.vocabularies, dataset.vocabularies
+    old, new = parent.stored.vocabularies, dataset.vocabularies
     overlaps = {kind: _overlap(getattr(old, kind), getattr(new, kind)) for kind in old.sizes}
     shares_items = overlaps["items"].shared
-    if visits := parent.known.visits():  # Those also have items that the model lacks.
+    if visits := parent.stored.visits():  # Those also have items that the model lacks.
         overlaps["users"] = _overlap(visits.users, dataset.all_users)
         shares_items = _overlap(visits.items, dataset.all_items).shared
     # A cumulative log's few new rows may all be known users' purchases of new items.
@@ -136,7 +136,7 @@ def init_from_parent(run: Run, parent: Run, learned: LearnedRows, own: Dataset, 
     warn_of_overlap(learned, own)
     _warn_of_suspect_data(run, parent)
     if not run.checkpoints.steps():
-        start_from(parent, run, run.with_parent(own, parent.known), token)
+        start_from(parent, run, run.with_parent(own, parent.stored), token)
 
 
 def warn_of_overlap(learned: LearnedRows, dataset: Dataset) -> None:

@@ -64,7 +64,7 @@ class CheckedCatalogue:
 
     def apply_to(self, recommender: Recommender, run: Run) -> None:
         """Lay this version over the run's own. An item doesn't come back by losing its row."""
-        ids, known = self.sold_out_earlier.ids, run.known
+        ids, known = self.sold_out_earlier.ids, run.stored
         if len(ids) and not known.has_catalogue:  # Such a model can take no new item.
             ids = ids.filter(known.vocabularies.items.translate(Vocabulary(ids)) != UNKNOWN)
         with collecting() as warnings, quietly():  # It counts changes since the run's catalogue.
@@ -127,7 +127,7 @@ def _shared(one: Vocabulary, other: Vocabulary) -> int:
 
 def _offered_by(run: Run) -> Vocabulary:
     """The items that a run offers without a later catalogue."""
-    items, own = run.known.vocabularies.items, run.known.catalogue
+    items, own = run.stored.vocabularies.items, run.stored.catalogue
     if own is None:
         return items
     sold_out = Vocabulary(own.ids.ids.filter(~own.in_stock))
@@ -135,7 +135,7 @@ def _offered_by(run: Run) -> Vocabulary:
 
 
 def _read(file: Path, run: Run) -> Catalogue:
-    known, data = run.known, run.data
+    known, data = run.stored, run.data
     like = None if known.catalogue is None else known.catalogue.columns
     column, encoding = data.columns.get("item"), data.log_options.get("encoding")
     with quietly():  # `apply_to` gives the same warnings.

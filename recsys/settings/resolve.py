@@ -70,6 +70,20 @@ def resolve(
     return settings
 
 
+def warm_schedule(settings: Settings) -> dict[str, Any]:
+    """The rate, warm-up and epochs for a warm start from a model that was trained from scratch."""
+    task, name, train = settings.task, settings.name, settings.train
+    cold, warm = (
+        resolve(task, name, None, {}, has_validation=True, is_warm=each).train
+        for each in (False, True)
+    )
+    return {
+        "train.lr": train.lr * warm.lr / cold.lr,
+        "train.warmup_steps": min(train.warmup_steps, warm.warmup_steps),
+        "train.epochs": min(train.epochs, warm.epochs),
+    }
+
+
 def _batch_size(task: str, name: str, values: Mapping[str, Any]) -> int:
     return Settings.parse(task, name, values).train.batch_size
 

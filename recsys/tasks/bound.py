@@ -29,7 +29,7 @@ from recsys.tasks import find_task
 from recsys.tasks.base import EpochPlan
 
 
-class Draft(NamedTuple):
+class StepExamples(NamedTuple):
     """A worker's examples of a step, before the model collates them."""
 
     step: int
@@ -63,14 +63,14 @@ class BoundTask:
         self.last_step = min(scheduled, settings.train.max_steps or scheduled)
         self.strategy = choose_strategy(settings, group, len(dataset.vocabularies.items))
 
-    def drafts(self, epoch: int, first_step: int) -> Iterator[Draft]:
+    def step_examples(self, epoch: int, first_step: int) -> Iterator[StepExamples]:
         """Yield this worker's examples for each step of an epoch, from its `first_step` on."""
         rank, workers = self.strategy.replica, self.strategy.replicas
         config, one_pass = self.settings.train, self.settings.model_type.one_pass
         plan = EpochPlan(config.seed, epoch, first_step, config.batch_size, rank, workers, one_pass)
         parts = self.kind.batches(self.dataset, plan)
         for step, part in enumerate(parts, epoch * self.steps_per_epoch + first_step):
-            yield Draft(step, *part)
+            yield StepExamples(step, *part)
 
     def metrics(self, ranking: Ranking) -> Metrics:
         return self.kind.metrics(ranking)

@@ -14,7 +14,7 @@ import torch
 
 from recsys.data.draws import Draws
 from recsys.models.base import Model, to_device
-from recsys.tasks.bound import Batch, BoundTask, Draft
+from recsys.tasks.bound import Batch, BoundTask, StepExamples
 from recsys.training.batch_processes import builders
 from recsys.training.packed import Packed
 
@@ -44,7 +44,7 @@ def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator
     with ExitStack() as stack:
         if padded and (cores := _spare_cores()) > 1:
             in_order = stack.enter_context(builders(partial(_padded, task, model), cores))
-            batches: Iterator[Batch] = starmap(_as_batch, in_order(_drafts(task, step)))
+            batches: Iterator[Batch] = starmap(_as_batch, in_order(_step_examples(task, step)))
         else:
             batches = on_one_core(task, model, step, padded=padded)
         yield from stack.enter_context(closing(prefetch(upload(batches))))
@@ -52,11 +52,11 @@ def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator
 
 def on_one_core(task: BoundTask, model: Model, step: int, *, padded: bool) -> Iterator[Batch]:
     """The batches of `feed`, built by the thread that asks for them, and left on the host."""
-    for draft in _drafts(task, step):
+    for own in _step_examples(task, step):
         if padded:
-            yield _as_batch(draft, Packed.of(_padded(task, model, draft)))
+            yield _as_batch(own, Packed.of(_padded(task, model, own)))
         else:
-            yield _in_micro_batches(task, model, draft)
+            yield _in_micro_batches(task, model, own)
 
 
 def prefetch(endless: Iterator[T]) -> Generator[T]:
@@ -73,33 +73,33 @@ def _spare_cores() -> int:
     return min(share - _OTHER_CORES, _MOST_BUILDERS)
 
 
-def _drafts(task: BoundTask, step: int) -> Iterator[Draft]:
+def _step_examples(task: BoundTask, step: int) -> Iterator[StepExamples]:
     first_epoch, first_step = divmod(step, task.steps_per_epoch)
     for epoch in count(first_epoch):
-        yield from task.drafts(epoch, first_step if epoch == first_epoch else 0)
+        yield from task.step_examples(epoch, first_step if epoch == first_epoch else 0)
 
 
-def _in_micro_batches(task: BoundTask, model: Model, draft: Draft) -> Batch:
-    passes = min(task.settings.train.accumulate, draft.global_size)
-    number = min(passes, len(draft.positions)) or 1
-    bounds = [len(draft.examples) * n // number for n in range(number + 1)]
+def _in_micro_batches(task: BoundTask, model: Model, own: StepExamples) -> Batch:
+    passes = min(task.settings.train.accumulate, own.global_size)
+    number = min(passes, len(own.positions)) or 1
+    bounds = [len(own.examples) * n // number for n in range(number + 1)]
     parts = [slice(*pair) for pair in pairwise(bounds)]
-    inputs = [model.collate(draft.examples[part], _draws(task, draft, part)) for part in parts]
-    sizes = [len(draft.positions[part]) for part in parts]
+    inputs = [model.collate(own.examples[part], _draws(task, own, part)) for part in parts]
+    sizes = [len(own.positions[part]) for part in parts]
     # Under a sharded table each pass is a collective. A pass that is repeated reads no new row.
     fillers = passes - number if model.shard.count > 1 else 0
-    return Batch(inputs + inputs[-1:] * fillers, sizes + [0] * fillers, draft.global_size)
+    return Batch(inputs + inputs[-1:] * fillers, sizes + [0] * fillers, own.global_size)
 
 
-def _padded(task: BoundTask, model: Model, draft: Draft) -> Any:
-    return model.collate_padded(draft.examples, _draws(task, draft, slice(None)))
+def _padded(task: BoundTask, model: Model, own: StepExamples) -> Any:
+    return model.collate_padded(own.examples, _draws(task, own, slice(None)))
 
 
-def _as_batch(draft: Draft, packed: Packed) -> Batch:
-    return Batch([packed], [len(draft.positions)], draft.global_size)
+def _as_batch(own: StepExamples, packed: Packed) -> Batch:
+    return Batch([packed], [len(own.positions)], own.global_size)
 
 
-def _draws(task: BoundTask, draft: Draft, part: slice) -> Draws:
-    positions = draft.positions if len(draft.positions) else np.array([0])
-    epoch = draft.step // task.steps_per_epoch
-    return Draws(task.settings.train.seed, epoch, draft.step, positions[part], draft.global_size)
+def _draws(task: BoundTask, own: StepExamples, part: slice) -> Draws:
+    positions = own.positions if len(own.positions) else np.array([0])
+    epoch = own.step // task.steps_per_epoch
+    return Draws(task.settings.train.seed, epoch, own.step, positions[part], own.global_size)

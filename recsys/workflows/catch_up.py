@@ -21,7 +21,7 @@ from recsys.runs.model_loading import model_with
 from recsys.runs.run import Run
 from recsys.runs.weight_files import WEIGHTS, read_weights
 from recsys.runs.writer import Writer, claim
-from recsys.settings.resolve import resolve
+from recsys.settings.resolve import warm_schedule
 from recsys.settings.run_settings import Settings
 from recsys.tasks.bound import BoundTask
 from recsys.training.fitting import FitResult, fit, save_model
@@ -106,19 +106,16 @@ def _carry_over(source: Source, run: Run, task: BoundTask, writer: Writer | None
 def _settings(run: Run, dataset: Dataset, held_out: CatchUpData, best_step: int) -> Settings:
     """The settings for catching up: a warm start's, with no more passes than the run made."""
     settings, train = run.settings, run.settings.train
-    cold, warm = (
-        resolve(settings.task, settings.name, None, {}, has_validation=False, is_warm=each).train
-        for each in (False, True)
-    )
+    warm = warm_schedule(settings)
     before, now = (
         math.ceil(each.manifest.splits["train"].examples / train.batch_size)
         for each in (dataset, held_out)
     )
-    passes = min(best_step / before, warm.epochs) or 1
+    passes = min(best_step / before, warm["train.epochs"]) or 1
     return settings.updated(
         {
-            "train.lr": train.lr if run.parent else train.lr * warm.lr / cold.lr,
-            "train.warmup_steps": min(train.warmup_steps, warm.warmup_steps),
+            "train.lr": train.lr if run.parent else warm["train.lr"],
+            "train.warmup_steps": warm["train.warmup_steps"],
             "train.schedule": "linear",
             "train.epochs": math.ceil(passes),
             "train.max_steps": math.ceil(passes * now),

@@ -43,13 +43,13 @@ def evaluate_run(
         run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
     task = BoundTask(dataset, run.settings, group)
     model, _ = load_model(
-        run, choose_strategy(run.settings, group, len(run.known.vocabularies.items)).shard
+        run, choose_strategy(run.settings, group, len(run.stored.vocabularies.items)).shard
     )
     reads_times = run.data.median_gap or run.data.knows_request_time is not None
     if reads_times and dataset.manifest.has_times != run.data.has_times:
         observer.on_note("Warning: only one of this dataset and the model's has times.")
     observer.on_note(f"Scoring the {split} split.")
-    ranking = task.rank(model.to(group.device), split, stored=run.known, write=write)
+    ranking = task.rank(model.to(group.device), split, stored=run.stored, write=write)
     counts = ranking.counts() | {ALREADY_LEARNED: left_out}
     return {
         "model": run.settings.name,

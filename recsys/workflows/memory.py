@@ -12,7 +12,7 @@ from recsys.core.errors import InputError
 from recsys.models.base import Load
 from recsys.tasks.bound import BoundTask
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def check_memory(task: BoundTask, *, catches_up: bool = False) -> None:
@@ -57,5 +57,12 @@ def free_bytes(device: str) -> int:
         return torch.cuda.mem_get_info(device)[0] + reusable
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # There may be no such file, or no limit in it.
-        free = min(free, int(_CONTAINER_LIMIT.read_text()))
+        free = min(free, _free_in_container())
     return free
+
+
+def _free_in_container() -> int:
+    """The container's limit, less its memory in use. Cached files are free: they can be evicted."""
+    limit = int((_CGROUP / "memory.max").read_text())
+    used = dict(map(str.split, (_CGROUP / "memory.stat").read_text().splitlines()))
+    return limit - int(used["anon"]) - int(used["shmem"])

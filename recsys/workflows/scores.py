@@ -30,7 +30,7 @@ def score_test(
     observer.on_note("Scoring the test split.")
     stored, fitting = None, task
     if learned is not None:
-        stored, fitting = run.known, BoundTask(learned, run.settings, task.group)
+        stored, fitting = run.stored, BoundTask(learned, run.settings, task.group)
     ranks = files.parquet_parts(run.path / RANKS)
     with ranks if task.group.is_leader else nullcontext(lambda _: None) as write:
         ranking = task.rank(model, "test", stored=stored, write=write)

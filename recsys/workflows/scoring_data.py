@@ -43,7 +43,7 @@ def dataset_to_score(
         options, earlier = run.log_options(given)
         with TemporaryDirectory(prefix="recsys-") as folder:
             log = find_log(data, options.layout)
-            known, history = run.served().known.vocabularies, joint_history(peers or [run])
+            known, history = run.served().stored.vocabularies, joint_history(peers or [run])
             stages = run.task.stages()
             dataset = prepare_test(log, Path(folder), options, stages, earlier, known, history)
             lines = describe_rows(run.task.summary(dataset))
@@ -58,7 +58,7 @@ def refuse_log_options(given: Mapping[str, Any] | None) -> None:
 
 def joint_history(runs: Sequence[Run]) -> pa.Table | None:
     """The pairs that any of the runs has seen, each once, as (position, user, item)."""
-    if not (tables := [own for run in runs if (own := run.served().known.history()) is not None]):
+    if not (tables := [own for run in runs if (own := run.served().stored.history()) is not None]):
         return None
     every = pa.concat_tables(tables)
     every = every.append_column("position", pa.array(np.arange(len(every))))

@@ -85,7 +85,7 @@ def test_what_is_tested_has_learned_the_validation_split_and_no_more(shop_run):
 
     assert shop_run["learned_valid"]
     assert run.data.last_time == splits["valid"].times[1] < splits["test"].times[0]
-    assert run.known.item_counts().sum() == splits["train"].rows + splits["valid"].rows
+    assert run.stored.item_counts().sum() == splits["train"].rows + splits["valid"].rows
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def asked(monkeypatch):
 
 
 def test_a_run_stores_every_users_whole_timeline(run):
-    stored = Run.open(run).known
+    stored = Run.open(run).stored
     timelines = stored.timelines()
 
     users, items = stored.all_users.decode(timelines.row_users()), timelines.items
@@ -129,7 +129,7 @@ def test_a_separate_test_log_is_not_stored(tmp_path):
     recsys.prepare(log_of(ROWS), tmp_path / "data", test=test, task="history")
     recsys.train("popular", tmp_path / "data", out=tmp_path / "run", progress=False)
 
-    for stored in (Run.open(tmp_path / "run").known, Run.open(tmp_path / "run").served().known):
+    for stored in (Run.open(tmp_path / "run").stored, Run.open(tmp_path / "run").served().stored):
         assert len(stored.timelines().items) == len(ROWS)
         assert "secret" not in stored.all_items and "tester" not in stored.all_users
 

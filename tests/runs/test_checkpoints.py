@@ -13,6 +13,7 @@ from recsys.runs.run import Run
 from recsys.storage import files
 from recsys.training import checkpoint_timer
 from recsys.training.loop import Trainer
+from recsys.workflows.memory import free_bytes
 from tests.support import assert_same_run, at_step, begin, history, in_group, log_of, slow, train
 
 STOPPED = {"train.checkpoint_every": 5, "train.max_steps": 15}
@@ -135,6 +136,16 @@ def test_what_cannot_fit_is_refused_and_leaves_the_folder_free(
         patch.setattr("recsys.workflows.memory.free_bytes", lambda _: 10**5)
         recsys.train(model, data, out=tmp_path, settings=settings, device="cpu")
     assert recsys.train("popular", data, out=tmp_path)["test"]
+
+
+def test_what_a_container_already_holds_is_not_free(tmp_path, monkeypatch):
+    monkeypatch.setattr("recsys.workflows.memory._CGROUP", tmp_path)
+    (tmp_path / "memory.stat").write_text("anon 600\nfile 350\nshmem 100\n")
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert free_bytes("cpu") == 300
+
+    (tmp_path / "memory.max").write_text("max\n")
+    assert free_bytes("cpu") > 1000
 
 
 def test_the_estimate_has_the_memory_for_catching_up(tmp_path, monkeypatch):

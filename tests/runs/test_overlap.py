@@ -135,7 +135,7 @@ def test_counts_add_up_over_a_daily_chain(tmp_path):
             for row, place in zip(*weights.nonzero(), strict=True)
         }
         graph = {pair: count for pair, count in pairs.items() if "slow" not in pair}
-        return dict(zip(ids, run.known.item_counts().tolist(), strict=True)), graph
+        return dict(zip(ids, run.stored.item_counts().tolist(), strict=True)), graph
 
     assert counts(tmp_path / "2") == counts(tmp_path / "all")
     assert counts(tmp_path / "2")[0]["slow"] == 3

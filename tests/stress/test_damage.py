@@ -58,7 +58,7 @@ def edits(file):
 
 def uses(folder):
     run, data = folder / "run", folder / "data"
-    item = Run.open(run).known.vocabularies.items.ids[0].as_py()
+    item = Run.open(run).stored.vocabularies.items.ids[0].as_py()
     return {
         "run": lambda: [
             recsys.load(run).recommend([item]),

@@ -125,10 +125,10 @@ def test_a_daily_chain_goes_on_when_a_catalogue_is_added_updated_and_left_out(
     assert any("model.features is off" in text for text in runs[1].result()["warnings"]) != reads
     if task != "collaborative":
         assert [run.settings.model.actions for run in runs] == [False] + [reads] * 3
-    last = runs[-1].known
+    last = runs[-1].stored
     assert len(last.catalogue) == len(shelf) and "coffee-40" in last.vocabularies.items
     assert not last.catalogue.in_stock[last.catalogue.ids.number("coffee-01")]
-    assert last.catalogue.titles(["coffee-01"]) == runs[1].known.catalogue.titles(["coffee-01"])
+    assert last.catalogue.titles(["coffee-01"]) == runs[1].stored.catalogue.titles(["coffee-01"])
     assert "cold_share" in runs[-1].result()["test"]
 
 
@@ -161,8 +161,8 @@ def test_a_day_with_nothing_to_learn_keeps_the_parents_numbers_and_takes_the_cat
         **options,
     )
     parent, child = (Run.open(tmp_path / name) for name in "01")
-    assert child.result()["steps"] == 0 and len(child.known.catalogue) == 2
-    assert child.known.vocabularies.items.ids == parent.known.vocabularies.items.ids
+    assert child.result()["steps"] == 0 and len(child.stored.catalogue) == 2
+    assert child.stored.vocabularies.items.ids == parent.stored.vocabularies.items.ids
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -86,8 +86,8 @@ def test_a_warm_start_keeps_its_parents_numbers_and_bars(tmp_path, as_dataset):
     train("gng-ode", tuesday, tmp_path / "tuesday", "history", init_from=parent, **options)
     run = Run.open(tmp_path / "tuesday")
     assert run.data.actions == ["view", "buy", "cart"]
-    assert run.known.timelines().columns[ACTIONS].tolist() == [0, 0, 1, 2, 1, 0, 0, 2]
-    assert sorted(run.known.bars()["item"].to_pylist()) == ["b", "c"]
+    assert run.stored.timelines().columns[ACTIONS].tolist() == [0, 0, 1, 2, 1, 0, 0, 2]
+    assert sorted(run.stored.bars()["item"].to_pylist()) == ["b", "c"]
 
 
 def test_a_dataset_is_read_with_a_runs_numbers(tmp_path):

@@ -52,7 +52,7 @@ def evaluate(result, *data):
 
 
 def stored(result):
-    known = Run.open(storage_path(result["run"])).served().known
+    known = Run.open(storage_path(result["run"])).served().stored
     return visits_of(known.timelines(), known.all_users, known.all_items)
 
 

@@ -30,6 +30,13 @@ def test_warnings_are_in_the_result_without_progress_and_when_the_run_is_repeate
     assert leak in run("on the cached dataset")
 
 
+def test_an_experiment_repeats_the_warnings_of_a_prepared_dataset(tmp_path):
+    [leak] = recsys.prepare(shop(100), tmp_path / "data", test=shop(100)[-50:])["warnings"]
+    (file := tmp_path / "experiment.yaml").write_text("runs: [recent, popular]")
+
+    assert leak in recsys.experiment(file, tmp_path / "data", out=tmp_path / "out")["warnings"]
+
+
 def test_only_real_overlap_draws_a_warning_or_the_scored_model(tmp_path):
     day = sessions_at(*((n, n + 5) for n in range(0, 900, 10)), (950, 1200))
     run = recsys.train("recent", day, out=tmp_path, progress=False)["run"]

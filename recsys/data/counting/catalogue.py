@@ -22,7 +22,7 @@ def shared_features(catalogue: Catalogue, sharing: Sharing) -> tuple[FeatureSpac
 
     is_stored = len(catalogue) >= _STORED_FROM and sharing.folder and sharing.workers.rank == 0
     key = _fingerprint_of(catalogue) if is_stored else None
-    *space, weights, tokens, offsets, given = sharing.whole(compute, key)
+    *space, weights, tokens, offsets, given = sharing.compute_once(compute, key)
     words = sp.csr_array((weights, tokens, offsets), (len(given), len(space[0])))
     return FeatureSpace(*space), Features(words, given)
 

@@ -75,7 +75,7 @@ class Sharing:
     folder: StoragePath | None = None
     note: Callable[[str], None] = lambda _: None
 
-    def whole(self, compute: Callable[[], Arrays], key: str | None = None) -> Arrays:
+    def compute_once(self, compute: Callable[[], Arrays], key: str | None = None) -> Arrays:
         """Give all workers the arrays that the first one computes, or finds stored as `key`."""
         arrays, stored = None, self._stored(key)
         if self.workers.rank == 0 and (arrays := stored.read("whole") if stored else None) is None:

@@ -22,13 +22,13 @@ class Columns:
         """Sum the workers' terms, on every worker. It has a gradient."""
         return own
 
-    def deal(self, own: Tensor, counts: Sequence[int]) -> Tensor:
+    def to_rows(self, own: Tensor, counts: Sequence[int]) -> Tensor:
         """Give each worker in turn its count of the rows, with all their columns."""
         return own
 
-    def collect(self, dealt: Tensor, counts: Sequence[int]) -> Tensor:
-        """Undo `deal`: this worker's columns of all the rows."""
-        return dealt
+    def to_columns(self, rows: Tensor, counts: Sequence[int]) -> Tensor:
+        """Undo `to_rows`: this worker's columns of all the rows."""
+        return rows
 
 
 WHOLE = Columns()

@@ -65,13 +65,13 @@ class GodeCf(RankingModel):
         elif config.weight == "state":
             hidden = max(config.dim // 2, 1)
             self.gate = nn.Sequential(nn.Linear(config.dim, hidden), nn.Linear(hidden, 1))
-        self.uses_last_hop = self.free_columns(config) > 0
+        self.uses_last_hop = self.splittable_width(config) > 0
         self._coefficients = self._solve_for_coefficients() if self.uses_last_hop else []
         self._literal = TorchSparse(self.graph)
         self._evaluations = Count()
 
     @classmethod
-    def free_columns(cls, config: GodeCfConfig) -> int:
+    def splittable_width(cls, config: GodeCfConfig) -> int:
         """The width, unless a weight for each state or the literal form's norm mixes columns."""
         return config.dim if config.backend == "tuned" and config.weight != "state" else 0
 

@@ -27,13 +27,13 @@ def mean_over_groups(
         turn = groups[first : first + columns.workers]
         rows = torch.cat([group.nodes for group in turn])
         counts = [len(group.nodes) for group in turn] + [0] * (columns.workers - len(turn))
-        own = columns.deal(table.index_select(0, rows), counts)
+        own = columns.to_rows(table.index_select(0, rows), counts)
         if columns.rank < len(turn):
             with torch.enable_grad():
                 part = losses(own.requires_grad_(), turn[columns.rank]).sum() / pairs
             [own] = torch.autograd.grad(part, own)
             mean += part.detach()
-        gradient.index_add_(0, rows, columns.collect(own, counts))
+        gradient.index_add_(0, rows, columns.to_columns(own, counts))
     return _WithGradient.apply(final, columns.total(mean), gradient)
 
 

@@ -19,7 +19,7 @@ class LightGcn(RankingModel):
     uses_last_hop = True
 
     @classmethod
-    def free_columns(cls, config: LightGcnConfig) -> int:
+    def splittable_width(cls, config: LightGcnConfig) -> int:
         return config.dim
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:

@@ -51,7 +51,7 @@ class LtOcf(RankingModel):
         return wanted + (ordered.cummax(0).values + margins - wanted).detach()
 
     @classmethod
-    def free_columns(cls, config: LtOcfConfig) -> int:
+    def splittable_width(cls, config: LtOcfConfig) -> int:
         return config.dim
 
     def propagate(self, graph: Propagation) -> tuple[Tensor, Tensor]:
