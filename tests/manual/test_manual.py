@@ -125,6 +125,10 @@ def shell(cli, curl, monkeypatch, capsys, request, tmp_path):
                 monkeypatch.syspath_prepend(tmp_path / "site")
             case ["ray", "job", "submit", *rest]:
                 job(*rest[rest.index("python") + 1 :])
+            case ["python", "examples/shop.py", folder]:
+                runpy.run_path(ROOT / "examples/shop.py")["main"](Path(folder))
+            case ["cp", source, target]:
+                shutil.copy(source, target)
             case ["curl", *rest]:
                 printed = curl(rest)
             case ["recsys", *rest]:
