@@ -1,7 +1,9 @@
-# Figure 7: the width, and the encoder's layers.
+# Figure 7: the width with one layer, and the encoder's layers at a width of 128.
 preset: paper
 seeds: 5
-runs: [gng-ode]
-vary:
-  model.dim: [64, 128, 256, 512]
-  model.layers: [1, 2, 3, 4, 5]
+runs:
+  - model: gng-ode
+    vary: {model.dim: [64, 128, 256, 512]}
+  - model: gng-ode
+    settings: {model.dim: 128}
+    vary: {model.layers: [2, 3, 4, 5]}

@@ -1,4 +1,4 @@
-"""The settings that follow from what a dataset has: a catalogue's features, and kinds of events."""
+"""The settings that follow from a dataset: its catalogue, its kinds of events and its density."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from recsys.models import registry
 from recsys.models.base import ActionsConfig
 from recsys.models.catalogue_encoder import USUAL_FEATURES, CatalogueConfig
 from recsys.settings.run_settings import Settings
+
+_DENSE_EXAMPLES, _DENSE_EXAMPLES_PER_ITEM = 500_000, 150
 
 
 def inputs_of(settings: Settings) -> dict[str, Any]:
@@ -30,6 +32,16 @@ def implied_inputs(manifest: Manifest, model: str, parent: Settings | None) -> d
     if parent and (parent.task, parent.name) == (manifest.task, model):
         values |= {key: value for key, value in inputs_of(parent).items() if value}
     return values
+
+
+def dense_recipe(manifest: Manifest, model: str, parent: Settings | None) -> dict[str, Any]:
+    """The model's preset `dense`, if the log is dense. A warm start keeps its parent's model."""
+    preset = registry.find(manifest.task, model).presets.get("dense")
+    recipe = preset.settings if preset else {}
+    if parent and (parent.task, parent.name) == (manifest.task, model):
+        return {key: parent.values()[key] for key in recipe if key.startswith("model.")}
+    least = max(_DENSE_EXAMPLES, _DENSE_EXAMPLES_PER_ITEM * manifest.items)
+    return dict(recipe) if manifest.splits["train"].examples >= least else {}
 
 
 def check_inputs(manifest: Manifest, settings: Settings, parent: Settings | None) -> None:

@@ -146,11 +146,12 @@ class Task(ABC):
 
         `parent` has the settings of the run that a warm start begins from.
         """
-        from recsys.settings.model_inputs import check_inputs, implied_inputs
+        from recsys.settings.model_inputs import check_inputs, dense_recipe, implied_inputs
         from recsys.settings.resolve import resolve
 
         validates, examples = dataset.has("valid"), dataset.manifest.splits["train"].examples
         implied = implied_inputs(dataset.manifest, model, parent)
+        implied |= {} if preset else dense_recipe(dataset.manifest, model, parent)
         settings = resolve(
             self.name,
             model,

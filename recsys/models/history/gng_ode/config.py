@@ -16,6 +16,8 @@ class HistoryOdeConfig(CatalogueConfig, ActionsConfig):
     """Without the ODE, still give the networks elapsed times, the hour and the weekday."""
     dim: int = Field(64, ge=1, le=16_384)
     """Width of the item vectors."""
+    layers: int = Field(0, ge=0, le=16)
+    """Gated layers over a user's visits. On a large, dense log the default is 2."""
     hidden: int = Field(48, ge=2, le=4096)
     """Width of the networks that score a user's own items and their neighbours."""
     dropout: float = Field(0.5, ge=0, lt=1)
@@ -50,6 +52,18 @@ class HistoryOdeConfig(CatalogueConfig, ActionsConfig):
 DEFAULTS = {"train.batch_size": 256, "train.lr": 0.02, "train.warmup_steps": 20}
 FEW_VISITS = 25_000
 SMALL_LOG = {"train.epochs": 4, "train.batch_size": 64, "train.lr": 0.01}
+DENSE_LOG = {
+    "model.dim": 128,
+    "model.layers": 2,
+    "model.hidden": 64,
+    "model.dropout": 0.2,
+    "model.scale": 12,
+    "model.votes": 48,
+    "model.voters": 8,
+    "train.epochs": 3,
+    "train.batch_size": 1024,
+    "train.lr": 0.01,
+}
 WARM = {"train.lr": 0.01, "train.warmup_steps": 5}
 SPACE = {
     "train.lr": {"low": 3e-3, "high": 4e-2, "log": True},

@@ -16,11 +16,12 @@ from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
-from recsys.models.base import Footprint, Load, Model, Reason, tensor
+from recsys.models.base import Footprint, Load, Model, Preset, Reason, tensor
 from recsys.models.history.gng_ode.borrowing import Borrowing
 from recsys.models.history.gng_ode.collate import ITEM_FEATURES, Collator
 from recsys.models.history.gng_ode.config import (
     DEFAULTS,
+    DENSE_LOG,
     FEW_VISITS,
     SMALL_LOG,
     SPACE,
@@ -51,6 +52,7 @@ class HistoryGngOde(Model):
 
     config_type = HistoryOdeConfig
     defaults: ClassVar[dict[str, Any]] = DEFAULTS
+    presets: ClassVar[dict[str, Preset]] = {"dense": Preset(DENSE_LOG)}
     warm_defaults: ClassVar[dict[str, Any]] = WARM
     space: ClassVar[dict[str, Any]] = SPACE
     id_tables: ClassVar[dict[str, tuple[str, ...]]] = {"table.weight": ("items",)}
@@ -79,6 +81,7 @@ class HistoryGngOde(Model):
     def footprint(cls, config: HistoryOdeConfig, load: Load) -> Footprint:
         table = 4 * load.items * config.dim // load.row_shards
         step = 4 * load.batch * (3 * config.negatives + 8 * config.samples * config.hidden)
+        step += 4 * load.batch * 20 * config.dim * config.layers
         sales = 4 * load.items * periods_for(load.items)
         features = 2 * load.items * config.features
         advice = "Lower model.dim, raise train.accumulate, use more --workers"

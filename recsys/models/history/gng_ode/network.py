@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from recsys.models.history.gng_ode.actions import ActionStates
 from recsys.models.history.gng_ode.collate import ITEM_FEATURES, own_features, request_features
 from recsys.models.history.gng_ode.config import HistoryOdeConfig
+from recsys.models.history.gng_ode.gated_layers import GatedLayers
 from recsys.models.history.gng_ode.inputs import Candidates, Inputs
 from recsys.models.history.gng_ode.losses import cosines
 from recsys.models.history.gng_ode.states import NodeStates, UserStates, spread_decay
@@ -74,6 +75,11 @@ class Network(nn.Module):
         self.own = CandidateNetwork(features, config, initial_logit=-3)
         self.voted = CandidateNetwork(ITEM_FEATURES + 1, config, initial_logit=-5)
 
+        self.deep = GatedLayers(config) if config.layers else None
+        if self.deep:
+            self.deep_query = nn.Linear(dim, dim, bias=False)
+            self.deep_context = nn.Linear(dim, 2 * hidden, bias=False)
+
     def forward(self, inputs: Inputs, vectors: Tensor, voted_vectors: Tensor) -> Logits:
         """The unit `vectors` are those of `inputs.items`."""
         rows, requests, own, voted = inputs.rows, inputs.requests, inputs.own, inputs.voted
@@ -87,14 +93,19 @@ class Network(nn.Module):
             of_own.append(self.actions.of_own_items(inputs))
         facts = torch.cat(of_user, dim=1)
         query = self.taste(taste) + visits.index_select(0, requests.last_visit) / 2
+        context = self.context(facts)
+        if self.deep:
+            deep = unit(self.deep(visits, inputs.visits).index_select(0, requests.last_visit))
+            query = query + self.deep_query(deep)
+            context = context + 3 * self.deep_context(deep.detach())
         query = unit(self.dropout(query) + self.occasion(facts))
 
         traits = self.traits(self.dropout(vectors)).index_select(0, own.item)
         liking = cosines(unit(self.liking(taste)), own.example, vectors.index_select(0, own.item))
         learned = torch.cat([traits, 3 * liking], dim=1) * inputs.states.is_known
-        likeness = 2 * cosines(query.detach(), voted.example, voted_vectors)
+        likeness = self._scale / 3 * cosines(query.detach(), voted.example, voted_vectors)
 
-        for_own, for_voted = self.context(facts).chunk(2, dim=1)
+        for_own, for_voted = context.chunk(2, dim=1)
         voters = self.voters(inputs.voters)
         return Logits(
             self.own(own, voters, for_own, *of_own, learned),

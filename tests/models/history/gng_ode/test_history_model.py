@@ -43,6 +43,7 @@ def test_the_scores_are_log_probabilities():
     ("options", "reads_times"),
     [
         ({"ode": "none"}, False),
+        ({"ode": "none", "layers": 1}, False),
         ({"ode": "none", "plain_times": True}, True),
         ({"ode": "decay"}, True),
         ({}, True),
