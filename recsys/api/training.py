@@ -34,10 +34,10 @@ def prepare(
         options: Those of `recsys prepare --help`, such as `item_col="sku"` or `gap="30m"`.
     """
     from recsys.tasks import task_of
-    from recsys.workflows.training_data import Recipe
+    from recsys.workflows.dataset_source import DatasetSource
 
     folder = files.storage_path(out)
-    dataset = Recipe.of(log, test, options, catalogue=catalogue).prepare(folder)
+    dataset = DatasetSource.of(log, test, options, catalogue=catalogue).prepare(folder)
     return task_of(dataset).summary(dataset)
 
 

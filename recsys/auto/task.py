@@ -7,7 +7,8 @@ from recsys.auto.folder import read_record
 from recsys.data.options import PrepareOptions
 from recsys.storage.files import StoragePath
 from recsys.tasks.choice import SYNTHETIC, Choice, task_for_log, task_for_options
-from recsys.workflows.training_data import Recipe, open_dataset
+from recsys.workflows.dataset_source import DatasetSource
+from recsys.workflows.training_data import open_dataset
 
 
 def choose_task(data: Any, options: Mapping[str, Any] | None, out: StoragePath | None) -> Choice:
@@ -20,5 +21,5 @@ def choose_task(data: Any, options: Mapping[str, Any] | None, out: StoragePath |
         return SYNTHETIC
     if out is not None and (record := read_record(out)):
         return Choice(record.task, record.task_reason)
-    recipe = Recipe.of(data, None, given)
+    recipe = DatasetSource.of(data, None, given)
     return task_for_log(recipe.log, given | {"format": recipe.options.format})

@@ -1,12 +1,8 @@
 """Choose the device and the precision, and set the process up for them."""
 
-import ctypes
-import gc
 import os
-import platform
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -20,8 +16,6 @@ _CUDA_NEEDS = {"12": "driver 525 or later", "13": "driver 580 and a Turing GPU, 
 _IS_BUSY = re.compile("out of memory|busy or unavailable")
 _SYSTEM = Path("/")
 _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"  # a PCI vendor and class
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def check_device(name: str) -> None:
@@ -95,39 +89,3 @@ def choose_precision(setting: str, device: torch.device) -> str:
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return "bf16" if native else "fp32"
-
-
-@contextmanager
-def as_memory_error() -> Iterator[None]:
-    """Turn torch's out-of-memory `RuntimeError` into a `MemoryError` with advice."""
-    try:
-        yield
-    except RuntimeError as error:
-        if not (isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)):
-            raise
-        raise MemoryError(
-            f"Out of memory: raise train.accumulate, or lower eval.batch_size or model.dim. {error}"
-        ) from None
-
-
-def keep_freed_memory(device: torch.device) -> None:
-    """Have glibc reuse a step's large tensors, as torch's own allocator does on a GPU.
-
-    By default it hands each one back to the kernel, and the next step faults every page in again.
-    """
-    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
-
-
-def release_freed_memory() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def release_run_memory() -> None:
-    """Free an ended run's memory, which torch's cache would keep from other processes."""
-    gc.collect()  # Its objects may be in reference cycles.
-    torch.cuda.empty_cache()
-    release_freed_memory()

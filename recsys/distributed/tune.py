@@ -19,7 +19,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from recsys.core.devices import release_run_memory
+from recsys.core.memory import release_run_memory
 from recsys.data.dataset import Dataset
 from recsys.distributed import cluster, train
 from recsys.distributed.driver_disk import RemoteFolders, on_this_node

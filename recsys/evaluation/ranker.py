@@ -13,7 +13,8 @@ from recsys.data.item_filter import NO_FILTER, ItemFilter
 from recsys.data.queries import QueryBatch
 from recsys.evaluation.ranks import CUTOFFS, MISS
 from recsys.evaluation.top_k import best_first, top_scores
-from recsys.models.base import Model, to_device
+from recsys.models.base import Model
+from recsys.models.tensors import to_device
 
 _MAX_SCORES = 2**25  # in one batch: 128 MB
 

@@ -15,7 +15,7 @@ from recsys.data.catalogue.table import Catalogue
 from recsys.data.catalogue.tokens import QUANTILES
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import SavedArray
+from recsys.models.tensors import SavedArray
 
 USUAL_FEATURES = 128
 """The value of `model.features` for a dataset with a catalogue."""

@@ -10,7 +10,8 @@ from recsys.data.arrays import Ints
 from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model, Reason, tensor
+from recsys.models.base import Model, Reason
+from recsys.models.tensors import tensor
 
 
 class Popular(Model):

@@ -12,7 +12,8 @@ from recsys.data.histories import Histories
 from recsys.data.prefixes import PartlyKnown
 from recsys.data.times import SECOND
 from recsys.data.visits import VisitExamples
-from recsys.models.base import Model, Reason, to_device
+from recsys.models.base import Model, Reason
+from recsys.models.tensors import to_device
 
 _MAX_SCORES = 2**25  # at a time
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from recsys.data.arrays import Floats, Ints, offsets_of, stable_order
-from recsys.models.base import tensor
+from recsys.models.tensors import tensor
 
 
 def with_zeros(

@@ -8,7 +8,8 @@ import pyarrow as pa
 from scipy import stats
 
 from recsys.comparison.ranked_examples import RankedExamples, stored_ranks
-from recsys.core.devices import as_memory_error, choose_device
+from recsys.core.devices import choose_device
+from recsys.core.memory import as_memory_error
 from recsys.data.dataset import Dataset
 from recsys.evaluation import significance
 from recsys.evaluation.metrics import Metrics

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.core.devices import release_freed_memory
+from recsys.core.memory import release_freed_memory
 from recsys.data.arrays import UNKNOWN, Bools, Ints
 from recsys.data.dataset import Dataset
 from recsys.data.stored.ids import StoredIds

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from recsys.core.devices import as_memory_error
 from recsys.core.errors import InputError
+from recsys.core.memory import as_memory_error
 from recsys.core.warning_list import warn
 from recsys.data.vocabulary import Vocabularies
 from recsys.models.base import Model

@@ -15,8 +15,8 @@ import pyarrow as pa
 import torch
 import uvicorn
 
-from recsys.core.devices import release_freed_memory
 from recsys.core.errors import InputError, quoted
+from recsys.core.memory import release_freed_memory
 from recsys.serving import metrics
 from recsys.serving.access import Access
 from recsys.serving.app import build_app

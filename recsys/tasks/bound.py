@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import torch
 
-from recsys.core.devices import keep_freed_memory
 from recsys.core.errors import InputError
+from recsys.core.memory import keep_freed_memory
 from recsys.data.arrays import Ints
 from recsys.data.counting.sharing import Sharing
 from recsys.data.dataset import Dataset

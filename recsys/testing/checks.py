@@ -15,7 +15,8 @@ from recsys.data.prefixes import items_in_columns, known_clicks
 from recsys.data.queries import SessionQueries
 from recsys.data.times import SECOND
 from recsys.evaluation.ranker import Ranker
-from recsys.models.base import Model, to_device
+from recsys.models.base import Model
+from recsys.models.tensors import to_device
 from recsys.testing.samples import (
     LISTED_ITEMS,
     LISTS,

@@ -19,7 +19,8 @@ from recsys.data.times import SECOND
 from recsys.data.train_data import TrainData
 from recsys.data.visits import Timelines, VisitExamples
 from recsys.data.vocabulary import Vocabulary
-from recsys.models.base import Model, to_device
+from recsys.models.base import Model
+from recsys.models.tensors import to_device
 from recsys.settings.resolve import resolve
 from recsys.tasks import find_task
 from recsys.tasks.collaborative import CollaborativeTask

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from recsys.data.draws import Draws
-from recsys.models.base import Model, to_device
+from recsys.models.base import Model
+from recsys.models.tensors import to_device
 from recsys.tasks.bound import Batch, BoundTask, StepExamples
 from recsys.training.batch_processes import builders
 from recsys.training.packed import Packed

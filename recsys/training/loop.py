@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import torch
 
-from recsys.core.devices import as_memory_error, release_freed_memory
 from recsys.core.errors import DivergedError, InputError
 from recsys.core.loop_observer import LoopObserver, Usage
+from recsys.core.memory import as_memory_error, release_freed_memory
 from recsys.core.observer import Record, Start
 from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from recsys.core import devices
+from recsys.core.memory import keep_freed_memory
 from recsys.data.draws import Purpose, generator
 from recsys.models.base import Model
 from recsys.parallel.strategy import Loss, Strategy
@@ -46,7 +47,7 @@ class TrainStep:
         self._device = device = strategy.group.device
         self.solver_evaluations = 0
         self.precision = devices.choose_precision(config.precision, device)
-        devices.keep_freed_memory(device)
+        keep_freed_memory(device)
         self.optimizer = Optimizer(model, config, strategy)
         self._weights = list(model.parameters())
 

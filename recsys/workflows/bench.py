@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import torch
 from torch.profiler import profile
 
-from recsys.core.devices import as_memory_error, choose_device
+from recsys.core.devices import choose_device
 from recsys.core.errors import DivergedError
 from recsys.core.loop_observer import LoopObserver
+from recsys.core.memory import as_memory_error
 from recsys.core.stopwatch import ACTIVITIES
 from recsys.core.workers import describe_workers
 from recsys.data.dataset import Dataset
@@ -27,13 +28,12 @@ from recsys.tasks.bound import Batch, BoundTask, check_backend
 from recsys.training.feed import feed, on_one_core
 from recsys.training.step import StepResult, TrainStep
 from recsys.workflows.memory import check_memory
+from recsys.workflows.profiling import PROFILED_STEPS, summarise
 
 _WARMUP_STEPS = {"cpu": 5, "cuda": 40}
 _SAMPLE_STEPS = {"cpu": 1, "cuda": 20}  # from which the length of a round is chosen
 _MOST_UNREAD = 32  # as in training, where the host is never further ahead of a GPU
-_PROFILED_STEPS = 5
 _ROUNDS = 5
-_WAITING = ("aten::item", "aten::is_nonzero", "aten::nonzero", "aten::_unique2")
 
 
 class _Round(NamedTuple):
@@ -103,13 +103,8 @@ def measure(
         }
         if profiled:
             with profile(record_shapes=True) as profiler:
-                take(_PROFILED_STEPS)
-            figures["profile"] = _slowest(profiler, group.device)
-            figures |= _calls_per_step(profiler)
-            figures["sent_bytes_per_step"] = _sent_bytes(profiler) // _PROFILED_STEPS
-            if group.device.type == "cuda":
-                step = sum(elapsed) / (per_round * _ROUNDS)
-                figures["busy_share"] = _kernel_seconds(profiler) / _PROFILED_STEPS / step
+                take(PROFILED_STEPS)
+            figures |= summarise(profiler, group.device, sum(elapsed) / (per_round * _ROUNDS))
     batches_alone = on_one_core(task, model, 0, padded=padded)
     return figures | {"feed_examples_per_second": _feed_rate(batches_alone, seconds / _ROUNDS)}
 
@@ -150,18 +145,6 @@ def _feed_rate(batches: Iterator[Batch], seconds: float) -> float:
             return examples / elapsed
 
 
-def _kernel_seconds(profiler: profile) -> float:
-    """The time in which the GPU ran a kernel or a copy."""
-    events = (e for e in profiler.events() if e.device_type.name == "CUDA")
-    spans = sorted(
-        (e.time_range.start, e.time_range.end) for e in events if not e.is_user_annotation
-    )
-    busy = reached = 0.0
-    for start, end in spans:
-        busy, reached = busy + max(end - max(start, reached), 0), max(end, reached)
-    return busy / 1e6
-
-
 def _gemm_gflops(device: torch.device) -> float:
     """The rate of an fp32 512 x 256 x 8192 product."""
     left, right = torch.ones(512, 256, device=device), torch.ones(256, 8192, device=device)
@@ -177,34 +160,3 @@ def _gemm_gflops(device: torch.device) -> float:
 def _peak_rss_mb() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-def _calls_per_step(profiler: profile) -> dict[str, int]:
-    """Count a step's top-level operators, and those that make the host wait for the GPU."""
-    events = [event for event in profiler.events() if event.name.startswith("aten::")]
-    inner = {child.id for event in events for child in event.cpu_children}
-    names = [event.name for event in events if event.id not in inner]
-    return {
-        "operators_per_step": len(names) // _PROFILED_STEPS,
-        "syncs_per_step": sum(name in _WAITING for name in names) // _PROFILED_STEPS,
-    }
-
-
-def _sent_bytes(profiler: profile) -> int:
-    """The bytes that this worker put into collectives, counting every number as fp32."""
-    calls = (event for event in profiler.events() if event.name.startswith(("gloo:", "nccl:")))
-    return sum(4 * math.prod(shape) for call in calls for shape in call.input_shapes)
-
-
-def _slowest(profiler: profile, device: torch.device) -> list[dict[str, Any]]:
-    """The operators that take the most time of their own."""
-    own_time = "self_cpu_time_total" if device.type == "cpu" else "self_device_time_total"
-    events = sorted(profiler.key_averages(), key=lambda event: -getattr(event, own_time))
-    return [
-        {
-            "operator": event.key,
-            "calls_per_step": event.count / _PROFILED_STEPS,
-            "ms_per_step": getattr(event, own_time) / 1000 / _PROFILED_STEPS,
-        }
-        for event in events[:20]
-    ]

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from recsys.core.devices import release_freed_memory
 from recsys.core.loop_observer import LoopObserver
+from recsys.core.memory import release_freed_memory
 from recsys.data.dataset import Dataset
 from recsys.data.warm_start.catch_up_data import CatchUpData
 from recsys.models.base import Model

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from recsys.core.devices import as_memory_error
 from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
+from recsys.core.memory import as_memory_error
 from recsys.data.dataset import Dataset
 from recsys.data.manifest import SplitName
 from recsys.data.options import ALREADY_LEARNED

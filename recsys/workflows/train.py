@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from pydantic import BaseModel
 
-from recsys.core.devices import as_memory_error, release_freed_memory
 from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
+from recsys.core.memory import as_memory_error, release_freed_memory
 from recsys.data.dataset import Dataset
 from recsys.evaluation.metrics import Metrics
 from recsys.parallel.group import Group

@@ -1,15 +1,11 @@
 """Find or prepare the dataset that `--data` names: a dataset, a log, or a paper's data."""
 
-import hashlib
-import json
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -17,81 +13,21 @@ from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data import cache
 from recsys.data.catalogue.table import Columns
-from recsys.data.dataset import FORMAT_VERSION, MANIFEST, Dataset
-from recsys.data.layouts import LAYOUTS
+from recsys.data.dataset import MANIFEST, Dataset
 from recsys.data.manifest import SPLITS
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.data.summary import describe
 from recsys.data.warm_start.learned_rows import LearnedRows
-from recsys.ingest.downloads import NAMED, fetch
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 from recsys.storage.remote import has_key
 from recsys.tasks import find_task, prepare_options, task_of
+from recsys.workflows.dataset_source import DatasetSource, cache_key, paper_data_name
 
 if TYPE_CHECKING:
-    from recsys.ingest.files.locations import Log
+    pass
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The logs and options that decide a dataset. It imports the log readers only when used."""
-
-    log: "Log"
-    test: "Log | None"
-    options: PrepareOptions
-    learned: LearnedRows | None = None
-    catalogue: Any = None  # a path or a frame
-    like: Columns | None = None  # the columns of the catalogue that it updates
-
-    @classmethod
-    def of(
-        cls,
-        log: Any,
-        test: Any,
-        given: Mapping[str, Any],
-        tasks: Sequence[str] = (),
-        catalogue: Any = None,
-    ) -> Self:
-        """Find the logs and check the options. The task defaults to one of any `tasks`."""
-        from recsys.ingest.files.locations import find_log
-
-        given, name = PrepareOptions.given(given), _name(log)
-        if name:
-            given = {"format": NAMED[name].format} | given
-        if tasks and "task" not in given:
-            implied = prepare_options({"format": given.get("format")}).task
-            given["task"] = implied if implied in tasks else tasks[0]
-        options = prepare_options(given)
-        if test is not None or (name and NAMED[name].test):
-            for key in given.keys() & {"test_fraction", "test_last"}:
-                raise InputError(f"Give a test log or --{key.replace('_', '-')}, not both.")
-        if name:
-            log, own_test = fetch(name, files.local_runs_folder() / ".downloads")
-            test = own_test if test is None else test
-        found = find_log(log, options.layout)
-        tested = None if test is None else find_log(test, options.layout)
-        return cls(found, tested, options, catalogue=catalogue)
-
-    def prepare(self, out: StoragePath) -> Dataset:
-        from recsys.ingest.preparation.catalogue import CatalogueSource
-        from recsys.ingest.preparation.prepare import prepare
-
-        stages = find_task(self.options.task).stages()
-        source = None if self.catalogue is None else CatalogueSource(self.catalogue, self.like)
-        return prepare(self.log, self.test, out, self.options, stages, self.learned, source)
-
-    def key(self) -> str:
-        """A hash of the content of the logs and the catalogue, and of the options."""
-        from recsys.ingest.files.locations import find_log
-
-        logs = [None if log is None else _content(log) for log in (self.log, self.test)]
-        if self.catalogue is not None:
-            like = self.like and self.like.model_dump()
-            logs.append([_content(find_log(self.catalogue, LAYOUTS["auto"])), like])
-        return _key(logs, self.options.model_dump(), self.learned and self.learned.digest())
 
 
 def open_dataset(data: Any, options: Mapping[str, Any] | None) -> Dataset | None:
@@ -132,11 +68,11 @@ def find_dataset(
         learned = None
     if dataset is None:
         log = _synthetic_log(options, tasks) if data is None else data
-        recipe = replace(
-            Recipe.of(log, test, options or {}, tasks, catalogue), learned=learned, like=like
+        source = replace(
+            DatasetSource.of(log, test, options or {}, tasks, catalogue), learned=learned, like=like
         )
-        name = "synthetic-shop" if data is None else _name(data) or "log"
-        return _cached(f"{name}-{recipe.key()}", recipe.prepare, hold)
+        name = "synthetic-shop" if data is None else paper_data_name(data) or "log"
+        return _cached(f"{name}-{source.key()}", source.prepare, hold)
     for option, value in {"--test": test, "--catalogue": catalogue}.items():
         if value is not None:
             raise InputError(f"{option} is for a log, and {dataset.path} is a dataset.")
@@ -148,7 +84,7 @@ def find_dataset(
 
     from recsys.ingest.preparation.prepare import prepare_rest
 
-    key = _key(dataset.manifest.model_dump(), learned.digest())
+    key = cache_key(dataset.manifest.model_dump(), learned.digest())
     task = task_of(dataset)
     kept = task.options_type.for_rewritten_log(dataset.manifest.options)
     rest = partial(prepare_rest, dataset, options=kept, stages=task.stages(), learned=learned)
@@ -182,34 +118,6 @@ def _cached(
     examples = (f"{split['examples']:,} {name}" for name, split in facts["splits"].items())
     _log.info("%s\nExamples: %s.", "\n".join(describe(facts)), ", ".join(examples))
     return dataset
-
-
-def _key(*identity: Any) -> str:
-    text = json.dumps([*identity, version("recsys"), FORMAT_VERSION])
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _name(log: Any) -> str | None:
-    """The name of the paper's data that `log` is, if any. A file of that name goes first."""
-    if not isinstance(log, str) or (Path(log).exists() and not Path(log, MANIFEST).exists()):
-        return None
-    if log not in NAMED and not Path(log).exists() and log.replace("-", "").isalpha():
-        raise InputError(f"{log} does not exist, and is none of these: {', '.join(NAMED)}.")
-    return log if log in NAMED else None
-
-
-def _content(log: "Log") -> list[Any]:
-    if isinstance(log, pa.Table):
-        digest = hashlib.sha256(str(log.schema).encode())
-        for batch in log.to_batches(2**20):
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, log.schema) as writer:
-                writer.write_batch(batch)
-            digest.update(sink.getvalue())
-        return [digest.hexdigest()]
-    return [
-        [file.partitions, file.digest(), (t := file.times_file()) and t.digest()] for file in log
-    ]
 
 
 def _synthetic_log(options: Mapping[str, Any] | None, tasks: Sequence[str]) -> pa.Table:

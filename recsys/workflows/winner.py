@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from recsys.core.devices import as_memory_error
 from recsys.core.errors import InputError
 from recsys.core.loop_observer import LoopObserver
+from recsys.core.memory import as_memory_error
 from recsys.data.dataset import Dataset
 from recsys.data.warm_start.catch_up_data import CatchUpData
 from recsys.models.base import Model

@@ -7,7 +7,7 @@ import pytest
 from recsys.auto.task import choose_task
 from recsys.data.synthetic import orders, shop
 from recsys.ingest.logs.returning import count_returning
-from recsys.workflows.training_data import Recipe
+from recsys.workflows.dataset_source import DatasetSource
 from tests.support import log_of_users
 
 HOUR, START = 3600, 1_700_000_007
@@ -68,7 +68,7 @@ def test_the_share_of_returning_users_is_that_of_a_plain_count(seed):
     usable = [each for each in times if len(each) > 1]
     returning = [each for each in usable if np.diff(each).max() > HOUR / 2]
 
-    recipe = Recipe.of(log, None, {"task": "history"})
+    recipe = DatasetSource.of(log, None, {"task": "history"})
     found = count_returning(recipe.log, recipe.options)
 
     assert found.users == len(returning)

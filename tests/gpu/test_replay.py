@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from recsys.data.synthetic import catalogue, events, shop
-from recsys.models.base import to_device
+from recsys.models.tensors import to_device
 from recsys.parallel.group import Group
 from recsys.settings.resolve import resolve
 from recsys.tasks.bound import BoundTask

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from recsys.data.arrays import Floats, changes, ranges, stable_order
 from recsys.data.histories import Histories
-from recsys.models.base import to_device
 from recsys.models.collaborative.adjacency import recency
 from recsys.models.ops import unit
 from recsys.models.sparse import Csr
+from recsys.models.tensors import to_device
 
 _WINDOW = 10  # An item's followers are this many of its users' next items.
 _WEIGHTS = 1 / np.sqrt(np.arange(1, _WINDOW + 1, dtype=np.float64))

@@ -13,9 +13,10 @@ from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.neighbours import cooccurrences
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, tensor
+from recsys.models.base import Footprint, Load
 from recsys.models.collaborative.item_weights import ItemWeights
 from recsys.models.sparse import Csr
+from recsys.models.tensors import tensor
 
 _COPIES = 3  # of the matrix, while it is inverted
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from recsys.data.arrays import Floats, check_numbers
 from recsys.data.histories import Histories
-from recsys.models.base import tensor, to_device
 from recsys.models.collaborative.adjacency import adjacency, recency
 from recsys.models.collaborative.edge_list import EdgeList
 from recsys.models.sparse import Csr, SparseMatrix
+from recsys.models.tensors import tensor, to_device
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from recsys.data.draws import Draws
 from recsys.data.histories import Histories
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import tensor
 from recsys.models.collaborative.item_weights import ItemWeights
 from recsys.models.ops import without_ties
+from recsys.models.tensors import tensor
 
 
 class ItemKnnConfig(Config):

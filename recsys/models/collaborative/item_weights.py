@@ -11,7 +11,8 @@ from recsys.data.arrays import UNKNOWN, Ints, check_numbers
 from recsys.data.histories import Histories
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model, Reason, tensor
+from recsys.models.base import Model, Reason
+from recsys.models.tensors import tensor
 
 
 class ItemWeights(Model):

@@ -6,11 +6,11 @@ from pydantic import Field
 from torch import Tensor
 
 from recsys.data.draws import Draws
-from recsys.models.base import tensor, to_device
 from recsys.models.collaborative.config import LAYERS, RankingConfig, published
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.collaborative.ranking import RankingModel
 from recsys.models.ops import unit
+from recsys.models.tensors import tensor, to_device
 
 
 class LayerGcnConfig(RankingConfig):

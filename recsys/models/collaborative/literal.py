@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from recsys.models.base import tensor
 from recsys.models.collaborative.graph import Graph
+from recsys.models.tensors import tensor
 
 
 class TorchSparse:

@@ -10,11 +10,11 @@ from torch import Tensor
 from recsys.data.arrays import Bools, Floats, Ints, positions_in_rows, ranges
 from recsys.data.draws import Draws
 from recsys.data.histories import Histories
-from recsys.models.base import tensor
 from recsys.models.collaborative.adjacency import recency
 from recsys.models.collaborative.config import RankingConfig
 from recsys.models.collaborative.graph import Graph
 from recsys.models.negative_sampling import NegativeSampler, find
+from recsys.models.tensors import tensor
 
 _DENSE = 0.1  # the share of masked entries from which a boolean for each entry is cheaper
 

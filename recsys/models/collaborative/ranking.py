@@ -11,7 +11,7 @@ from recsys.data.arrays import Ints
 from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, tensor
+from recsys.models.base import Footprint, Load
 from recsys.models.collaborative.columns import WHOLE, Columns
 from recsys.models.collaborative.config import (
     LARGE_LOG,
@@ -27,6 +27,7 @@ from recsys.models.collaborative.grouped_loss import mean_over_groups, mean_pena
 from recsys.models.collaborative.pair_sampling import PairGroup, Pairs, PairSampler
 from recsys.models.collaborative.propagation import Propagation
 from recsys.models.ops import is_eager_cpu, log_partition, split_rows, unit
+from recsys.models.tensors import tensor
 
 _BYTES_PER_EDGE = 16
 _BYTES_PER_LISTED_EDGE = 130  # while the `EdgeList` is built

@@ -11,10 +11,11 @@ from recsys.data.arrays import Floats, Ints
 from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Preset, tensor
+from recsys.models.base import Preset
 from recsys.models.collaborative.config import CLASSIC_TRAINING, EmbeddingConfig
 from recsys.models.collaborative.embedding import EmbeddingModel
 from recsys.models.ops import Dropout
+from recsys.models.tensors import tensor
 
 
 class UltraGcnConfig(EmbeddingConfig):

@@ -13,8 +13,9 @@ from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
-from recsys.models.base import Model, Reason, SavedArray, tensor
+from recsys.models.base import Model, Reason
 from recsys.models.history.columns import score_columns
+from recsys.models.tensors import SavedArray, tensor
 
 
 class Inputs(NamedTuple):

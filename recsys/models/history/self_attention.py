@@ -8,9 +8,9 @@ from torch import Tensor
 
 from recsys.data.arrays import Floats, Ints
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.layers import AttentionBlock, Pairs
+from recsys.models.tensors import tensor
 
 _HOUR = 3600
 _DOUBLINGS = 8  # of an interval, that the upper half of the steps covers

@@ -14,13 +14,13 @@ from recsys.data.examples import Sessions, select_clicks
 from recsys.data.prefixes import items_in_columns
 from recsys.data.train_data import TrainData
 from recsys.data.visits import Timelines, VisitExamples
-from recsys.models.base import tensor
 from recsys.models.history.columns import score_columns
 from recsys.models.history.latest_rows import latest_rows, without_unknown
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.neighbour_votes import NextClicks, pair_weights
 from recsys.models.session.neural import Inputs, NeuralSessionModel
 from recsys.models.session.targets import Targets
+from recsys.models.tensors import tensor
 
 
 class LatestRowsConfig(NeuralConfig):

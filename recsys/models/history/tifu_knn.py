@@ -12,9 +12,10 @@ from recsys.data.arrays import Floats, Ints, check_numbers, offsets_of, ranges
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
-from recsys.models.base import Footprint, Load, Model, tensor
+from recsys.models.base import Footprint, Load, Model
 from recsys.models.history.columns import score_columns
 from recsys.models.ops import without_ties
+from recsys.models.tensors import tensor
 
 _DISTANCES = 2**23  # between queries and users, that are held at a time
 _ODD = 0x5851F42D4C957F2D  # mixes the bits of a hash

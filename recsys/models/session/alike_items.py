@@ -10,7 +10,7 @@ from recsys.data.catalogue.alike import Alike, most_alike
 from recsys.data.catalogue.features import Features
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import tensor
+from recsys.models.tensors import tensor
 
 _KEPT = 16  # for each item
 _PACE = 4  # Adam ignores a gradient's scale, so a factor on a weight is a factor on its rate.

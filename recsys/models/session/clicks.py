@@ -9,9 +9,9 @@ from torch.nn.utils.rnn import PackedSequence
 
 from recsys.data.arrays import Ints, inverse, ranges, stable_order
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.ops import in_fp32, is_eager_cpu
 from recsys.models.session.gru_gates import gru_cell
+from recsys.models.tensors import tensor
 
 
 class Clicks(NamedTuple):

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from recsys.data.arrays import Ints, ranges
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.ops import Dropout, segment_softmax
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.gru_gates import gru_cell
 from recsys.models.sparse import SparseMatrix
+from recsys.models.tensors import tensor
 
 
 def distinct_pairs(one: Ints, other: Ints) -> tuple[Ints, Ints]:

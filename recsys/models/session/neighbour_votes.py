@@ -19,13 +19,14 @@ from recsys.data.examples import Examples
 from recsys.data.neighbours import Neighbours
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Repeats, Votes, tensor
+from recsys.models.base import Repeats, Votes
 from recsys.models.row_shard import current_shard
 from recsys.models.session.alike_items import AlikeItems
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.repeat_head import Choice
 from recsys.models.session.vote_weights import VoteWeights
+from recsys.models.tensors import tensor
 
 WINDOW = 10  # Two clicks count as 1 / their distance, up to this distance.
 _LOOKAHEAD = 200  # clicks that are searched for a session's own counts, to bound a step's cost

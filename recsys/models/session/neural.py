@@ -17,16 +17,7 @@ from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.prefixes import PartlyKnown
 from recsys.data.train_data import TrainData
-from recsys.models.base import (
-    Footprint,
-    Load,
-    Model,
-    Queries,
-    Reason,
-    Repeats,
-    SavedNumber,
-    to_device,
-)
+from recsys.models.base import Footprint, Load, Model, Queries, Reason, Repeats
 from recsys.models.item_encoder import ItemEncoder
 from recsys.models.negative_sampling import NegativeSampler
 from recsys.models.ops import Dropout, log_partition, rows_and_units
@@ -42,6 +33,7 @@ from recsys.models.session.scores import ItemMatrix, log_probabilities, normalis
 from recsys.models.session.targets import Targets
 from recsys.models.session.unknown_items import RepeatsUnknown, UnknownNodes
 from recsys.models.session.vote_weights import SOFTENING
+from recsys.models.tensors import SavedNumber, to_device
 
 _FIRST_FEATURES = 0.3  # the initial length of an item's features, against that of its own vector
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from recsys.data.actions import ACTIONS, MOST_ACTIONS
 from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
+from recsys.models.tensors import tensor
 
 BUCKETS = 32
 ACTION_FLAGS = 2 * MOST_ACTIONS

@@ -10,9 +10,10 @@ from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.prefixes import PartlyKnown, score_columns
-from recsys.models.base import Model, Reason, tensor
+from recsys.models.base import Model, Reason
 from recsys.models.session.config import SessionConfig
 from recsys.models.session.unknown_items import RepeatsUnknown
+from recsys.models.tensors import tensor
 
 Inputs = tuple[int, int, Tensor, Tensor, Tensor]
 

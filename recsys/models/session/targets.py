@@ -9,9 +9,9 @@ from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
-from recsys.models.base import tensor
 from recsys.models.negative_sampling import NegativeSampler, find
 from recsys.models.session.config import NeuralConfig
+from recsys.models.tensors import tensor
 
 
 class Targets(NamedTuple):

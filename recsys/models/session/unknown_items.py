@@ -8,7 +8,7 @@ from torch import Tensor
 from recsys.data.arrays import Ints
 from recsys.data.batch import SessionBatch
 from recsys.data.prefixes import score_columns
-from recsys.models.base import SavedNumber, tensor
+from recsys.models.tensors import SavedNumber, tensor
 
 _BLANK = 1e-15
 """Scales an embedding to nothing, but not to 0: an encoder may divide by its length."""

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Votes, tensor
+from recsys.models.base import Votes
 from recsys.models.row_shard import current_shard
+from recsys.models.tensors import tensor
 
 SOFTENING = 0.85
 """A factor on the softmax's logits in scoring. It is surer of itself than new sessions justify."""

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from recsys.data.arrays import Bools, changes, positions_in_rows
 from recsys.data.catalogue.alike import Alike
-from recsys.models.base import SavedArray, tensor
 from recsys.models.history.gng_ode.inputs import Inputs
 from recsys.models.history.gng_ode.losses import NEVER
 from recsys.models.row_shard import RowShard
+from recsys.models.tensors import SavedArray, tensor
 
 # These were chosen on validation data.
 _LENDERS = 16

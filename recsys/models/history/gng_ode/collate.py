@@ -10,7 +10,6 @@ from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
-from recsys.models.base import SavedNumber, tensor
 from recsys.models.history.columns import score_columns
 from recsys.models.history.gng_ode import inputs, sales, sampling
 from recsys.models.history.gng_ode.config import HistoryOdeConfig
@@ -19,6 +18,7 @@ from recsys.models.history.gng_ode.neighbours import ALIKE, Neighbours
 from recsys.models.history.gng_ode.ode import Jumps
 from recsys.models.history.gng_ode.votes import Votes
 from recsys.models.negative_sampling import NegativeSampler
+from recsys.models.tensors import SavedNumber, tensor
 
 _DAY_AND_WEEK = np.array([DAY, 7 * DAY])
 _USUAL_WAITS = 0.99  # A longer wait than this share of the training examples had is shortened.

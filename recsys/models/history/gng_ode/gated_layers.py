@@ -5,6 +5,8 @@ sets both the rate and the target, so a layer learns which visits to remember. T
 linear in h, so one scan solves it for a whole history.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,7 +18,7 @@ from recsys.models.ops import Dropout
 
 _GAIN = 0.3  # on every product, so that the layers bear the high rate that the item vectors need
 _DROPOUT = 0.1
-_LIFETIMES = 0.5, 100  # the range of the columns' initial lifetimes, in visits
+_SHORTEST, _LONGEST = 0.5, 100  # of the columns' initial lifetimes, in visits
 _FASTEST = 20  # A higher rate would lead to denormal numbers, which are slow.
 _DAY, _HOUR = 86_400, 3_600
 
@@ -29,7 +31,7 @@ class GatedLayer(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(dim) for _ in range(3))
         self.read, self.write = nn.Linear(dim, 3 * dim, bias=False), nn.Linear(dim, dim, bias=False)
         self.expand, self.contract = nn.Linear(dim, 2 * dim), nn.Linear(dim, dim, bias=False)
-        self.rate_bias = nn.Parameter(-torch.linspace(*torch.tensor(_LIFETIMES).log(), dim))
+        self.rate_bias = nn.Parameter(-torch.linspace(math.log(_SHORTEST), math.log(_LONGEST), dim))
         self.dropout = Dropout(_DROPOUT)
 
     def forward(self, visits: Tensor, continues: Tensor) -> Tensor:

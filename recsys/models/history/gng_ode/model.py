@@ -16,7 +16,7 @@ from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
-from recsys.models.base import Footprint, Load, Model, Preset, Reason, tensor
+from recsys.models.base import Footprint, Load, Model, Preset, Reason
 from recsys.models.history.gng_ode.borrowing import Borrowing
 from recsys.models.history.gng_ode.collate import ITEM_FEATURES, Collator
 from recsys.models.history.gng_ode.config import (
@@ -38,6 +38,7 @@ from recsys.models.item_encoder import ItemEncoder
 from recsys.models.ops import in_fp32, unit
 from recsys.models.products import item_products
 from recsys.models.reasons import confirmed
+from recsys.models.tensors import tensor
 
 _SMOOTHING_NEIGHBOURS = 32
 _BLOCK = 2**14  # items whose trends are computed at a time

@@ -23,9 +23,9 @@ from recsys.data.counting.pair_keys import blocks, strongest
 from recsys.data.counting.sharing import Count, Sharing
 from recsys.data.counting.stored_counts import Edges, fingerprint, joined
 from recsys.data.visits import Timelines, VisitExamples
-from recsys.models.base import SavedArray, SavedNumber
 from recsys.models.history.gng_ode.graph import basket_order
 from recsys.models.history.gng_ode.keys import pack, unpack
+from recsys.models.tensors import SavedArray, SavedNumber
 
 _REACH = 10  # the most distinct items that may lie from one end of an edge to the other
 _PAIRS = 2**23  # that are counted at a time

@@ -5,7 +5,7 @@ from torch import nn
 
 from recsys.data.arrays import Floats, Ints
 from recsys.data.visits import Timelines
-from recsys.models.base import SavedArray
+from recsys.models.tensors import SavedArray
 
 _MOST_PERIODS = 256
 _CELLS = 2**24  # A larger catalogue gets fewer periods, to keep the table near this size.

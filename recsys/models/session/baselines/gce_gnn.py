@@ -14,13 +14,13 @@ from recsys.data.catalogue.table import Catalogue
 from recsys.data.neighbours import Neighbours
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import tensor
 from recsys.models.session.baselines.recipes import SR_GNN_TRAINING, published
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.layers import weighted_sums
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
+from recsys.models.tensors import tensor
 
 _WINDOW = 3
 

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from recsys.data.arrays import offsets_of, stable_order
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.ops import Dropout
 from recsys.models.session.baselines.recipes import published
 from recsys.models.session.clicks import Sequences
@@ -19,6 +18,7 @@ from recsys.models.session.layers import distinct_pairs, earlier_clicks, weighte
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
 from recsys.models.session.scores import capped
+from recsys.models.tensors import tensor
 
 
 class LessrConfig(NeuralConfig):

@@ -13,9 +13,10 @@ from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
-from recsys.models.base import Model, Reason, tensor
+from recsys.models.base import Model, Reason
 from recsys.models.ops import without_ties
 from recsys.models.reasons import confirmed
+from recsys.models.tensors import tensor
 
 
 class SequentialRulesConfig(Config):

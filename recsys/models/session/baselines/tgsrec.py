@@ -9,13 +9,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.session.baselines.recipes import GNG_ODE_TRAINING, published
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.config import NeuralConfig
 from recsys.models.session.layers import PairAttention
 from recsys.models.session.neural import NeuralSessionModel
 from recsys.models.session.nodes import Nodes
+from recsys.models.tensors import tensor
 
 
 class TgsRecConfig(NeuralConfig):

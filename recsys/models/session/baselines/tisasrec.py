@@ -7,13 +7,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.session.baselines.recipes import published
 from recsys.models.session.baselines.sasrec import SasRecConfig
 from recsys.models.session.clicks import Clicks
 from recsys.models.session.layers import AttentionBlock, Pairs
 from recsys.models.session.neural import Inputs, NeuralSessionModel
 from recsys.models.session.nodes import Nodes
+from recsys.models.tensors import tensor
 
 
 class TiSasRecConfig(SasRecConfig):

@@ -13,9 +13,10 @@ from recsys.data.draws import Draws
 from recsys.data.examples import Examples
 from recsys.data.neighbours import Neighbours
 from recsys.data.train_data import TrainData
-from recsys.models.base import Footprint, Load, Model, tensor
+from recsys.models.base import Footprint, Load, Model
 from recsys.models.ops import without_ties
 from recsys.models.session.config import SessionConfig
+from recsys.models.tensors import tensor
 
 
 class VSknnConfig(SessionConfig):

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from recsys.data.arrays import Bools, Floats, Ints, inverse, stable_order, stable_order_of_reals
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.session.gng_ode.clock import SLACK
 from recsys.models.session.gng_ode.config import GngOdeConfig
 from recsys.models.sparse import Csr, SparseMatrix, with_zeros
+from recsys.models.tensors import tensor
 
 
 class Edges(NamedTuple):

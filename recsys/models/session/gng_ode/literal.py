@@ -17,11 +17,11 @@ from torch import Tensor, nn
 
 from recsys.data.arrays import Floats
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
 from recsys.models.session.gng_ode.clock import SLACK
 from recsys.models.session.gng_ode.config import GngOdeConfig
 from recsys.models.session.gng_ode.solvers import dopri5
 from recsys.models.session.targets import Targets
+from recsys.models.tensors import tensor
 
 
 class Graph(NamedTuple):

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from recsys.core.errors import DivergedError
-from recsys.models.base import tensor, to_device
 from recsys.models.ops import split_rows
 from recsys.models.session.gng_ode.config import GngOdeConfig
 from recsys.models.session.gng_ode.graph import Snapshot, TemporalGraph
 from recsys.models.session.gng_ode.ode_functions import Drift, OdeFunction
+from recsys.models.tensors import tensor, to_device
 
 
 class Plan(NamedTuple):

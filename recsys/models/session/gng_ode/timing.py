@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from recsys.data.batch import SessionBatch
-from recsys.models.base import tensor
+from recsys.models.tensors import tensor
 
 _SCALES = (1.0, 2.0, 4.0, 8.0)  # in doublings of a quarter of the median gap
 
