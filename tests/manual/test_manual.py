@@ -30,7 +30,7 @@ NOT_RUN = {
     r"prometheus |ln -s .*ray_token|curl \S*:9464": "tests/distributed scrapes a run so",
     r"pip install '\.\[(mlflow|serve)\]'": "`make install` has done it",
     r"recsys check": "tests/cli runs it",
-    r"(\w+=\S+ )?python benchmarks/": "takes minutes, or real data",
+    r"(\w+=\S+ |peers/bin/)?python (benchmarks/|-m venv)": "takes minutes, or real data",
 }
 SHORTER = {
     "train": "--set train.max_steps=2",
@@ -62,6 +62,7 @@ def filled_in(command):
         "DATASET": data,
         "MODEL": "gng-ode",
         "SEED": "1",
+        "STUDY": "solvers",
         r"\[(--.*?)\]": r"\1",
         r"\$PWD": os.getcwd(),  # noqa: PTH109
         "(?<= )(?=(experiments|jobs|benchmarks)/)": f"{ROOT}/",
