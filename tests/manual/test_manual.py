@@ -29,6 +29,7 @@ NOT_RUN = {
     r"(pip install boto3.*)?ray (up|dashboard) ": "needs AWS. tests/deploy checks the schema",
     r"prometheus |ln -s .*ray_token|curl \S*:9464": "tests/distributed scrapes a run so",
     r"pip install '\.\[(mlflow|serve)\]'": "`make install` has done it",
+    r"source \.venv/bin/activate": "the tests run in that environment",
     r"recsys check": "tests/cli runs it",
     r"(\w+=\S+ |peers/bin/)?python (benchmarks/|-m venv)": "takes minutes, or real data",
 }
