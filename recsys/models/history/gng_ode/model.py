@@ -22,6 +22,7 @@ from recsys.models.history.gng_ode.collate import ITEM_FEATURES, Collator
 from recsys.models.history.gng_ode.config import (
     DEFAULTS,
     DENSE_LOG,
+    DENSE_SPACE,
     FEW_VISITS,
     SMALL_LOG,
     SPACE,
@@ -53,7 +54,7 @@ class HistoryGngOde(Model):
 
     config_type = HistoryOdeConfig
     defaults: ClassVar[dict[str, Any]] = DEFAULTS
-    presets: ClassVar[dict[str, Preset]] = {"dense": Preset(DENSE_LOG)}
+    presets: ClassVar[dict[str, Preset]] = {"dense": Preset(DENSE_LOG, space=DENSE_SPACE)}
     warm_defaults: ClassVar[dict[str, Any]] = WARM
     space: ClassVar[dict[str, Any]] = SPACE
     id_tables: ClassVar[dict[str, tuple[str, ...]]] = {"table.weight": ("items",)}
