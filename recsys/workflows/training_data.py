@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,9 +23,6 @@ from recsys.storage.files import StoragePath
 from recsys.storage.remote import has_key
 from recsys.tasks import find_task, prepare_options, task_of
 from recsys.workflows.dataset_source import DatasetSource, cache_key, paper_data_name
-
-if TYPE_CHECKING:
-    pass
 
 _log = logging.getLogger(__name__)
 
