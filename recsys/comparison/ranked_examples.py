@@ -183,6 +183,5 @@ class _Warnings(LoopObserver):
     def __init__(self, run: Run) -> None:
         self.run, self.texts = run, list[str]()
 
-    def on_note(self, text: str) -> None:
-        if text.startswith("Warning: "):
-            self.texts.append(f"{self.run.path}: {text.removeprefix('Warning: ')}")
+    def on_warning(self, text: str) -> None:
+        self.texts.append(f"{self.run.path}: {text}")

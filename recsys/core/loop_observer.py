@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from recsys.core.observer import Record, Start
-from recsys.core.warning_list import PREFIX, warn
+from recsys.core.warning_list import warn
 
 
 class Usage(NamedTuple):
@@ -40,7 +40,10 @@ class LoopObserver:
         """Follows `on_start`, however the loop ends."""
 
     def on_note(self, text: str) -> None:
-        """A message for the user: a warning, or what is taking a while."""
+        """A message for the user, such as what is taking a while."""
+
+    def on_warning(self, text: str) -> None:
+        """A warning, which the command's result lists too."""
 
     def wants_checkpoint(self) -> bool:
         """Whether to save a checkpoint now. Training then goes on."""
@@ -52,11 +55,10 @@ class LoopObserver:
 
 
 class Warnings(LoopObserver):
-    """Turns the leading worker's warning notes into warnings of the command's own process."""
+    """Gives the leading worker's warnings in the command's own process."""
 
-    def on_note(self, text: str) -> None:
-        if text.startswith(PREFIX):
-            warn(text.removeprefix(PREFIX))
+    def on_warning(self, text: str) -> None:
+        warn(text)
 
 
 class Observers(LoopObserver):
@@ -102,6 +104,10 @@ class Observers(LoopObserver):
     def on_note(self, text: str) -> None:
         for observer in self._observers:
             observer.on_note(text)
+
+    def on_warning(self, text: str) -> None:
+        for observer in self._observers:
+            observer.on_warning(text)
 
     def wants_checkpoint(self) -> bool:
         return any(observer.wants_checkpoint() for observer in self._observers)

@@ -125,6 +125,9 @@ class Relay(LoopObserver):
     def on_note(self, text: str) -> None:
         self._send("on_note", text)
 
+    def on_warning(self, text: str) -> None:
+        self._send("on_warning", text)
+
     def wants_stop(self) -> bool:
         return self._stop
 

@@ -7,7 +7,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from recsys.core.loop_observer import LoopObserver
 from recsys.core.observer import Record, Start
-from recsys.core.warning_list import PREFIX
 from recsys.core.workers import describe_workers
 
 _SECONDS_BETWEEN_LINES = 15
@@ -63,6 +62,5 @@ class ProgressBar(LoopObserver):
         self._bar.stop()
 
     def on_note(self, text: str) -> None:
-        if not text.startswith(PREFIX):  # `Warnings` shows those.
-            self._console.print(text, soft_wrap=True)
+        self._console.print(text, soft_wrap=True)
         self._printed = time.monotonic()

@@ -83,7 +83,7 @@ def latest_sound(
         except DamagedError as error:
             value, damage = None, str(error)
         if damage := next(filter(None, group.gather(damage)), None):
-            observer.on_note(f"Warning: {damage} {consequence}")
+            observer.on_warning(f"{damage} {consequence}")
             return None
         return value
 

@@ -38,7 +38,7 @@ def evaluate_run(
         if not (dataset := run.extend(dataset)).has(split):
             raise InputError(f"The {split} split of {dataset.path} has no example.")
         if split == "valid" and run.data.learned_valid:
-            observer.on_note("Warning: the model has learned this split, which flatters it.")
+            observer.on_warning("the model has learned this split, which flatters it.")
     else:
         run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
     task = BoundTask(dataset, run.settings, group)
@@ -47,7 +47,7 @@ def evaluate_run(
     )
     reads_times = run.data.median_gap or run.data.knows_request_time is not None
     if reads_times and dataset.manifest.has_times != run.data.has_times:
-        observer.on_note("Warning: only one of this dataset and the model's has times.")
+        observer.on_warning("only one of this dataset and the model's has times.")
     observer.on_note(f"Scoring the {split} split.")
     ranking = task.rank(model.to(group.device), split, stored=run.stored, write=write)
     counts = ranking.counts() | {ALREADY_LEARNED: left_out}
@@ -81,16 +81,16 @@ def _unlearned(
         rest = view.of(dataset, split, [])  # It scores a model's fit to its own training data.
     left_out = rest.left_out
     if model_of(run).part != run.served().part:
-        observer.on_note(
-            f"Warning: {who} has learned from all of this data. So the model from before it "
+        observer.on_warning(
+            f"{who} has learned from all of this data. So the model from before it "
             "caught up is scored. To score the one that recommends, give later data."
         )
     elif left_out:
-        observer.on_note(
-            f"Warning: {left_out:,} examples overlap the training data of {who}, and are left out."
+        observer.on_warning(
+            f"{left_out:,} examples overlap the training data of {who}, and are left out."
         )
     if overlap := run.task.overlap(rest, split, learned[0]):
-        observer.on_note(f"Warning: this data has {overlap}. That may flatter the model.")
+        observer.on_warning(f"this data has {overlap}. That may flatter the model.")
     if run.task.hides_seen_items:  # A log's learned rows were dropped as it was read.
         left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
     return model_of(run), rest, left_out

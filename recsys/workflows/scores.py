@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from typing import Any
 
 from recsys.core.loop_observer import LoopObserver
-from recsys.core.warning_list import PREFIX
 from recsys.data.dataset import Dataset
 from recsys.models.base import Model
 from recsys.runs.layout import RANKS
@@ -57,7 +56,7 @@ def keep_scores(
     scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})
     remarks = _too_few(run, task), _lost_to_a_baseline(scores, run.settings.eval.metric)
     for text in filter(None, remarks):
-        observer.on_note(PREFIX + text)
+        observer.on_warning(text)
         kept.append(text)
     if writer:
         writer.wait()
