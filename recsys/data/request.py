@@ -39,6 +39,16 @@ class Timing(NamedTuple):
     knows_request_time: bool | None  # see `Manifest`
 
 
+class Refusals(NamedTuple):
+    """For each thing that a request to some model may not hold, the message that says why."""
+
+    user: str | None = None
+    times: str | None = None
+    at: str | None = None
+    at_alone: str | None = None  # `at` without `times`, as for a file of lists
+    seen_items: str | None = None  # `exclude_seen=False`
+
+
 class Request(NamedTuple):
     """A checked request, in the caller's ids. One for a file of lists has no user and no items."""
 
@@ -69,7 +79,7 @@ class Request(NamedTuple):
 class RequestChecker:
     """Turns a caller's arguments into a `Request` to one model, or raises `InputError`."""
 
-    refusals: Callable[[], Mapping[str, str]]  # see `Task.refusals`
+    refusals: Callable[[], Refusals]  # A message spells arguments as its caller does.
     vocabularies: Vocabularies  # with the users that a request may name
     item_column: str | None  # its name in the training log
     timing: Timing
@@ -94,7 +104,7 @@ class RequestChecker:
                 f"{argument('k')} must be a whole number of at least 1, not {quoted(k)}."
             )
         if exclude_seen is not None and not exclude_seen:
-            self._require("seen items")
+            _refuse(self.refusals().seen_items)
         if where is not None and (where := checked_where(where)) and self.catalogue is None:
             raise InputError(
                 f"{argument('where')} needs a catalogue, and the run has none. Give one with "
@@ -140,7 +150,7 @@ class RequestChecker:
         """Check the arguments of one list. `options` are those of `check_options`."""
         request = self.check_options(**options)
         if times is not None:
-            self._require("times")
+            _refuse(self.refusals().times)
         for keyword, values in (("times", times), ("actions", actions)):
             if values is not None and items is None:
                 raise InputError(f"{argument(keyword)} needs {argument('items')}.")
@@ -185,13 +195,9 @@ class RequestChecker:
 
     def users(self) -> Vocabulary:
         """Return the users that a request may name."""
-        self._require("user")
+        _refuse(self.refusals().user)
         assert self.vocabularies.users is not None
         return self.vocabularies.users
-
-    def _require(self, feature: str) -> None:
-        if refusal := self.refusals().get(feature):
-            raise InputError(refusal)
 
     def _new_user(self, user: str) -> str:
         """An answer may reach a visitor, so it shows only the shape of another user's id."""
@@ -219,9 +225,9 @@ class RequestChecker:
     def _at(self, at: Time | None, *, has_times: bool) -> int | None:
         if at is None:
             return None
-        self._require("at")
+        _refuse(self.refusals().at)
         if not has_times:
-            self._require("at alone")
+            _refuse(self.refusals().at_alone)
         return parse_time(at)
 
     def _times(self, times: list[Time], asked: int | None) -> Ints:
@@ -246,3 +252,8 @@ def _check_count(items: int) -> None:
             f"A request has at most {REQUEST_ITEMS:,} items, and this one has {items:,}. Give the "
             "latest ones."
         )
+
+
+def _refuse(message: str | None) -> None:
+    if message:
+        raise InputError(message)

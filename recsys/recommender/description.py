@@ -14,7 +14,7 @@ _VALUES = 20  # of each column
 def describe(scorer: Scorer, weights_hash: str | None) -> dict[str, Any]:
     data, named, catalogue = scorer.run.data, scorer.named, scorer.assortment.catalogue
     refused, bar_events = scorer.task.refusals(scorer.timing), data.log_options.get("bar_events")
-    takes_at = data.has_times and "at" not in refused
+    takes_at = data.has_times and not refused.at
     end = data.last_time if data.has_times else None
     return {
         "model": scorer.run.settings.name,
@@ -24,11 +24,11 @@ def describe(scorer: Scorer, weights_hash: str | None) -> dict[str, Any]:
         "actions": list(data.actions),
         "barring_actions": list(_USUAL_BARS if bar_events is None else bar_events),
         "takes": {
-            "user": "user" not in refused,
-            "times": data.has_times and "times" not in refused,
+            "user": not refused.user,
+            "times": data.has_times and not refused.times,
             "at": takes_at,
-            "at_alone": takes_at and "at alone" not in refused,
-            "exclude_seen": "seen items" not in refused,
+            "at_alone": takes_at and not refused.at_alone,
+            "exclude_seen": not refused.seen_items,
             "where": catalogue is not None,
         },
         "catalogue": None if catalogue is None else _of_catalogue(catalogue),

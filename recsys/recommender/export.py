@@ -129,14 +129,14 @@ def _sample_requests(run: Run) -> list[dict[str, Any]]:
 
     requests: list[dict[str, Any]] = [{"items": some(known.items, n)} for n in _SAMPLE_LENGTHS]
     users: list[dict[str, Any]] = []
-    if "user" not in refused:
+    if not refused.user:
         assert known.users is not None
         users = [{"user": user} for user in some(known.users, 5)]
         requests += [user | {"items": some(known.items, 2)} for user in users[:2]]
-    if "times" not in refused and timing.has_times:
+    if not refused.times and timing.has_times:
         start = run.task.default_time(stored, timing, None, None) or _SAMPLE_START
         # Where `at` can't be fixed, items without times would be placed by the day's date.
-        for request in requests if "at" in refused else requests[1::2]:
+        for request in requests if refused.at else requests[1::2]:
             gaps = random.integers(1, 300, size=len(request["items"]))
             request["times"] = (start // SECOND + gaps.cumsum()).tolist()
     if len(actions := run.data.actions) > 1:

@@ -17,7 +17,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.manifest import SplitName
 from recsys.data.options import PrepareOptions
 from recsys.data.queries import QueryBatch
-from recsys.data.request import Timing
+from recsys.data.request import Refusals, Timing
 from recsys.data.request_batch import RequestBatch
 from recsys.data.stored.ids import StoredIds
 from recsys.data.train_data import TrainData
@@ -219,12 +219,8 @@ class Task(ABC):
     # Recommending
 
     @abstractmethod
-    def refusals(self, timing: Timing) -> dict[str, str]:
-        """Return an error message for each thing that a request may not hold.
-
-        The keys are among "user", "times", "at", "at alone" (`at` without `times`, as for a file)
-        and "seen items" (`exclude_seen=False`).
-        """
+    def refusals(self, timing: Timing) -> Refusals:
+        """Say what a request may not hold."""
 
     def default_time(
         self, stored: StoredIds, timing: Timing, latest: int | None, now: int | None

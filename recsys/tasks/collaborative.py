@@ -12,7 +12,7 @@ from recsys.data.draws import Purpose, generator
 from recsys.data.histories import Histories
 from recsys.data.manifest import SplitName
 from recsys.data.queries import UserQueries
-from recsys.data.request import Timing
+from recsys.data.request import Refusals, Timing
 from recsys.data.request_batch import RequestBatch
 from recsys.data.stored.collaborative import CollaborativeIds
 from recsys.data.stored.ids import StoredIds
@@ -137,13 +137,15 @@ class CollaborativeTask(Task):
         length = np.append(known.seen.lengths, 0)[user]
         return {"length": length_buckets(length, 0, 6, 11, 21)}
 
-    def refusals(self, timing: Timing) -> dict[str, str]:
+    def refusals(self, timing: Timing) -> Refusals:
         no_times = "A collaborative model takes no times: give the items oldest first."
-        return dict.fromkeys(("times", "at"), no_times) | {
-            "seen items": "exclude_seen=False would have no effect: a collaborative model never "
+        return Refusals(
+            times=no_times,
+            at=no_times,
+            seen_items="exclude_seen=False would have no effect: a collaborative model never "
             "recommends a user's own items. Leave it out, or use a session or history model, which "
             "can repeat them.",
-        }
+        )
 
     def queries(self, requests: RequestBatch, stored: StoredIds, timing: Timing) -> UserQueries:
         """Items that a later catalogue has added are hidden from the users who have had them."""

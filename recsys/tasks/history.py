@@ -14,7 +14,7 @@ from recsys.data.draws import Purpose, generator
 from recsys.data.history_requests import history_queries, time_of_asking
 from recsys.data.manifest import SplitName
 from recsys.data.queries import HistoryQueries
-from recsys.data.request import Timing
+from recsys.data.request import Refusals, Timing
 from recsys.data.request_batch import RequestBatch
 from recsys.data.stored.history import HistoryIds
 from recsys.data.stored.ids import StoredIds
@@ -150,14 +150,14 @@ class HistoryTask(Task):
             "length": length_buckets(length, 1, 2, 5, 10, 50),
         }
 
-    def refusals(self, timing: Timing) -> dict[str, str]:
+    def refusals(self, timing: Timing) -> Refusals:
         if timing.knows_request_time:
-            return {}
+            return Refusals()
         cause = "under --split leave-one-out" if timing.has_times else "on a log without times"
-        return {
-            "at": f"The model doesn't know the request's time, since it was trained {cause}. "
+        return Refusals(
+            at=f"The model doesn't know the request's time, since it was trained {cause}. "
             f"Leave out {argument('at')}."
-        }
+        )
 
     def default_time(
         self, stored: StoredIds, timing: Timing, latest: int | None, now: int | None

@@ -15,7 +15,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.examples import TIMES, Examples, Sessions
 from recsys.data.manifest import SplitName
 from recsys.data.queries import SessionQueries
-from recsys.data.request import Timing
+from recsys.data.request import Refusals, Timing
 from recsys.data.request_batch import RequestBatch
 from recsys.data.stored.ids import StoredIds
 from recsys.data.stored.session import SessionIds
@@ -124,13 +124,13 @@ class SessionTask(Task):
             "length": length_buckets(length, 1, 2, 3, 5, 10),
         }
 
-    def refusals(self, timing: Timing) -> dict[str, str]:
-        return {
-            "user": f"A session model knows no users. Give a session's clicks with "
+    def refusals(self, timing: Timing) -> Refusals:
+        return Refusals(
+            user=f"A session model knows no users. Give a session's clicks with "
             f"{argument('items')}, or a log of sessions with {argument('log')}.",
-            "at alone": f"{argument('at')} needs the clicks' times ({argument('times')}), in a "
+            at_alone=f"{argument('at')} needs the clicks' times ({argument('times')}), in a "
             "request for one session.",
-        }
+        )
 
     def queries(self, requests: RequestBatch, stored: StoredIds, timing: Timing) -> SessionQueries:
         start, stop = requests.offsets[:-1], requests.offsets[1:]
