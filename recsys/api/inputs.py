@@ -36,8 +36,7 @@ def resolve_all(
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
     if parent and parent.settings.task in tasks:
         tasks = [parent.settings.task]
-    earlier = parent.stored.catalogue if parent and catalogue is not None else None
-    like = earlier.columns if earlier and earlier.has_features else None
+    like = parent.stored.feature_columns if parent and catalogue is not None else None
 
     from recsys.runs.warm_start import kept_inputs
     from recsys.tasks import task_of

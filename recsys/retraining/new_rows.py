@@ -81,8 +81,7 @@ class DayLog:
     def new_rows(self, since: int | None, until: int | None = None) -> DayData:
         """What a warm start would learn between these times, unless the options give others."""
         window = {key: exact_time(t) for key, t in {"since": since, "until": until}.items() if t}
-        earlier = self.live.stored.catalogue
-        like = earlier.columns if earlier and earlier.has_features else None
+        like = self.live.stored.feature_columns
         dataset = self._prepare(
             {**window, **self.options}, learned=learned_by(self.live), like=like
         )

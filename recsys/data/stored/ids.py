@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recsys.data.arrays import UNKNOWN, Floats, Ints
 from recsys.data.bars import BARRED, BARS
-from recsys.data.catalogue.table import CATALOGUE, Catalogue
+from recsys.data.catalogue.table import CATALOGUE, Catalogue, Columns
 from recsys.data.dataset import ITEMS, Dataset
 from recsys.data.trending import trending_scores
 from recsys.data.vocabulary import Vocabularies, Vocabulary
@@ -56,6 +56,11 @@ class StoredIds(ABC):
     @cached_property
     def has_catalogue(self) -> bool:
         return (self.folder / CATALOGUE).exists()
+
+    @property
+    def feature_columns(self) -> Columns | None:
+        """The catalogue's columns, if any is a feature. A warm start must read its own alike."""
+        return self.catalogue.columns if self.catalogue and self.catalogue.has_features else None
 
     def bars(self) -> pa.Table:
         """The users' barring events, as a table of `BARS`."""
