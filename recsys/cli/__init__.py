@@ -9,6 +9,7 @@ from recsys.cli.commands import app_for, job_for
 from recsys.cli.options import option_for
 from recsys.core.arguments import arguments_spelled
 from recsys.core.errors import InputError, is_full_disk
+from recsys.core.threads import share_busy_cores
 
 _FULL = "Make room on the disk of the output, or of $TMPDIR, and run the same command again."
 
@@ -17,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Else Arrow's allocator begins by reserving 1 GiB, all of which counts under `ulimit -d`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     arguments = sys.argv[1:] if arguments is None else arguments
+    if "--help" not in arguments:
+        share_busy_cores()
     _run(lambda: app_for(arguments)(arguments, prog_name="recsys"))
 
 
