@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.data.arrays import Ints, changes, offsets_of, ranges, stable_order
+from recsys.data.arrays import Ints, changes, offsets_of, pack, ranges, stable_order
 from recsys.data.dataset import (
     FORMAT_VERSION,
     ITEMS,
@@ -78,7 +78,7 @@ def write_sessions(clicks: Clicks, out: Path) -> Dataset:
 
 def write_interactions(clicks: Clicks, out: Path) -> Dataset:
     """Write a collaborative dataset, whose test split has some users' last items."""
-    firsts = np.sort(np.unique((clicks.user << 32) + clicks.item, return_index=True)[1])
+    firsts = np.sort(np.unique(pack(clicks.user, clicks.item), return_index=True)[1])
     rows = firsts[stable_order(clicks.user[firsts])]
     user, item = clicks.user[rows], clicks.item[rows]
     tests = np.roll(changes(user), -1) & ~changes(user) & (user % _TESTED == 0)

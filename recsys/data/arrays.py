@@ -30,6 +30,15 @@ def positions_in_rows(row: Ints) -> Ints:
     return np.arange(len(row)) - offsets_of(np.bincount(row))[row]
 
 
+def pack(high: Ints, low: Ints) -> Ints:
+    """Join pairs of numbers below 2**31 into keys that sort as the pairs do."""
+    return (high << 32) + low
+
+
+def unpack(keys: Ints) -> tuple[Ints, Ints]:
+    return keys >> 32, keys & (2**32 - 1)
+
+
 def stable_order(values: Ints) -> Ints:
     """A stable `argsort`, by numpy's much faster sort of distinct keys where those fit 64 bits."""
     bits = len(values).bit_length()
@@ -45,7 +54,7 @@ def stable_order(values: Ints) -> Ints:
 def stable_order_of_reals(values: Floats) -> Ints:
     """A stable `argsort`. The unstable one is far faster, and its ties are then put in order."""
     order = np.argsort(values)
-    return np.sort((changes(values[order]).cumsum() << 32) + order) & (2**32 - 1)
+    return np.sort(pack(changes(values[order]).cumsum(), order)) & (2**32 - 1)
 
 
 def changes(values: Ints | Floats) -> Bools:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Ints, changes, offsets_of, ranges
+from recsys.data.arrays import UNKNOWN, Ints, changes, offsets_of, ranges, unpack
 from recsys.data.histories import Histories
 from recsys.data.pairs import pack_pairs, pair_numbers
 from recsys.data.visits import Timelines
@@ -47,7 +47,7 @@ class Bars:
         pair, time = pair[order], time[order]
         until = np.full(len(pair), _NEVER) if rows is None else _next_row(pair, time, rows)
         is_first = changes(pair) | changes(until)  # To bar an item again changes nothing.
-        user, item = np.divmod(pair[is_first], 2**32)
+        user, item = unpack(pair[is_first])
         return cls(user, item, time[is_first], until[is_first])
 
     def __len__(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from recsys.data.actions import IS_TARGET
-from recsys.data.arrays import UNKNOWN, Bools, Floats, Ints, offsets_of, ranges
+from recsys.data.arrays import UNKNOWN, Bools, Floats, Ints, offsets_of, pack, ranges, unpack
 
 ClickColumns = Mapping[str, np.ndarray]
 """What is known of each click besides its item: a `[clicks]` array for each column's name."""
@@ -51,8 +51,8 @@ class Examples:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the examples' own sessions, not the whole pool."""
-        sessions, session = np.unique((self.start << 32) + self.end, return_inverse=True)
-        start, end = np.divmod(sessions, 2**32)
+        sessions, session = np.unique(pack(self.start, self.end), return_inverse=True)
+        start, end = unpack(sessions)
         _, clicks = ranges(start, end)
         shift = (offsets_of(end - start)[:-1] - start)[session]
         pool = self.items[clicks], select_clicks(self.columns, clicks)
@@ -118,7 +118,7 @@ class Sessions:
     def repeats(self) -> Bools:
         """Whether each target's item came earlier in its session."""
         session, _ = ranges(self.offsets[:-1], self.offsets[1:])
-        _, first_clicks = np.unique((session << 32) + self.items, return_index=True)
+        _, first_clicks = np.unique(pack(session, self.items), return_index=True)
         repeated = np.ones(len(self.items), dtype=bool)
         repeated[first_clicks] = False
         return repeated[self.targets()[1]]

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.arrays import UNKNOWN, Ints, pack, unpack
 from recsys.data.histories import Histories
 from recsys.data.vocabulary import Vocabulary
 
@@ -16,20 +16,20 @@ def pair_ids(user: Ints, item: Ints, users: Vocabulary, items: Vocabulary) -> pa
 
 
 def pair_numbers(pairs: pa.Table, users: Vocabulary, items: Vocabulary) -> Ints:
-    """Pack each row as `(user << 32) + item`, or as `UNKNOWN` if either id has no number."""
+    """Pack each row as `pack(user, item)`, or as `UNKNOWN` if either id has no number."""
     user, item = (
         known.translate(Vocabulary(pairs[name].combine_chunks()))
         for name, known in (("user", users), ("item", items))
     )
-    return np.where((user == UNKNOWN) | (item == UNKNOWN), UNKNOWN, (user << 32) + item)
+    return np.where((user == UNKNOWN) | (item == UNKNOWN), UNKNOWN, pack(user, item))
 
 
 def pack_pairs(histories: Histories) -> Ints:
-    return (histories.rows << 32) + histories.items
+    return pack(histories.rows, histories.items)
 
 
 def unpack_pairs(pairs: Ints, users: int) -> Histories:
-    return Histories.of(*np.divmod(pairs, 2**32), users)
+    return Histories.of(*unpack(pairs), users)
 
 
 def distinct_pairs(pairs: pa.Table) -> pa.Table:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.arrays import UNKNOWN, Bools, Ints, ranges
+from recsys.data.arrays import UNKNOWN, Bools, Ints, pack, ranges
 from recsys.data.examples import ClickColumns, Examples, select_clicks
 from recsys.data.histories import Histories
 from recsys.data.prefixes import PartlyKnown, items_in_columns, score_columns
@@ -101,7 +101,7 @@ class SessionQueries(QueryBatch):
         whole = self.prefixes.whole
         row, click = ranges(whole.start, whole.stop)
         item = whole.items[click]
-        _, pair = np.unique((row << 32) + item, return_inverse=True)
+        _, pair = np.unique(pack(row, item), return_inverse=True)
         latest = np.zeros(len(click), np.int64)
         np.maximum.at(latest, pair, click)
         column = score_columns(item, whole.stop[row] - 1 - latest[pair], self.items)
@@ -180,7 +180,7 @@ class HistoryQueries(QueryBatch):
     def columns_of(self, example: Ints, item: Ints) -> Ints:
         """Each item's column of the scores. One that is neither known nor own gets `UNKNOWN`."""
         owner, number, column = self.examples.unknown_items(self.items)
-        entry = pc.index_in((example << 32) + item, pa.array((owner << 32) + number))
+        entry = pc.index_in(pack(example, item), pa.array(pack(owner, number)))
         own = np.append(column, UNKNOWN)[entry.fill_null(-1).to_numpy()]
         return np.where(item < self.items, item, own)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from recsys.data.actions import ACTIONS, IS_TARGET
-from recsys.data.arrays import Bools, Ints, changes, offsets_of, ranges
+from recsys.data.arrays import Bools, Ints, changes, offsets_of, pack, ranges
 from recsys.data.examples import TIMES, ClickColumns, select_clicks
 
 
@@ -79,7 +79,7 @@ class VisitExamples:
         owner, row = ranges(start, stop)
         is_unknown = self.items[row] >= items
         owner, row = owner[is_unknown], row[is_unknown]
-        first = np.sort(row[np.unique((owner << 32) + self.items[row], return_index=True)[1]])
+        first = np.sort(row[np.unique(pack(owner, self.items[row]), return_index=True)[1]])
         low = first.searchsorted(self.start)
         example, index = ranges(low, first.searchsorted(self.stop))
         return example, self.items[first[index]], items + index - low[example]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Bools, Ints, changes, offsets_of
+from recsys.data.arrays import UNKNOWN, Bools, Ints, changes, offsets_of, pack
 from recsys.data.bars import Bars
 from recsys.data.dataset import Dataset
 from recsys.data.manifest import SplitName
@@ -98,7 +98,7 @@ def _repeats_and_columns(timelines: Timelines, items: int) -> tuple[Bools, Ints]
     An unknown item has the column of `VisitExamples.unknown_items`, and none at its first row.
     """
     user = timelines.row_users()
-    pairs = (user << 32) + timelines.items
+    pairs = pack(user, timelines.items)
     _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
     is_repeat, is_unknown = first[pair] != np.arange(len(pair)), timelines.items >= items
     unknown_before = offsets_of(is_unknown & ~is_repeat)

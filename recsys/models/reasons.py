@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from recsys.data.arrays import UNKNOWN, Bools, Ints, changes, offsets_of, ranges
+from recsys.data.arrays import UNKNOWN, Bools, Ints, changes, offsets_of, pack, ranges, unpack
 from recsys.data.examples import Examples, select_clicks
 from recsys.data.histories import Histories
 from recsys.data.prefixes import PartlyKnown
@@ -29,10 +29,10 @@ def confirmed(
     """
     named, reasons = np.array([reason.item for reason in reasons], np.int64), list(reasons)
     [asked] = np.nonzero(named != UNKNOWN)
-    pairs, pair = np.unique((row[asked] << 32) + named[asked], return_inverse=True)
+    pairs, pair = np.unique(pack(row[asked], named[asked]), return_inverse=True)
     size = max(1, _MAX_SCORES // model.items)
     for first in range(0, len(pairs), size):
-        example, item = np.divmod(pairs[first : first + size], 2**32)
+        example, item = unpack(pairs[first : first + size])
         fewer, is_comparable = _without(examples[example], item, model.items)
         is_here = (pair >= first) & (pair < first + size)
         which, cells = asked[is_here], (pair[is_here] - first, column[asked[is_here]])

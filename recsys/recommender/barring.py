@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Bools, Ints, changes, offsets_of, ranges, stable_order
+from recsys.data.arrays import (
+    UNKNOWN,
+    Bools,
+    Ints,
+    changes,
+    offsets_of,
+    pack,
+    ranges,
+    stable_order,
+)
 from recsys.data.examples import TIMES
 from recsys.data.histories import Histories
 from recsys.data.queries import OwnClicks, QueryBatch
@@ -89,7 +98,7 @@ def _columns(
 
 def _last_bars(events: _Events, rows: int) -> Histories:
     """Keep the items whose last event is a bar. Events of one time count in the order given."""
-    pair = (events.row << 32) + events.column
+    pair = pack(events.row, events.column)
     latest_first = np.lexsort((events.time, pair))[::-1]
     last = latest_first[changes(pair[latest_first])]
     last = last[events.is_bar[last]]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.data.arrays import Floats, positions_in_rows
+from recsys.data.arrays import Floats, pack, positions_in_rows
 from recsys.evaluation.ranker import Ranker, TopK
 
 _BATCH = 64
@@ -28,7 +28,7 @@ def with_repeats(trending: TopK, repeats: TopK, k: int) -> TopK:
     Each takes the score of the trending item after it, or 0, so that scores still fall.
     """
     before = repeats.rank - positions_in_rows(repeats.row)  # the rank of that trending item
-    keys, wanted = (trending.row << 32) + trending.rank, (repeats.row << 32) + before
+    keys, wanted = pack(trending.row, trending.rank), pack(repeats.row, before)
     position = keys.searchsorted(wanted)
     is_followed = np.append(keys, -1)[position] == wanted
     scores = np.where(is_followed, np.append(trending.scores, 0)[position], 0)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import torch
 
 from recsys.data.actions import ACTIONS
-from recsys.data.arrays import UNKNOWN, Bools, Ints, stable_order
+from recsys.data.arrays import UNKNOWN, Bools, Ints, pack, stable_order
 from recsys.data.column_names import words
 from recsys.data.examples import TIMES
 from recsys.data.queries import QueryBatch
@@ -119,7 +119,7 @@ class Explainer:
         """Say how often each entry's query had its item, and when last. None if it didn't."""
         own = queries.own_clicks()
         at = queries.times_of_asking() if self.timing.knows_request_time else None
-        keys, wanted = (own.row << 32) + own.column, (top.row << 32) + top.column
+        keys, wanted = pack(own.row, own.column), pack(top.row, top.column)
         order = stable_order(keys)
         first, stop = (keys[order].searchsorted(wanted, side) for side in ("left", "right"))
         verbs = [_verb(action) for action in self.actions] or [_NEUTRAL_VERB]

@@ -49,7 +49,7 @@ class Recommender:
         self._weights_hash = run.weights_hash() if (run.folder / RESULT).exists() else None
         self._adopt_items([])
 
-    def update_catalogue(self, catalogue: Any) -> None:
+    def update_catalogue(self, catalogue: Any, *later: Any) -> None:
         """Take a later catalogue. No other call may run on this object meanwhile.
 
         Its new items come in, and those that it marks as out of stock go out. An item that it lacks
@@ -57,22 +57,12 @@ class Recommender:
 
         Args:
             catalogue: A file or a frame with a row for each item, as `train` takes.
+            later: More of those, such as a table of stock. Each is laid over those before it.
         """
-        from recsys.ingest.catalogue import read_catalogue  # Loading a model needs no file reader.
-
-        known, column = self._scorer.assortment, self._check.item_column
-        like = None if known.catalogue is None else known.catalogue.columns
-        with collecting() as warnings:
-            newer = read_catalogue(catalogue, known.items, column, self._encoding, like)
-            self._scorer.update_catalogue(newer)
-        self._adopt_items(warnings)
-        stock = " and ".join(map(quoted, newer.columns.stock))
-        _log.info(
-            "The catalogue has %s rows, and %s. The model's items: %s.",
-            f"{len(newer):,}",
-            f"its stock in {stock}" if stock else "no column for stock",
-            self._scorer.assortment.changes_since(known),
-        )
+        warnings: list[str] = []
+        for each in (catalogue, *later):
+            warnings += self._lay_over(each)
+            self._adopt_items(warnings)
 
     def recommend(
         self,
@@ -274,6 +264,24 @@ class Recommender:
         """Do now what the first requests would do. Afterwards, none reads the run's folder."""
         self._scorer.stored.read_for_requests()
         rehearse(self, self._scorer.named)
+
+    def _lay_over(self, catalogue: Any) -> list[str]:
+        """Take one catalogue, and return its warnings."""
+        from recsys.ingest.catalogue import read_catalogue  # Loading a model needs no file reader.
+
+        known, column = self._scorer.assortment, self._check.item_column
+        like = None if known.catalogue is None else known.catalogue.columns
+        with collecting() as warnings:
+            newer = read_catalogue(catalogue, known.items, column, self._encoding, like)
+            self._scorer.update_catalogue(newer)
+        stock = " and ".join(map(quoted, newer.columns.stock))
+        _log.info(
+            "The catalogue has %s rows, and %s. The model's items: %s.",
+            f"{len(newer):,}",
+            f"its stock in {stock}" if stock else "no column for stock",
+            self._scorer.assortment.changes_since(known),
+        )
+        return warnings
 
     def _adopt_items(self, warnings: list[str]) -> None:
         """Build what depends on the items. The catalogue's `warnings` concern every answer."""

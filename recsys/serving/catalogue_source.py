@@ -67,11 +67,9 @@ class CheckedCatalogue:
         ids, known = self.sold_out_earlier.ids, run.stored
         if len(ids) and not known.has_catalogue:  # Such a model can take no new item.
             ids = ids.filter(known.vocabularies.items.translate(Vocabulary(ids)) != UNKNOWN)
+        stock = pa.table({self.item_column: ids, "in_stock": np.zeros(len(ids), bool)})
         with collecting() as warnings, quietly():  # It counts changes since the run's catalogue.
-            recommender.update_catalogue(self.copy.file)
-            if len(ids):
-                stock = {self.item_column: ids, "in_stock": np.zeros(len(ids), bool)}
-                recommender.update_catalogue(pa.table(stock))
+            recommender.update_catalogue(self.copy.file, *([stock] if len(ids) else []))
         for text in warnings:
             _log.warning("%s%s", PREFIX, text)
 

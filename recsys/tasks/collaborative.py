@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of
+from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of, pack
 from recsys.data.dataset import Dataset
 from recsys.data.draws import Purpose, generator
 from recsys.data.histories import Histories
@@ -172,7 +172,7 @@ class CollaborativeTask(Task):
                 rows, numbers = np.append(old[before.rows], rows), np.append(before.items, numbers)
             if not len(rows):
                 return Histories(users, np.zeros(len(offsets), np.int64), numbers)
-            first = np.unique((rows << 32) + numbers, return_index=True)[1]  # of each distinct pair
+            first = np.unique(pack(rows, numbers), return_index=True)[1]  # of each distinct pair
             first = first[np.lexsort((first, rows[first]))]
             lengths = np.bincount(rows[first], minlength=len(users))
             added = np.bincount(rows[first[first >= len(rows) - given]], minlength=len(users))

@@ -211,6 +211,20 @@ def test_a_catalogue_is_followed_and_a_new_model_gets_it(publish, follow, tmp_pa
     assert "coffee-02" in offered(reloader)
 
 
+def test_answers_keep_a_catalogues_warning_when_a_sold_out_item_loses_its_row(
+    publish, follow, tmp_path
+):
+    publish("c")
+    rows = with_stock({"coffee-02"}, ROWS.select(["item_id", "stock"]))
+    reloader = follow(catalogue=(file := write(tmp_path / "stock.parquet", rows)))
+    ids = [id_.replace("coffee-02", "new-product") for id_ in rows["item_id"].to_pylist()]
+    write(file, pa.table({"item_id": ids, "stock": [5] * len(ids)}))
+    settle(reloader)
+
+    assert "coffee-02" not in offered(reloader)
+    assert "new-product" in str(reloader.live.recommender.recommend(["coffee-03"])["warnings"])
+
+
 def test_the_log_compares_a_catalogue_with_the_one_before(publish, follow, tmp_path, caplog):
     publish("c")
     file = write(tmp_path / "stock.parquet", with_stock(ROWS["item_id"].to_pylist()[30:]))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Ints
+from recsys.data.arrays import UNKNOWN, Ints, pack
 from recsys.data.bars import distinct_bars
 from recsys.data.catalogue.table import Catalogue
 from recsys.data.dataset import Dataset, visit_shards
@@ -154,7 +154,7 @@ class WithParentIds(Dataset):
         liked = self._own_pairs(*SPLITS)
         disliked = pair_numbers(self.own.low_ratings(), self.all_users, self.all_items)
         seen, tested = (
-            (self.users.of_parent[each.rows] << 32) + self.items.of_parent[each.items]
+            pack(self.users.of_parent[each.rows], self.items.of_parent[each.items])
             for each in (self.parent.histories("seen"), self.parent.histories("tested"))
         )
         return seen[~np.isin(seen, np.concatenate([liked, disliked, tested]))]
@@ -163,7 +163,7 @@ class WithParentIds(Dataset):
         """The packed pairs of these splits of `own`, in the joint numbering."""
         assert self.users is not None
         histories = self.own.histories(*splits)
-        return (self.users.of_own[histories.rows] << 32) + self.items.of_own[histories.items]
+        return pack(self.users.of_own[histories.rows], self.items.of_own[histories.items])
 
 
 class WithParentVisits(WithParentIds):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import Bools, Ints, stable_order
+from recsys.data.arrays import Bools, Ints, pack, stable_order
 from recsys.data.catalogue.cells import TAGS, as_lists, as_mask, flattened
 
 
@@ -32,7 +32,7 @@ class Variants:
         if len(self.item) == self.items and values.type != TAGS:
             return item, elements
         code = elements.dictionary_encode().indices.to_numpy()
-        first = np.sort(np.unique(item << 32 | code, return_index=True)[1])
+        first = np.sort(np.unique(pack(item, code), return_index=True)[1])
         first = first[stable_order(item[first])]
         return item[first], elements.take(first)
 

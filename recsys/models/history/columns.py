@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.data.arrays import Ints
+from recsys.data.arrays import Ints, pack
 from recsys.data.visits import VisitExamples
 
 
@@ -11,7 +11,7 @@ def score_columns(
 ) -> tuple[Ints, int]:
     """Return the column for each `item` of an `example`'s history, and the scores' width."""
     owner, number, column = examples.unknown_items(items)
-    keys, is_unknown, found = (owner << 32) + number, item >= items, item.copy()
-    order, wanted = np.argsort(keys), (example[is_unknown] << 32) + item[is_unknown]
+    keys, is_unknown, found = pack(owner, number), item >= items, item.copy()
+    order, wanted = np.argsort(keys), pack(example[is_unknown], item[is_unknown])
     found[is_unknown] = column[order[keys[order].searchsorted(wanted)]]
     return found, int(column.max(initial=items - 1)) + 1

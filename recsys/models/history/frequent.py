@@ -8,7 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from recsys.core.config import Config
-from recsys.data.arrays import Ints, changes, inverse, positions_in_rows, ranges, stable_order
+from recsys.data.arrays import (
+    Ints,
+    changes,
+    inverse,
+    pack,
+    positions_in_rows,
+    ranges,
+    stable_order,
+)
 from recsys.data.draws import Draws
 from recsys.data.statistics import Statistics
 from recsys.data.train_data import TrainData
@@ -70,7 +78,7 @@ def _own_items(examples: VisitExamples) -> tuple[Ints, Ints, Ints]:
     is_first_row[examples.start] = True
     rows = stable_order(examples.items)  # A user's rows of one item then lie side by side.
     begins = changes(examples.items[rows]) | changes(is_first_row.cumsum()[rows])
-    keys = (begins.cumsum() << 32) + rows
+    keys = pack(begins.cumsum(), rows)
     runs = np.flatnonzero(begins)
     runs = runs[np.argsort(rows[runs])]
     bounds = (rows[runs].searchsorted(each) for each in (examples.start, examples.stop))

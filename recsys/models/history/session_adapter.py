@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from recsys.data.arrays import Bools, Ints, inverse, offsets_of
+from recsys.data.arrays import Bools, Ints, inverse, offsets_of, pack
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Sessions, select_clicks
@@ -96,7 +96,7 @@ def first_arrivals(timelines: Timelines) -> tuple[Sessions, Ints]:
     or an item's neighbours would be those that have numbers near its own.
     """
     user = timelines.row_users()
-    keys = (user << 32) + timelines.items
+    keys = pack(user, timelines.items)
     _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
     shuffled = np.random.default_rng(0).random(len(first))
     order = np.lexsort((shuffled, timelines.begins.cumsum()[first]))

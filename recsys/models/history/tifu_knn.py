@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recsys.core.config import Config
-from recsys.data.arrays import Floats, Ints, check_numbers, offsets_of, ranges
+from recsys.data.arrays import Floats, Ints, check_numbers, offsets_of, pack, ranges, unpack
 from recsys.data.draws import Draws
 from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
@@ -55,13 +55,13 @@ class TrainingUsers(nn.Module):
     def get_extra_state(self) -> Tensor:
         """`[3, entries]`: each one's user and item, its value's bits, its user's fingerprint."""
         entries = self.vectors.tocoo()
-        cells = (entries.row.astype(np.int64) << 32) + entries.col
+        cells = pack(entries.row.astype(np.int64), entries.col)
         bits = entries.data.astype(np.float64).view(np.int64)
         return tensor(np.stack([cells, bits, self.fingerprints[entries.row]]))
 
     def set_extra_state(self, state: Tensor) -> None:
         cells, bits, fingerprints = state.cpu().numpy()
-        user, item = np.divmod(cells, 2**32)
+        user, item = unpack(cells)
         by_user = np.zeros(check_numbers(user, len(user)).max(initial=-1) + 1, np.int64)
         by_user[user] = fingerprints
         values, shape = bits.view(np.float64).astype(np.float32), (len(by_user), self.items)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from recsys.data.arrays import Ints, inverse, ranges, stable_order
+from recsys.data.arrays import Ints, inverse, pack, ranges, stable_order
 from recsys.data.batch import SessionBatch
 from recsys.models.ops import in_fp32, is_eager_cpu
 from recsys.models.session.gru_gates import gru_cell
@@ -50,7 +50,7 @@ class Sequences(NamedTuple):
     def of(cls, lengths: Ints) -> "Sequences":
         owner, step = ranges(0 * lengths, lengths)
         rank = inverse(stable_order(lengths.max() - lengths))  # The longest comes first.
-        order = np.argsort((step << 32) + rank[owner])
+        order = np.argsort(pack(step, rank[owner]))
         return cls(tensor(order), tensor(inverse(order)), np.bincount(step).tolist())
 
     def run(self, gru: nn.GRU, inputs: Tensor) -> Tensor:

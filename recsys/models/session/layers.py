@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recsys.data.arrays import Ints, ranges
+from recsys.data.arrays import Ints, pack, ranges, unpack
 from recsys.data.batch import SessionBatch
 from recsys.models.ops import Dropout, segment_softmax
 from recsys.models.session.clicks import Clicks
@@ -16,7 +16,7 @@ from recsys.models.tensors import tensor
 
 
 def distinct_pairs(one: Ints, other: Ints) -> tuple[Ints, Ints]:
-    return np.divmod(np.unique((one << 32) + other), 2**32)
+    return unpack(np.unique(pack(one, other)))
 
 
 def earlier_clicks(batch: SessionBatch, clicks: Ints) -> tuple[Ints, Ints]:

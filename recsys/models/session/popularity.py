@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recsys.data.arrays import UNKNOWN, Ints, ranges
+from recsys.data.arrays import UNKNOWN, Ints, pack, ranges
 from recsys.data.train_data import TrainData
 
 
@@ -25,7 +25,7 @@ class Popularity(nn.Module):
     def fit(self, data: TrainData) -> None:
         for part in data.sessions():
             session, click = ranges(part.offsets[:-1], part.offsets[1:])
-            items = np.unique((session << 32) + part.items[click]) % 2**32
+            items = np.unique(pack(session, part.items[click])) % 2**32
             np.add.at(self.sessions.numpy(), items, 1)
 
     def inherit(self, parent: Self, source: Ints) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from recsys.data.arrays import Ints
+from recsys.data.arrays import Ints, pack
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
@@ -57,7 +57,7 @@ class Targets(NamedTuple):
         config: NeuralConfig,
     ) -> "Targets":
         """Give each session one or more targets, which share its weight equally."""
-        nodes, wanted = (batch.node_session << 32) + batch.node_item, (session << 32) + target
+        nodes, wanted = pack(batch.node_session, batch.node_item), pack(session, target)
         _, node, repeated = np.intersect1d(nodes, wanted, assume_unique=True, return_indices=True)
         outcome = batch.nodes + session
         outcome[repeated] = node

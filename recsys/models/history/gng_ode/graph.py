@@ -6,10 +6,20 @@ from typing import Self
 import numpy as np
 
 from recsys.data.actions import ACTIONS
-from recsys.data.arrays import Bools, Floats, Ints, changes, offsets_of, ranges, stable_order
+from recsys.data.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    changes,
+    offsets_of,
+    pack,
+    ranges,
+    stable_order,
+    unpack,
+)
 from recsys.data.times import SECOND
 from recsys.data.visits import VisitExamples
-from recsys.models.history.gng_ode.keys import find_keys, hashed, pack, unpack
+from recsys.models.history.gng_ode.keys import find_keys, hashed
 
 DAY = 86_400 * SECOND
 _WEEK = 7 * DAY

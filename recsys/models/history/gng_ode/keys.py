@@ -1,18 +1,10 @@
-"""Pairs of numbers packed into one sortable key, and fast look-ups among such keys."""
+"""Fast look-ups among sorted keys, such as packed pairs."""
 
 import numpy as np
 
 from recsys.data.arrays import UNKNOWN, Ints
 
 _MIXER = np.int64(-0x61C8864680B583EB)  # 2**64 over the golden ratio
-
-
-def pack(high: Ints, low: Ints) -> Ints:
-    return (high << 32) + low
-
-
-def unpack(keys: Ints) -> tuple[Ints, Ints]:
-    return keys >> 32, keys & (2**32 - 1)
 
 
 def hashed(values: Ints, bits: int) -> Ints:

@@ -15,8 +15,10 @@ from recsys.data.arrays import (
     changes,
     inverse,
     offsets_of,
+    pack,
     ranges,
     stable_order,
+    unpack,
 )
 from recsys.data.catalogue.alike import Alike
 from recsys.data.counting.pair_keys import blocks, strongest
@@ -24,7 +26,6 @@ from recsys.data.counting.sharing import Count, Sharing
 from recsys.data.counting.stored_counts import Edges, fingerprint, joined
 from recsys.data.visits import Timelines, VisitExamples
 from recsys.models.history.gng_ode.graph import basket_order
-from recsys.models.history.gng_ode.keys import pack, unpack
 from recsys.models.tensors import SavedArray, SavedNumber
 
 _REACH = 10  # the most distinct items that may lie from one end of an edge to the other

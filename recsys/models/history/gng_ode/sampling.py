@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsys.data.arrays import Bools, Floats, Ints, offsets_of, ranges
+from recsys.data.arrays import Bools, Floats, Ints, offsets_of, pack, ranges, unpack
 from recsys.data.visits import VisitExamples
 from recsys.models.history.gng_ode.graph import HistoryGraph
-from recsys.models.history.gng_ode.keys import find_keys, pack, unpack
+from recsys.models.history.gng_ode.keys import find_keys
 from recsys.models.history.gng_ode.votes import Votes
 
 _CERTAIN = 2**20  # Chances are whole numbers, whose sums don't depend on the rest of the batch.

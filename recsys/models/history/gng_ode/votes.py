@@ -5,10 +5,10 @@ In training, a user's own part is taken out of every count: it would give the ta
 
 import numpy as np
 
-from recsys.data.arrays import Floats, Ints, changes, offsets_of, ranges, stable_order
+from recsys.data.arrays import Floats, Ints, changes, offsets_of, pack, ranges, stable_order
 from recsys.data.visits import VisitExamples
 from recsys.models.history.gng_ode.graph import HistoryGraph
-from recsys.models.history.gng_ode.keys import find_keys, pack
+from recsys.models.history.gng_ode.keys import find_keys
 from recsys.models.history.gng_ode.neighbours import (
     ONE,
     SAME,

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from recsys.data.arrays import Ints
+from recsys.data.arrays import Ints, pack, unpack
 from recsys.data.batch import SessionBatch
 from recsys.data.catalogue.table import Catalogue
 from recsys.data.neighbours import Neighbours
@@ -39,9 +39,9 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, batch: SessionBatch) -> "Graph":
         (source, target, _), own = batch.transitions(), np.arange(batch.nodes)
-        forward, backward = (source << 32) + target, (target << 32) + source
-        edges = np.unique(np.concatenate([forward, backward, (own << 32) + own]))
-        node, neighbour = np.divmod(edges, 2**32)
+        forward, backward = pack(source, target), pack(target, source)
+        edges = np.unique(np.concatenate([forward, backward, pack(own, own)]))
+        node, neighbour = unpack(edges)
         kind = (np.isin(edges, forward) + 2 * np.isin(edges, backward)) * (node != neighbour)
         return cls(tensor(node), tensor(neighbour), tensor(kind), Clicks.of(batch))
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from scipy import sparse
 from torch import Tensor
 
-from recsys.data.arrays import check_numbers, inverse, positions_in_rows, ranges
+from recsys.data.arrays import check_numbers, inverse, pack, positions_in_rows, ranges, unpack
 from recsys.data.batch import SessionBatch
 from recsys.data.draws import Draws
 from recsys.data.examples import Examples
@@ -63,11 +63,11 @@ class VSknn(Model):
         # A candidate is among the latest `sample` sessions of each item that it shares.
         starts, stops = (self._sessions_of.indptr[batch.node_item + n] for n in (0, 1))
         node, entry = ranges(starts, np.minimum(stops, starts + config.sample))
-        keys = (row[node] << 32) + self._sessions_of.indices[entry]
+        keys = pack(row[node], self._sessions_of.indices[entry])
         pairs, pair = np.unique(keys, return_inverse=True)
         nearest = np.full(len(pairs), config.max_length)
         np.minimum.at(nearest, pair, back[node] + 1)
-        owner, session = np.divmod(pairs, 2**32)
+        owner, session = unpack(pairs)
         kept = np.flatnonzero(positions_in_rows(owner) < config.sample)
         similarity = np.bincount(pair, weight[node], len(pairs))[kept]
 
