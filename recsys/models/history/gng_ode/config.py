@@ -60,11 +60,11 @@ DENSE_LOG = {
     "model.scale": 12,
     "model.votes": 48,
     "model.voters": 8,
-    "train.epochs": 3,
+    "train.epochs": 5,
     "train.batch_size": 1024,
     "train.lr": 0.01,
 }
-DENSE_SPACE = {"model.layers": [1, 2, 3], "train.epochs": [3, 6]}
+DENSE_SPACE = {"model.layers": [1, 2, 3], "train.epochs": [5, 8]}
 WARM = {"train.lr": 0.01, "train.warmup_steps": 5}
 SPACE = {
     "train.lr": {"low": 3e-3, "high": 4e-2, "log": True},
