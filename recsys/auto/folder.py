@@ -13,6 +13,7 @@ from recsys.runs.migrations import migrate_settings
 from recsys.search.folder import Status
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
 from recsys.tasks import task_of
 from recsys.tasks.choice import Choice
@@ -91,7 +92,7 @@ class AutoRun:
         return cls(path, record, given)
 
     def save(self) -> None:
-        files.write_document(self.path / AUTO, self.record, FORMAT_VERSION)
+        write_document(self.path / AUTO, self.record, FORMAT_VERSION)
 
     def settings_of(self, candidate: Candidate) -> Settings:
         """The candidate's stored settings, and those of this command that change no result."""
@@ -103,7 +104,7 @@ class AutoRun:
 def read_record(path: StoragePath) -> AutoRecord | None:
     if not (path / AUTO).is_file():
         return None
-    return files.read_document(path / AUTO, AutoRecord, FORMAT_VERSION)
+    return read_document(path / AUTO, AutoRecord, FORMAT_VERSION)
 
 
 def plan(

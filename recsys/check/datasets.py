@@ -24,7 +24,7 @@ from recsys.data.options import PrepareOptions
 from recsys.data.shard_file import Shard, write_shard
 from recsys.data.synthetic import orders, shop
 from recsys.data.times import SECOND
-from recsys.storage import files
+from recsys.storage.documents import write_document
 
 _FILLED = SPLITS[0], SPLITS[-1]
 _LANES = 16
@@ -132,7 +132,7 @@ def _begin(clicks: Clicks, out: Path, task: str, **facts: Any) -> Dataset:
 
 
 def _finish(dataset: Dataset) -> Dataset:
-    files.write_document(dataset.path / MANIFEST, dataset.manifest, FORMAT_VERSION)
+    write_document(dataset.path / MANIFEST, dataset.manifest, FORMAT_VERSION)
     return dataset
 
 

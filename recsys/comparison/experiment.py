@@ -22,6 +22,7 @@ from recsys.search.trial_runner import TrialSpec
 from recsys.search.tune import Runner
 from recsys.settings.resolve import resolve
 from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
 from recsys.tasks import task_of
 
@@ -95,7 +96,7 @@ class Experiment:
     def run(self, runner: Runner) -> dict[str, Any]:
         """Train and compare the runs. One that fails is left out, and tried again next time."""
         names, waiting = [attempt.name for attempt in self.attempts], self.unfinished()
-        files.write_document(self.path / EXPERIMENT, _Listing(runs=names), FORMAT_VERSION)
+        write_document(self.path / EXPERIMENT, _Listing(runs=names), FORMAT_VERSION)
         _log.info("Experiment folder: %s", self.path)
         _log.info("%d of %d runs are done.", len(names) - len(waiting), len(names))
         runner(finals := ListScheduler(waiting))
@@ -123,7 +124,7 @@ def runs_in(path: StoragePath) -> list[Run]:
 
 
 def _folders(path: StoragePath) -> list[StoragePath]:
-    listing = files.read_document(path / EXPERIMENT, _Listing, FORMAT_VERSION)
+    listing = read_document(path / EXPERIMENT, _Listing, FORMAT_VERSION)
     return [path / name for name in listing.runs]
 
 

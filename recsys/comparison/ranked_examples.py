@@ -20,6 +20,7 @@ from recsys.parallel.group import Group
 from recsys.runs.layout import RANKS
 from recsys.runs.run import Run
 from recsys.storage import files
+from recsys.storage.parquet import read_table
 from recsys.workflows.evaluate import evaluate_run
 from recsys.workflows.scoring_data import dataset_to_score
 
@@ -157,7 +158,7 @@ def stored_ranks(run: Run) -> pa.Table:
     if not run.result("to compare")["test"] or not (run.path / RANKS).exists():
         raise InputError(f"{run.path} has no ranks of a test split. Give a log with --data LOG.")
     with files.reading(run.path / RANKS):
-        return files.read_table(run.path / RANKS).select([*run.task.example_columns, "rank"])
+        return read_table(run.path / RANKS).select([*run.task.example_columns, "rank"])
 
 
 def _scored(

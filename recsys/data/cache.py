@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from recsys.core.errors import InputError
 from recsys.data.dataset import MANIFEST, Dataset
 from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
 from recsys.storage.remote import is_at_home
 
@@ -172,8 +173,8 @@ def _lock(name: str) -> BaseFileLock:
 
 
 def _read(mark: StoragePath) -> _Mark:
-    return files.read_document(mark, _Mark, _MARK_VERSION)
+    return read_document(mark, _Mark, _MARK_VERSION)
 
 
 def _write(path: StoragePath, mark: _Mark) -> None:
-    files.write_document(path, mark, _MARK_VERSION)
+    write_document(path, mark, _MARK_VERSION)

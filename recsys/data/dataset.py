@@ -26,7 +26,9 @@ from recsys.data.visits import Timelines, VisitExamples
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.data.warm_start.latest_clicks import CLICKS, latest
 from recsys.storage import files
+from recsys.storage.documents import read_document
 from recsys.storage.files import StoragePath
+from recsys.storage.parquet import as_parquet
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -64,7 +66,7 @@ class Dataset:
             raise InputError(
                 f"{path} is not a dataset: it has no {MANIFEST}. Make one with `recsys prepare`."
             )
-        return cls(path, files.read_document(path / MANIFEST, Manifest, FORMAT_VERSION))
+        return cls(path, read_document(path / MANIFEST, Manifest, FORMAT_VERSION))
 
     def with_actions(self, actions: Sequence[str]) -> "Dataset":
         """This stored dataset, with its kinds of events numbered as a run's `actions` are."""
@@ -328,7 +330,7 @@ class Dataset:
         """Open a `ParquetFile`. An error in the block is reported as damage to the file."""
         path = self._content / name
         with self._with_repair_advice(), files.reading(path), self.copies.open(path) as file:
-            yield files.as_parquet(file)
+            yield as_parquet(file)
 
     @contextmanager
     def _with_repair_advice(self) -> Iterator[None]:

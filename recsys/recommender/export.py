@@ -24,7 +24,9 @@ from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
 from recsys.runs.weight_files import WEIGHTS
 from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
+from recsys.storage.parquet import parquet_parts
 
 FORMAT_VERSION = 2
 
@@ -55,7 +57,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
     scored, run = run.scored(), run.served()
     weights_hash, advice = run.weights_hash("to export"), f"Choose a new {argument('out')}."
     if is_whole_export(out):
-        facts = files.read_document(out / EXPORT, _ExportFacts, FORMAT_VERSION)
+        facts = read_document(out / EXPORT, _ExportFacts, FORMAT_VERSION)
         if facts.weights_hash != weights_hash:
             raise InputError(f"{out} is the export of another model. {advice}")
         return facts.result(out)
@@ -78,7 +80,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
         samples = [_sample(recommender, request) for request in _sample_requests(run)]
         (staged / SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
         del recommender
-        files.write_document(out / EXPORT, facts, FORMAT_VERSION)
+        write_document(out / EXPORT, facts, FORMAT_VERSION)
         if scored.part != run.part:  # to evaluate it on its own dataset
             load_model(scored)
             _copy_model(scored, out / SCORED)
@@ -104,7 +106,7 @@ def _write_vectors(model: Model, known: Vocabularies, folder: Path) -> int | Non
     width = None
     for kind, vectors in model.index_vectors().items():
         ids, width = getattr(known, kind).ids, vectors.shape[1]
-        with files.parquet_parts(folder / _VECTORS[kind]) as write:
+        with parquet_parts(folder / _VECTORS[kind]) as write:
             for first in range(0, len(ids), _ROWS):
                 values = vectors[first : first + _ROWS].flatten().numpy()
                 column = pa.FixedSizeListArray.from_arrays(values, width)

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel
 from recsys.core.errors import InputError
 from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION
 from recsys.storage import files
+from recsys.storage.documents import read_document
 from recsys.storage.files import StoragePath
 
 _UNDATED = datetime.min.replace(tzinfo=UTC)
@@ -42,4 +43,4 @@ def is_whole_export(path: StoragePath) -> bool:
 
 def created_at(export: StoragePath) -> datetime | None:
     """When an export was written. None if it is of format 1."""
-    return files.read_document(export / EXPORT, _Dated, FORMAT_VERSION).created
+    return read_document(export / EXPORT, _Dated, FORMAT_VERSION).created

@@ -11,7 +11,7 @@ from recsys.core.warning_list import warn
 from recsys.evaluation.metrics import Metrics
 from recsys.retraining.scores import hit_metrics
 from recsys.runs.run import Run
-from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
 
 Outcome = Literal["published", "nothing_new", "undecided", "worse", "suspect"]
@@ -45,7 +45,7 @@ class Journal(BaseModel):
         That is so if it was exported by hand, or was published on a day of a low score.
         """
         try:
-            journal = files.read_document(file, cls, _FORMAT_VERSION) if file.exists() else cls()
+            journal = read_document(file, cls, _FORMAT_VERSION) if file.exists() else cls()
         except InputError as error:
             warn("%s A new journal begins.", error)
             journal = cls()
@@ -56,7 +56,7 @@ class Journal(BaseModel):
 
     def write(self, file: StoragePath, today: Day) -> None:
         days = [*self.days, today][-_KEPT_DAYS:]
-        files.write_document(file, Journal(days=days), _FORMAT_VERSION)
+        write_document(file, Journal(days=days), _FORMAT_VERSION)
 
     def forget(self, live: str, end: int) -> None:
         """Drop an earlier try at the same day, which must not count twice."""

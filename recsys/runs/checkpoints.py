@@ -27,6 +27,7 @@ from recsys.runs.weight_files import (
 )
 from recsys.runs.writer import Writer
 from recsys.storage import files
+from recsys.storage.documents import as_json, read_document
 from recsys.storage.files import StoragePath
 
 FORMAT_VERSION = 2
@@ -139,7 +140,7 @@ class Checkpoints:
                 writer.then(lambda: marker.sha256.update({name: files.digest(file)}))
 
         def mark(file: Path) -> None:
-            file.write_text(files.as_json(marker, FORMAT_VERSION))
+            file.write_text(as_json(marker, FORMAT_VERSION))
 
         write(WEIGHTS, weights())
         write(_OPTIMIZER, optimizer())
@@ -176,7 +177,7 @@ class Checkpoints:
 
     def _marker(self, step: int) -> _Marker:
         with detecting_damage(path := self.path(step) / _MARKER):
-            marker = files.read_document(path, _Marker, FORMAT_VERSION)
+            marker = read_document(path, _Marker, FORMAT_VERSION)
             if marker.progress.step != step or not 0 <= (marker.progress.best_step or 0) <= step:
                 raise DamagedError(f"{path} is damaged: it is of another step.")
             if len(marker.sha256) != 2 * (1 + marker.parts):

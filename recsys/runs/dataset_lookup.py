@@ -9,6 +9,7 @@ from recsys.runs.documents import ExportOrigin
 from recsys.runs.layout import AUTO, EXPERIMENT, EXPORT, FORMAT_VERSION, SEARCH
 from recsys.runs.run import Run
 from recsys.storage import files
+from recsys.storage.documents import read_document
 from recsys.storage.files import StoragePath
 from recsys.storage.remote import is_at_home
 
@@ -40,7 +41,7 @@ def _folders_with_copies(run: Run) -> Iterator[StoragePath]:
     """Yield the run's folder, an export's source run, and any search or experiment around them."""
     folders = [run.path]
     if (run.path / EXPORT).exists():
-        origin = files.read_document(run.path / EXPORT, ExportOrigin, FORMAT_VERSION).run
+        origin = read_document(run.path / EXPORT, ExportOrigin, FORMAT_VERSION).run
         if is_at_home(origin, str(run.path)):
             folders.append(files.storage_path(origin))
     yield from folders

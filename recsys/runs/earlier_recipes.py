@@ -11,7 +11,7 @@ from recsys.runs.run import Run
 from recsys.settings.model_inputs import inputs_of
 from recsys.settings.resolve import resolve
 from recsys.settings.run_settings import Settings
-from recsys.storage import files
+from recsys.storage.documents import read_document
 from recsys.storage.files import StoragePath
 
 Values = Mapping[str, Any]
@@ -30,7 +30,7 @@ def predates(task: str, model: str, stored: Values) -> bool:
 
 def has_earlier_run(folders: Iterable[StoragePath]) -> bool:
     configs = (
-        files.read_document(folder / CONFIG, RunConfig, FORMAT_VERSION, migrate_config)
+        read_document(folder / CONFIG, RunConfig, FORMAT_VERSION, migrate_config)
         for folder in folders
         if (folder / CONFIG).is_file()
     )

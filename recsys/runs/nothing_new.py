@@ -20,6 +20,7 @@ from recsys.runs.weight_files import WEIGHTS, DamagedError, Weights, write_weigh
 from recsys.runs.writer import Writer, claim
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
+from recsys.storage.parquet import parquet_parts
 from recsys.tasks.bound import BoundTask
 
 
@@ -57,7 +58,7 @@ def copy_parent(run: Run, parent: Run, own: Dataset) -> dict[str, Any]:
     result |= {"seconds": 0.0, "valid": None, "test": None, "test_counts": None, "baselines": {}}
     if dataset.has("test"):
         task = BoundTask(dataset, run.settings, Group(torch.device("cpu")))
-        with files.parquet_parts(run.path / RANKS) as write:
+        with parquet_parts(run.path / RANKS) as write:
             ranking = task.rank(model, "test", write=write)
         result |= {"test": task.metrics(ranking), "test_counts": ranking.counts()}
     result["knows_request_time"] = run.data.knows_request_time

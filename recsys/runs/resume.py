@@ -15,6 +15,7 @@ from recsys.runs.layout import AUTO, CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCO
 from recsys.runs.run import Run
 from recsys.runs.weight_files import DamagedError
 from recsys.storage import files
+from recsys.storage.documents import read_document
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ def pending_scores(run: Run) -> dict[str, Any] | None:
     """Return the scores of a run that was interrupted after scoring, while it caught up."""
     if not (run.path / SCORES).exists() or not _has_same_end(run, Run.open(run.path)):
         return None
-    return files.read_document(run.path / SCORES, RunResult, FORMAT_VERSION).model_dump()
+    return read_document(run.path / SCORES, RunResult, FORMAT_VERSION).model_dump()
 
 
 def _has_same_end(run: Run, other: Run) -> bool:

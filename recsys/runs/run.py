@@ -20,6 +20,7 @@ from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES, S
 from recsys.runs.migrations import migrate_config, migrate_result, migrate_settings
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
 from recsys.tasks import find_task, prepare_options
 from recsys.tasks.base import Task
@@ -57,7 +58,7 @@ class Run:
             problem = f"is not a run: it has no {CONFIG}" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}.")
         file = (path / part if part else path) / CONFIG
-        config = files.read_document(file, RunConfig, FORMAT_VERSION, migrate_config)
+        config = read_document(file, RunConfig, FORMAT_VERSION, migrate_config)
         try:
             settings = migrate_settings(config.task, config.model, config.settings)
         except InputError as error:
@@ -137,7 +138,7 @@ class Run:
             data=self.data,
             parent=self.parent,
         )
-        files.write_document(self.folder / CONFIG, config, FORMAT_VERSION)
+        write_document(self.folder / CONFIG, config, FORMAT_VERSION)
         self.write_settings(self.folder)
         self.stored.write(dataset)
 
@@ -154,10 +155,10 @@ class Run:
 
     def keep_scores(self, scores: dict[str, Any]) -> None:
         """Store the fields of a `RunResult` until the run has caught up and can `finish`."""
-        files.write_document(self.path / SCORES, RunResult(**scores), FORMAT_VERSION)
+        write_document(self.path / SCORES, RunResult(**scores), FORMAT_VERSION)
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
-        files.write_document(self.folder / RESULT, RunResult(**result), FORMAT_VERSION)
+        write_document(self.folder / RESULT, RunResult(**result), FORMAT_VERSION)
         files.remove(self.folder / SCORES)
         files.remove(self.folder / files.COUNTS)
         return self.result()
@@ -176,7 +177,7 @@ class Run:
                 f"{self.path} hasn't finished, so it has no final model {purpose}. Run its "
                 "command again."
             )
-        return files.read_document(self.folder / RESULT, RunResult, FORMAT_VERSION, migrate_result)
+        return read_document(self.folder / RESULT, RunResult, FORMAT_VERSION, migrate_result)
 
     def _has_caught_up(self) -> bool:
         return (self.folder / RESULT).exists() and self._result("").caught_up is not None

@@ -14,6 +14,7 @@ from recsys.runs.migrations import migrate_settings
 from recsys.search.space import Space
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
+from recsys.storage.documents import read_document, write_document
 from recsys.storage.files import StoragePath
 
 FORMAT_VERSION = 1
@@ -73,7 +74,7 @@ def is_earlier_search(path: StoragePath) -> bool:
     """Whether `path` has a search that is older than a part of its model's recipe."""
     if not (path / SEARCH).is_file():
         return False
-    plan = files.read_document(path / SEARCH, SearchRecord, FORMAT_VERSION).plan
+    plan = read_document(path / SEARCH, SearchRecord, FORMAT_VERSION).plan
     return predates(plan.task, plan.model, plan.settings)
 
 
@@ -89,7 +90,7 @@ class Search:
             if not files.is_vacant(path):
                 raise InputError(f"{path} exists and is not a search. Choose another --out.")
             return cls(path, SearchRecord(plan=plan))
-        record = files.read_document(path / SEARCH, SearchRecord, FORMAT_VERSION)
+        record = read_document(path / SEARCH, SearchRecord, FORMAT_VERSION)
         theirs, ours = record.plan.identity(), plan.identity()
         keys = ["model"] if record.plan.model != plan.model else list(ours)
         if differences := [
@@ -105,7 +106,7 @@ class Search:
         return cls(path, record)
 
     def save(self) -> None:
-        files.write_document(self.path / SEARCH, self.record, FORMAT_VERSION)
+        write_document(self.path / SEARCH, self.record, FORMAT_VERSION)
 
     def ranked(self) -> list[Trial]:
         """Return the trials, best first. A tie goes to the earlier one, and so to the defaults."""

@@ -7,22 +7,15 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import IO, TypeAlias, TypeVar
 
 from recsys.core.errors import InputError, StoreError, is_full_disk
-from recsys.core.limits import DOCUMENT_BYTES, NESTING
 from recsys.storage.remote import Remote
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from pydantic import BaseModel
-
 T = TypeVar("T")
-Document = TypeVar("Document", bound="BaseModel")
 PathLike = str | os.PathLike[str]
 StoragePath: TypeAlias = Path | Remote
 
@@ -230,86 +223,3 @@ def on_disk(path: StoragePath) -> Iterator[Path]:
     with staging(path) as staged:
         download(path, staged / path.name)
         yield staged / path.name
-
-
-def as_parquet(file: IO[bytes]) -> Any:
-    """A `ParquetFile` that checks its pages."""
-    from pyarrow.parquet import ParquetFile
-
-    return ParquetFile(file, page_checksum_verification=True)
-
-
-def read_parquet(path: StoragePath, decode: Callable[[Any], T]) -> T:
-    return read(path, lambda file: decode(as_parquet(file)))
-
-
-def read_table(path: StoragePath) -> "pa.Table":
-    return read_parquet(path, lambda file: file.read(use_threads=False))
-
-
-@contextmanager
-def parquet_parts(path: StoragePath) -> "Iterator[Callable[[pa.Table], None]]":
-    """Yield a function that appends a table to the file, which is there once the block ends."""
-    import pyarrow.parquet as pq
-
-    with replacing(path) as partial, ExitStack() as stack:
-
-        @cache
-        def opened(schema: "pa.Schema") -> Any:
-            return stack.enter_context(pq.ParquetWriter(partial, schema, write_page_checksum=True))
-
-        yield lambda table: opened(table.schema).write_table(table)
-
-
-def write_table(path: StoragePath, table: "pa.Table") -> None:
-    with parquet_parts(path) as write:
-        write(table)
-
-
-def write_document(path: StoragePath, document: "BaseModel", format_version: int) -> None:
-    with replacing(path) as partial:
-        partial.write_text(as_json(document, format_version))
-
-
-def as_json(document: "BaseModel", format_version: int) -> str:
-    values = {"format_version": format_version, **document.model_dump(mode="json")}
-    return json.dumps(values, indent=2) + "\n"
-
-
-def _parse_json(data: bytes) -> Any:
-    """Parse JSON, and refuse it if it has more than `NESTING` levels."""
-    with suppress(RecursionError):
-        level = [values := json.loads(data)]
-        for _ in range(NESTING + 1):
-            nested = [each for each in level if isinstance(each, dict | list)]
-            if not nested:
-                return values
-            level = [v for each in nested for v in (each.values() if type(each) is dict else each)]
-    raise TypeError(f"it has more than {NESTING} levels of nesting.")
-
-
-def read_document(
-    path: StoragePath,
-    type_: type[Document],
-    format_version: int,
-    migrate: Callable[[Any], None] | None = None,
-) -> Document:
-    """Read a JSON file of `format_version`, or of an earlier one that `migrate` updates."""
-    from pydantic import ValidationError  # `--help` needn't wait for it.
-
-    with reading(path):
-        values = _parse_json(read_at_most(path, DOCUMENT_BYTES))
-        if "format_version" not in values:
-            raise InputError(f"{path} was not written by recsys: it has no format_version.")
-        if values["format_version"] > format_version:
-            raise InputError(
-                f"{path} has format version {values['format_version']}, and this recsys reads "
-                f"up to {format_version}. Upgrade recsys."
-            )
-        if migrate:
-            migrate(values)
-        try:
-            return type_.model_validate(values)
-        except ValidationError as error:
-            [first, *_] = error.errors()
-            raise TypeError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None

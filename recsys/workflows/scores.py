@@ -11,7 +11,7 @@ from recsys.runs.layout import RANKS
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
 from recsys.settings.resolve import resolve
-from recsys.storage import files
+from recsys.storage.parquet import parquet_parts
 from recsys.tasks.bound import BoundTask
 
 _FEW = 200  # sessions or users of a test split
@@ -30,7 +30,7 @@ def score_test(
     stored, fitting = None, task
     if learned is not None:
         stored, fitting = run.stored, BoundTask(learned, run.settings, task.group)
-    ranks = files.parquet_parts(run.path / RANKS)
+    ranks = parquet_parts(run.path / RANKS)
     with ranks if task.group.is_leader else nullcontext(lambda _: None) as write:
         ranking = task.rank(model, "test", stored=stored, write=write)
     baselines = {}

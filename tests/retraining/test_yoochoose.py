@@ -9,6 +9,7 @@ import pytest
 import recsys
 from recsys.recommender.export_folder import list_exports
 from recsys.storage import files
+from recsys.storage.parquet import write_table
 from tests.retraining.days import QUIET, exchanged, shuffled
 from tests.support import BENCHMARKS, needs_benchmarks
 
@@ -26,7 +27,7 @@ def test_three_days_are_published_and_a_shuffled_one_is_refused(s3, cli, monkeyp
     days, exports = yoochoose_days(), files.storage_path(s3("exports"))
 
     def upload(number, day):
-        files.write_table(files.storage_path(s3(f"logs/day-{number}.parquet")), day)
+        write_table(files.storage_path(s3(f"logs/day-{number}.parquet")), day)
 
     def retrain(number, day):
         upload(number, day)

@@ -14,6 +14,7 @@ from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.run import Run
 from recsys.runs.writer import claim
 from recsys.storage import files, remote
+from recsys.storage.parquet import read_table
 from tests.support import SMALL, assert_same_run, at_step, history, set_options, train
 
 OFTEN = {"train.checkpoint_every": 5}
@@ -41,7 +42,7 @@ def test_every_command_works_in_a_store(s3, cli, dataset, trained):
     assert cli("bench", *options, "--seconds", 0).json["examples_per_second"] > 0
     for name in ("lists.csv", "lists.csv", "lists.parquet"):
         written = recsys.load(s3("run")).recommend_all(s3(name), log=shop(20), k=2)
-    assert files.read_table(files.storage_path(written["output"])).num_rows == written["rows"] == 40
+    assert read_table(files.storage_path(written["output"])).num_rows == written["rows"] == 40
 
 
 def test_the_default_folders_may_be_in_a_store(s3, monkeypatch, tmp_path):

@@ -17,6 +17,7 @@ from recsys.data.column_names import plain
 from recsys.data.vocabulary import Vocabulary
 from recsys.storage import files
 from recsys.storage.files import StoragePath
+from recsys.storage.parquet import read_table, write_table
 
 CATALOGUE = "catalogue.parquet"
 
@@ -155,13 +156,11 @@ class Catalogue:
         """Write the ids and the stock first. Columns are read by position: any name may recur."""
         arrays = [self.ids.ids, pa.array(self.in_stock), *self.values.columns]
         table = pa.table(arrays, ["id", "in_stock", *map(str, range(len(arrays) - 2))])
-        files.write_table(
-            path, table.replace_schema_metadata({_KEY: self.columns.model_dump_json()})
-        )
+        write_table(path, table.replace_schema_metadata({_KEY: self.columns.model_dump_json()}))
 
     @classmethod
     def read(cls, path: StoragePath) -> Self:
-        table = files.read_table(path).combine_chunks()
+        table = read_table(path).combine_chunks()
         with files.reading(path):
             columns = Columns.model_validate_json(table.schema.metadata[_KEY])
             values = table.drop_columns(["id", "in_stock"]).replace_schema_metadata()

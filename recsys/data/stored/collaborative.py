@@ -16,6 +16,7 @@ from recsys.data.stored.ids import CLICKS_FILE, LATE_FILE, StoredIds
 from recsys.data.vocabulary import Vocabulary
 from recsys.data.warm_start.latest_clicks import CLICKS
 from recsys.storage import files
+from recsys.storage.parquet import write_table
 
 _OUTSIDE_FILE = "outside.parquet"
 
@@ -103,7 +104,7 @@ class CollaborativeIds(StoredIds):
             own = every[: len(users)].renumbered(known)
             items = pa.array(own.items, pa.int32())
             columns[name] = pa.LargeListArray.from_arrays(own.offsets, items)
-        files.write_table(self.folder / USERS, pa.table(columns))
+        write_table(self.folder / USERS, pa.table(columns))
         low = dataset.low_ratings().select(PAIRS.names)
         outside = low.filter(pair_numbers(low, users, dataset.vocabulary) == UNKNOWN)
         self._write_optional(DISLIKED, outside)

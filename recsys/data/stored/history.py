@@ -17,6 +17,7 @@ from recsys.data.visits import Timelines
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.data.warm_start.stored_visits import StoredVisits
 from recsys.storage import files
+from recsys.storage.parquet import read_parquet, write_table
 
 
 class HistoryIds(StoredIds):
@@ -82,7 +83,7 @@ class HistoryIds(StoredIds):
                 raise ValueError("a user's times go backwards.")
             return Timelines(offsets, items, rows, begins)
 
-        return files.read_parquet(self.folder / USERS, decode)
+        return read_parquet(self.folder / USERS, decode)
 
     def visits(self) -> StoredVisits:
         return StoredVisits(self.timelines(), self.all_users, self.all_items, bars=self.bars())
@@ -99,7 +100,7 @@ class HistoryIds(StoredIds):
         rows = {"items": items, "begins": every.begins, **every.columns}
         lists = {name: pa.LargeListArray.from_arrays(offsets, each) for name, each in rows.items()}
         ids = dataset.all_users.ids.take(users)
-        files.write_table(self.folder / USERS, pa.table({"id": ids} | lists))
+        write_table(self.folder / USERS, pa.table({"id": ids} | lists))
 
     def _learned(self, dataset: Dataset) -> tuple[Ints, Ints]:
         rows = dataset.timelines("train")

@@ -18,6 +18,7 @@ from recsys.data.warm_start.latest_clicks import CLICKS
 from recsys.data.warm_start.stored_visits import StoredVisits
 from recsys.storage import files
 from recsys.storage.files import StoragePath
+from recsys.storage.parquet import read_parquet, write_table
 
 CLICKS_FILE = "clicks.parquet"
 LATE_FILE = "late-items.parquet"
@@ -117,13 +118,13 @@ class StoredIds(ABC):
         if dataset.manifest.has_times:
             scores = trending_scores([self._learned(dataset)], dataset.total_counts())
             items = items.append_column(_TRENDING, pa.array(scores))
-        files.write_table(self.folder / ITEMS, items)
+        write_table(self.folder / ITEMS, items)
         self._write_rest(dataset, counted.slice(dataset.manifest.items))
         if dataset.catalogue is not None:
             dataset.catalogue.write(self.folder / CATALOGUE)
             self._write_optional(LATE_FILE, pa.table([dataset.late_items()], schema=_IDS))
         if len(bars := self._bars_to_keep(dataset)):
-            files.write_table(self.folder / BARRED, bars)
+            write_table(self.folder / BARRED, bars)
 
     def copy_to(self, folder: StoragePath) -> None:
         """Copy the files after decoding them, since a link could lead to any of the user's."""
@@ -146,7 +147,7 @@ class StoredIds(ABC):
 
     def _keep_clicks(self, clicks: pa.Table, dataset: Dataset) -> tuple[Ints, Ints]:
         """Write `CLICKS`, and number them. They are shuffled, since ids order those of one time."""
-        files.write_table(self.folder / CLICKS_FILE, clicks)
+        write_table(self.folder / CLICKS_FILE, clicks)
         items = dataset.vocabulary.translate(Vocabulary(clicks["item"].combine_chunks()))
         known = np.random.default_rng(0).permutation(np.flatnonzero(items != UNKNOWN))
         return items[known], clicks["time"].to_numpy()[known]
@@ -161,7 +162,7 @@ class StoredIds(ABC):
 
     def _write_optional(self, file: str, table: pa.Table) -> None:
         if len(table):
-            files.write_table(self.folder / file, table)
+            write_table(self.folder / file, table)
         else:
             files.remove(self.folder / file)
 
@@ -172,10 +173,10 @@ class StoredIds(ABC):
         return pa.table([self._column(file, f.name, f.type) for f in schema], schema=schema)
 
     def _columns(self, file: str) -> list[str]:
-        return files.read_parquet(self.folder / file, lambda opened: opened.schema_arrow.names)
+        return read_parquet(self.folder / file, lambda opened: opened.schema_arrow.names)
 
     def _column(self, file: str, name: str, type_: pa.DataType) -> pa.Array:
         def decode(opened: Any) -> pa.Array:
             return opened.read([name], use_threads=False)[name].combine_chunks().cast(type_)
 
-        return files.read_parquet(self.folder / file, decode)
+        return read_parquet(self.folder / file, decode)

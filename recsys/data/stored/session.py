@@ -7,7 +7,7 @@ from recsys.data.arrays import Ints
 from recsys.data.dataset import Dataset
 from recsys.data.stored.ids import CLICKS_FILE, LATE_FILE, RARE_FILE, StoredIds
 from recsys.data.warm_start.latest_clicks import CLICKS
-from recsys.storage import files
+from recsys.storage.parquet import write_table
 
 
 class SessionIds(StoredIds):
@@ -20,7 +20,7 @@ class SessionIds(StoredIds):
 
     def _write_rest(self, dataset: Dataset, unknown_items: pa.Table) -> None:
         if len(rare := unknown_items.filter(pc.field("count") > 0)):
-            files.write_table(self.folder / RARE_FILE, rare)
+            write_table(self.folder / RARE_FILE, rare)
 
     def _learned(self, dataset: Dataset) -> tuple[Ints, Ints]:
         return self._keep_clicks(dataset.latest_clicks(), dataset)

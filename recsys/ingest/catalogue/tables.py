@@ -21,6 +21,7 @@ from recsys.ingest.catalogue.numbered import join_numbered
 from recsys.ingest.files.locations import find_log
 from recsys.ingest.files.log_file import LogFile
 from recsys.storage import files
+from recsys.storage.parquet import as_parquet
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -89,7 +90,7 @@ def _parquet(file: LogFile) -> Part:
         TemporaryDirectory(prefix="recsys-") as folder,
         file.local_content(Path(folder, "content")).open("rb") as stream,
     ):
-        opened = files.as_parquet(stream)
+        opened = as_parquet(stream)
         size = opened.metadata
         _check_size(str(file), size.num_rows, size.num_columns)
         groups = map(size.row_group, range(size.num_row_groups))

@@ -23,7 +23,9 @@ from recsys.ingest.preparation.new_rows import leave_out
 from recsys.ingest.preparation.shards import Written
 from recsys.ingest.preparation.splits import last_time
 from recsys.storage import files
+from recsys.storage.documents import write_document
 from recsys.storage.files import StoragePath
+from recsys.storage.parquet import parquet_parts
 
 _NOTED = ("gap", "guesses", "events", "day_first", "actions", "bar_events")
 
@@ -80,7 +82,7 @@ def prepare_rest(
     with database() as db:
 
         def as_log(*splits: SplitName) -> Log:
-            with files.parquet_parts(path := db.scratch / f"{splits[0]}.parquet") as write:
+            with parquet_parts(path := db.scratch / f"{splits[0]}.parquet") as write:
                 for split in splits:
                     for table in stages.as_log(dataset, split):
                         write(table)
@@ -196,7 +198,7 @@ def _write(
         final = out / manifest.content_folder
         for file in list(content.iterdir()):
             files.move(file, final / file.name)
-        files.write_document(out / MANIFEST, manifest, FORMAT_VERSION)
+        write_document(out / MANIFEST, manifest, FORMAT_VERSION)
         for path in files.children(out):
             if path != final and _is_content(path):
                 files.remove(path)
