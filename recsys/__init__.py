@@ -12,11 +12,12 @@ from recsys.api.trained_runs import compare, evaluate, export, load
 from recsys.api.training import prepare, train
 from recsys.core.errors import DivergedError, InputError
 from recsys.core.observer import Observer
+from recsys.core.version import VERSION
 
 if TYPE_CHECKING:
     from recsys.recommender.recommender import Recommender
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "DivergedError",

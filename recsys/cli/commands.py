@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
 
-from recsys import __version__
 from recsys.cli.publishing import retrain
 from recsys.cli.recommending import recommend, similar
 from recsys.cli.searching import experiment, tune
 from recsys.cli.serving import serve
 from recsys.cli.trained_runs import compare, evaluate, export
 from recsys.cli.training import bench, check, models, prepare, train
+from recsys.core.version import VERSION
 
 _COMMANDS: dict[str, Any] = {
     command.__name__: command
@@ -58,7 +58,7 @@ def _with_log_options(command: Any) -> Any:
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        print(f"recsys {__version__}")
+        print(f"recsys {VERSION}")
         raise Exit
 
 

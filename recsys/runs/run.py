@@ -3,12 +3,12 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from typing import Any
 
 import yaml
 
 from recsys.core.errors import InputError
+from recsys.core.version import VERSION
 from recsys.data.dataset import Dataset
 from recsys.data.inherited_options import Earlier, inherit
 from recsys.data.options import PrepareOptions
@@ -130,7 +130,7 @@ class Run:
             files.remove(path)
         earlier = Run.open(self.path).id if (self.path / CONFIG).exists() else None
         config = RunConfig(
-            recsys_version=version("recsys"),
+            recsys_version=VERSION,
             id=earlier or uuid.uuid4().hex,
             task=self.settings.task,
             model=self.settings.name,

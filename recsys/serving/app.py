@@ -11,9 +11,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recsys import __version__
 from recsys.core import limits
 from recsys.core.errors import InputError, quoted
+from recsys.core.version import VERSION
 from recsys.serving import metrics, schema
 from recsys.serving.access import Access
 from recsys.serving.bodies import TOO_LARGE, BodyReader
@@ -43,7 +43,7 @@ def build_app(reloader: Reloader, access: Access) -> ASGIApp:
     queue, bodies = ScoringQueue(lambda: live().recommender), BodyReader()
     app = FastAPI(
         title="recsys",
-        version=__version__,
+        version=VERSION,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

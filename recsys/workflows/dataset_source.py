@@ -4,13 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
 from recsys.core.errors import InputError
+from recsys.core.version import VERSION
 from recsys.data.catalogue.table import Columns
 from recsys.data.dataset import FORMAT_VERSION, MANIFEST, Dataset
 from recsys.data.layouts import LAYOUTS
@@ -85,7 +85,7 @@ class DatasetSource:
 
 
 def cache_key(*identity: Any) -> str:
-    text = json.dumps([*identity, version("recsys"), FORMAT_VERSION])
+    text = json.dumps([*identity, VERSION, FORMAT_VERSION])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

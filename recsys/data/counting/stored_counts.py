@@ -10,12 +10,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import IO
 
 import numpy as np
 
 from recsys.core.errors import InputError
+from recsys.core.version import VERSION
 from recsys.storage import files
 from recsys.storage.files import StoragePath
 
@@ -30,7 +30,7 @@ _RANGE = re.compile(r"(\d+)-(\d+)\.npz")
 
 def fingerprint(*inputs: object) -> str:
     """Name a count by what it is computed from: arrays, and values that their `repr` describes."""
-    digest = hashlib.sha256(f"{version('recsys')} {_VERSION}".encode())
+    digest = hashlib.sha256(f"{VERSION} {_VERSION}".encode())
     for each in inputs:
         if isinstance(each, np.ndarray):
             digest.update(f"{each.dtype} {each.shape}".encode())
