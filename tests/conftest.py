@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import sys
-import tarfile
 from dataclasses import dataclass
 
 import pytest
@@ -88,9 +87,7 @@ def orders_dataset(tmp_path_factory):
 @pytest.fixture
 def released(tmp_path):
     """A copy of the folders that were written in format version 1."""
-    with tarfile.open(support.ROOT / "tests" / "promises" / "format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "format-1"
+    return support.unpacked_release(1, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import multiprocessing
 import signal
 import socket
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
@@ -66,6 +67,13 @@ def set_options(settings):
 def heed_ctrl_c():
     """For a child process. Under a shell's `&`, it would inherit that SIGINT is ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def unpacked_release(format_version, folder):
+    name = f"format-{format_version}"
+    with tarfile.open(ROOT / "tests" / "promises" / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / name
 
 
 def free_ports(count):

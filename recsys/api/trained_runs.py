@@ -58,13 +58,14 @@ def load(run: PathLike, *, catalogue: Any = None) -> "Recommender":
     """Load the model that a run serves, or an export. It needs neither the dataset nor Ray.
 
     Args:
-        run: The folder.
+        run: The folder. Of a folder of exports, as `retrain` keeps, the newest is loaded.
         catalogue: Today's catalogue, as a file or a frame. See `Recommender.update_catalogue`.
     """
+    from recsys.recommender.export_folder import model_in
     from recsys.recommender.recommender import Recommender
     from recsys.runs.run import Run
 
-    recommender = Recommender(Run.open(files.storage_path(run)).served())
+    recommender = Recommender(Run.open(model_in(files.storage_path(run))).served())
     if catalogue is not None:
         recommender.update_catalogue(catalogue)
     return recommender

@@ -21,7 +21,6 @@ from recsys.tasks.base import Task
 
 Result = Mapping[str, Any]
 
-_FEW = 1000  # examples, below which a difference of several points may be chance
 _STATUS = {
     "stopped": "ran out of time, and was scored as it was",
     "skipped": "not tried: it might not have finished in the time allowed",
@@ -103,8 +102,13 @@ def _verdict(result: Result, task: Task) -> Iterator[str]:
             f"{rival} did not lead when the choice was made, and the final test never changes "
             "that choice. Consider both, or try again with more data.",
         )
-    if examples < _FEW:
-        yield _tag("p", "Those are few cases, so a difference of several points may be chance.")
+    if lead := result["lead"]:
+        yield _tag(
+            "p",
+            f"The difference is {100 * lead['difference']:+.1f} points, and with 95% confidence "
+            f"between {100 * lead['low']:+.1f} and {100 * lead['high']:+.1f}. "
+            + ("It is unlikely to be chance." if lead["significant"] else "It may be chance."),
+        )
     scores = {name: each[metric] for name, each in {model: ours, **rules}.items()}
     yield from _bars(task, model, "Score in the final test", scores)
     yield _tag(

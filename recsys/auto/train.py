@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from recsys.auto.folder import AutoRun, Candidate
+from recsys.auto.lead import lead_of
 from recsys.auto.scheduler import CandidateScheduler
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn, warnings_so_far
@@ -70,6 +71,7 @@ def result_of(auto: AutoRun) -> dict[str, Any]:
         "task_reason": record.task_reason,
         "metric": record.metric,
         "candidates": [_row(auto, each) for each in record.ranked()],
+        "lead": lead_of(run),
         "learned_valid": run.data.learned_valid,
         "report": str(auto.path / REPORT),
     }

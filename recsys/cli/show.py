@@ -63,7 +63,14 @@ def training(value: Result) -> Lines:
     if any(scored.values()):
         yield _metrics({name: metrics for name, metrics in scored.items() if metrics})
     if value["test"]:
-        yield _counts("test", value["test_counts"])
+        yield _counts("test", value["test_counts"], has_interval=bool(value.get("lead")))
+    if lead := value.get("lead"):
+        chance = "is unlikely to be chance" if lead["significant"] else "may be chance"
+        yield (
+            f"Against {lead['baseline']}, {value['metric']} differs by "
+            f"{100 * lead['difference']:+.2f} points (95% interval: {100 * lead['low']:+.2f} to "
+            f"{100 * lead['high']:+.2f}), which {chance}."
+        )
     yield from _request_time(value)
     if value["steps"]:
         yield (
@@ -193,9 +200,9 @@ def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
     )
 
 
-def _counts(split: str, counts: Result) -> str:
+def _counts(split: str, counts: Result, *, has_interval: bool = False) -> str:
     line = f"The {split} split has {counts['examples']:,} examples."
-    if counts["examples"] < _FEW:
+    if counts["examples"] < _FEW and not has_interval:
         line += " That is few: differences of several points may be chance."
     if "targets" in counts:
         targets, unknown = counts["targets"], counts["unknown_targets"]

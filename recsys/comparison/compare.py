@@ -30,7 +30,7 @@ def compare_runs(
     check_device(device)
     if metric not in (names := runs[0].task.metric_names()):
         raise unknown("metric", metric, names)
-    _log.info("Comparing %d runs.", len(runs))
+    _log.info("Runs to compare: %d.", len(runs))
     examples = RankedExamples.of(runs, data, log_options, device)
     groups = group(runs)
     groups.sort(key=lambda seeds: -_gains(examples, seeds, metric).mean(axis=0).sum())

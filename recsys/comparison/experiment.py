@@ -117,10 +117,14 @@ class Experiment:
 
 
 def runs_in(path: StoragePath) -> list[Run]:
-    """A run, or the finished runs of an experiment."""
-    if not (path / EXPERIMENT).exists():
+    """A run, or the finished runs of an experiment or of one of its models."""
+    if (path / EXPERIMENT).exists():
+        folders = _folders(path)
+    elif (path.parent / EXPERIMENT).exists() and not (path / CONFIG).exists():
+        folders = [each for each in _folders(path.parent) if each.parent.name == path.name]
+    else:
         return [Run.open(path)]
-    return [Run.open(folder) for folder in _folders(path) if (folder / RESULT).exists()]
+    return [Run.open(folder) for folder in folders if (folder / RESULT).exists()]
 
 
 def _folders(path: StoragePath) -> list[StoragePath]:

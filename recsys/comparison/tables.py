@@ -39,7 +39,8 @@ def tables(result: Result) -> list[Table]:
             ],
         ),
         Table(
-            f"{metric.upper()} against the best, {label(groups[0])}, in points",
+            f"{metric.upper()} against the best, {label(groups[0])}, in points. Only the last "
+            "column allows for variation between seeds",
             ["Name", "Difference", "Corrected p", "Worse", "p over seeds"],
             [
                 [

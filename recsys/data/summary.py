@@ -61,13 +61,15 @@ def describe_rows(facts: Mapping[str, Any]) -> Iterator[str]:
         f"Rows: {facts['rows']:,}. Kept: {facts['kept']:,}. "
         f"Dropped: {', '.join(dropped) or 'none'}."
     )
+    if facts["dropped"].get("missing_value") and "users" in facts:
+        yield "A missing value is an empty user, item or time, as in a guest's order."
 
 
 def _describe_catalogue(facts: CatalogueFacts) -> Iterator[str]:
     yield (
         f"Catalogue: {facts.rows:,} items, {facts.out_of_stock:,} of them out of stock. It has "
-        f"{facts.described:,} of the log's {facts.log_items:,} items. For {facts.joined:,} "
-        "items with no click in training, the model has only their rows."
+        f"{facts.described:,} of the log's {facts.log_items:,} items. Items that the model knows "
+        f"from the catalogue alone: {facts.joined:,}."
     )
     yield from facts.columns.describe()
 

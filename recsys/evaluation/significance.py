@@ -9,6 +9,8 @@ from scipy import stats
 from recsys.data.arrays import Floats
 
 LEVEL = 0.05
+FEWEST_UNITS = 20
+"""With fewer sessions or users, an interval says too little to compare models by."""
 
 _RESAMPLES = 2000
 _MAX_UNITS = 10_000  # More units are merged at random into this many, which stay independent.

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pydantic import AwareDatetime, BaseModel
 
 from recsys.core.errors import InputError
-from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION
+from recsys.runs.layout import CONFIG, EXPERIMENT, EXPORT, FORMAT_VERSION, SEARCH
 from recsys.storage import files
 from recsys.storage.documents import read_document
 from recsys.storage.files import StoragePath
@@ -16,6 +16,16 @@ _UNDATED = datetime.min.replace(tzinfo=UTC)
 
 class _Dated(BaseModel):
     created: AwareDatetime | None = None
+
+
+def model_in(path: StoragePath) -> StoragePath:
+    """The newest export in a folder of exports. Any other path is returned as it is."""
+    return next(iter(list_exports(path)), path) if may_hold_exports(path) else path
+
+
+def may_hold_exports(path: StoragePath) -> bool:
+    """Whether a path is none of the folders that training writes."""
+    return not any((path / marker).is_file() for marker in (CONFIG, SEARCH, EXPERIMENT))
 
 
 def list_exports(

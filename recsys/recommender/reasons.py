@@ -131,7 +131,7 @@ class Explainer:
             text = " and ".join(f"{verb} {_times(count)}" for verb, count in counts.items())
             if at is not None:
                 ago = _ago(at[top.row[entry]] - own.values[TIMES][clicks[-1]])
-                text += f", last {ago}" if len(clicks) > 1 else f", {ago}"
+                text += f", most recently {ago}" if len(clicks) > 1 else f", {ago}"
             found[entry] = text
         return found
 

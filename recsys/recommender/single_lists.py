@@ -44,7 +44,7 @@ class SingleLists:
             if not request.fallback:
                 raise InputError(problem)
             if request.items_of_interest():  # Its ids may have the wrong format.
-                warnings.append(f"{problem} The list is what is trending.")
+                warnings.append(f"{problem} Other items are listed by what is trending.")
         elif not request.fallback and not self._has_history(request):
             advice = f"Give a later {argument('at')}, or {argument('items')}."
             raise InputError(f"{_no_history(request)} {advice}")

@@ -20,7 +20,6 @@ from recsys.tasks.bound import BoundTask
 
 _FAR_BELOW = 0.5  # the share of the usual score below which a day is suspect
 _MARGIN = 0.05  # the share of the live model's score that a new one may lack by chance
-_FEWEST = 20  # sessions or users to compare models on
 
 
 def hit_metrics(run: Run) -> tuple[str, str]:
@@ -75,7 +74,7 @@ class Hits:
     @property
     def are_few(self) -> bool:
         """Whether the split has too few sessions or users to compare models on."""
-        return max(self.owners.values(), default=0) < _FEWEST
+        return max(self.owners.values(), default=0) < significance.FEWEST_UNITS
 
     def shortfall(self, usual: Metrics) -> str | None:
         """Say which rate is far below the usual, if any is."""

@@ -10,6 +10,7 @@ from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.times import format_time, parse_duration
 from recsys.evaluation.metrics import Metrics
+from recsys.evaluation.significance import FEWEST_UNITS
 from recsys.retraining.journal import Journal, Outcome
 from recsys.retraining.new_rows import DayData, DayLog
 from recsys.retraining.scores import Comparison, Hits
@@ -17,7 +18,6 @@ from recsys.runs.run import Run
 
 _PATIENCE = 3  # suspect days in a row, after which the shop may have changed for good
 _CLOCK_SLACK = parse_duration("1d")  # Local times may have been read as UTC.
-_TOO_LITTLE = "Too little is new to compare a new model with the live one."
 
 
 class Verdict(NamedTuple):
@@ -54,12 +54,13 @@ def judge_day(
             return Verdict("nothing_new", "Only suspect rows are left to learn.", rows, {})
 
     if rows.live_hits.are_few and not force:
-        return Verdict("undecided", _TOO_LITTLE, rows, usual)
+        advice = f"Keep these rows in the next log, or give {argument('force')}."
+        return Verdict("undecided", f"{_too_little(live)} {advice}", rows, usual)
     data = rows if live.settings.model_type.has_loss() else log.whole(rows)
     run = train(data)
     ranks = data.live_ranks
     comparison = None if ranks is None else Comparison.of(live, ranks, run)
-    outcome, reason = _by_comparison(comparison)
+    outcome, reason = _by_comparison(comparison) if comparison else ("undecided", _too_little(live))
     if shortfall and comparison and (still := Hits.of(run, stored_ranks(run)).shortfall(usual)):
         outcome, reason = "suspect", f"Even after training on this log, the {still}."
     if force and outcome != "published":
@@ -78,9 +79,14 @@ def _refuse_future(end: int, learned_until: int) -> None:
         )
 
 
-def _by_comparison(comparison: Comparison | None) -> tuple[Outcome, str]:
-    if comparison is None:
-        return "undecided", _TOO_LITTLE
+def _too_little(live: Run) -> str:
+    return (
+        "Too little is new to compare a new model with the live one: the end of the new rows needs "
+        f"{FEWEST_UNITS} {live.task.owner}s."
+    )
+
+
+def _by_comparison(comparison: Comparison) -> tuple[Outcome, str]:
     if comparison.is_worse:
         return "worse", f"The new model is worse: {comparison}."
     if comparison.is_unclear:

@@ -16,3 +16,4 @@ RESULT = "result.json"
 SCORES = "scores.json"  # the result of a run that has yet to catch up
 RANKS = "ranks-test.parquet"
 REPORT = "report.html"
+BASELINE_RANKS = f"baseline-{RANKS}"  # of the best free baseline, in a run of `train auto`

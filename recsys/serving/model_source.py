@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from recsys.recommender.export_folder import created_at, list_exports
+from recsys.recommender.export_folder import created_at, list_exports, may_hold_exports
 from recsys.recommender.recommender import Recommender
 from recsys.recommender.samples import SAMPLES, check_samples
-from recsys.runs.layout import CONFIG, EXPERIMENT, EXPORT, RESULT, SEARCH
+from recsys.runs.layout import CONFIG, EXPORT, RESULT
 from recsys.runs.run import Run
 from recsys.serving.snapshots import FileVersion, Snapshot, version_of, versions_in
 from recsys.storage import files
@@ -46,7 +46,7 @@ class ModelSource:
 
 def model_sources(place: StoragePath) -> Iterator[ModelSource]:
     """Yield a folder's exports, newest first, or else the run or the export that `place` is."""
-    if not any((place / marker).is_file() for marker in (CONFIG, SEARCH, EXPERIMENT)):
+    if may_hold_exports(place):
         # A damaged export counts from the time of the damage, so that it is tried and reported.
         exports = list_exports(place, lambda export: _written([version_of(export / EXPORT)]))
         yield from (ModelSource.of(export, export) for export in exports)

@@ -19,7 +19,11 @@ class _Check:
     recipe: Recipe
 
     def __call__(self) -> None:
-        self.function(self.recipe)
+        try:
+            self.function(self.recipe)
+        except AssertionError as error:
+            error.add_note(f"The contract says: {self.function.__name__.replace('_', ' ')}.")
+            raise
 
     def __str__(self) -> str:
         return "-".join([*filter(None, self.recipe[:3]), self.function.__name__])

@@ -1,24 +1,33 @@
 """Score a trained model on the test split, beside the free baselines, and store the figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
+import pyarrow as pa
+
 from recsys.core.loop_observer import LoopObserver
 from recsys.data.dataset import Dataset
+from recsys.evaluation.metrics import Metrics
 from recsys.models.base import Model
-from recsys.runs.layout import RANKS
+from recsys.runs.layout import BASELINE_RANKS, RANKS
 from recsys.runs.run import Run
 from recsys.runs.writer import Writer
 from recsys.settings.resolve import resolve
-from recsys.storage.parquet import parquet_parts
+from recsys.storage.parquet import parquet_parts, write_table
 from recsys.tasks.bound import BoundTask
 
 _FEW = 200  # sessions or users of a test split
 
 
 def score_test(
-    run: Run, task: BoundTask, model: Model, observer: LoopObserver, learned: Dataset | None = None
+    run: Run,
+    task: BoundTask,
+    model: Model,
+    observer: LoopObserver,
+    learned: Dataset | None = None,
+    *,
+    keeps_baseline_ranks: bool = False,
 ) -> dict[str, Any]:
     """Return a result's `test`, `test_counts` and `baselines`.
 
@@ -33,13 +42,21 @@ def score_test(
     ranks = parquet_parts(run.path / RANKS)
     with ranks if task.group.is_leader else nullcontext(lambda _: None) as write:
         ranking = task.rank(model, "test", stored=stored, write=write)
-    baselines = {}
+    baselines, tables = {}, {name: list[pa.Table]() for name in task.kind.baselines}
     for name in task.kind.baselines:
         if name != run.settings.name:
             usual = resolve(run.settings.task, name, None, {}, has_validation=True)
             baseline = fitting.new_model(usual)
-            baselines[name] = task.metrics(task.rank(baseline, "test", stored=stored))
+            keep = tables[name].append if keeps_baseline_ranks else None
+            baselines[name] = task.metrics(task.rank(baseline, "test", stored=stored, write=keep))
+    best = best_baseline(baselines, run.settings.eval.metric)
+    if best and tables[best] and task.group.is_leader:
+        write_table(run.path / BASELINE_RANKS, pa.concat_tables(tables[best]))
     return {"test": task.metrics(ranking), "test_counts": ranking.counts(), "baselines": baselines}
+
+
+def best_baseline(baselines: Mapping[str, Metrics], metric: str) -> str | None:
+    return max(baselines, key=lambda name: baselines[name][metric], default=None)
 
 
 def keep_scores(
@@ -77,11 +94,10 @@ def _too_few(run: Run, task: BoundTask) -> str | None:
 
 
 def _lost_to_a_baseline(scores: dict[str, Any], metric: str) -> str | None:
-    figures = {name: metrics[metric] for name, metrics in scores["baselines"].items()}
-    best = max(figures, key=figures.__getitem__, default=None)
-    if best is None or figures[best] <= scores["test"][metric]:
+    best = best_baseline(scores["baselines"], metric)
+    if best is None or (theirs := scores["baselines"][best][metric]) <= scores["test"][metric]:
         return None
     return (
         f"the free baseline {best} beats {scores['model']} on the test split: its {metric} is "
-        f"{figures[best]:.2%}, against {scores['test'][metric]:.2%}."
+        f"{theirs:.2%}, against {scores['test'][metric]:.2%}."
     )

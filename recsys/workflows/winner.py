@@ -67,7 +67,9 @@ def finish_winner(
             )
             task = BoundTask(dataset, run.settings, group)
             scores = outcome.model_dump() | {"weights_hash": weights_hash}
-            scores |= score_test(tested, task, fitted.model, observer, learned=valid)
+            scores |= score_test(
+                tested, task, fitted.model, observer, valid, keeps_baseline_ranks=True
+            )
             del fitted
             scores = keep_scores(tested, task, scores, observer, writer, warnings)
         scores["caught_up"] = catch_up(group, observer, run, dataset, scores, source)

@@ -235,3 +235,12 @@ def test_two_workers_test_and_serve_as_one_process_does(dataset, tmp_path, monke
     assert shared["model"] == alone["model"]
     assert shared["baselines"] == alone["baselines"]
     assert shared["test"]["ndcg@20"] == pytest.approx(alone["test"]["ndcg@20"], abs=0.005)
+
+
+def test_the_lead_is_that_of_the_best_baseline_on_the_same_examples(shop_run):
+    lead, scores = shop_run["lead"], {k: v["ndcg@20"] for k, v in shop_run["baselines"].items()}
+
+    assert scores[lead["baseline"]] == max(scores.values())
+    assert lead["difference"] == pytest.approx(shop_run["test"]["ndcg@20"] - max(scores.values()))
+    assert lead["low"] < lead["difference"] < lead["high"]
+    assert lead["significant"] == (lead["low"] * lead["high"] > 0)

@@ -10,14 +10,33 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.data.dataset import Dataset
-from recsys.models.registry import MODELS
+from recsys.recommender.samples import check_samples
 from recsys.runs.default_folder import default_path
 from recsys.runs.earlier_recipes import without_new_parts
+from recsys.runs.layout import FORMAT_VERSION
 from recsys.runs.run import Run
-from tests.promises.write_fixtures import MAIN, SEARCH, TINY
-from tests.support import losses, tuning_here
+from tests.promises.write_fixtures import AUTO, DAYS, MAIN, SEARCH, TINY, settings_of
+from tests.support import losses, tuning_here, unpacked_release
 
-each_task = pytest.mark.parametrize("task", MAIN)
+VERSIONS = range(1, FORMAT_VERSION + 1)
+EXPORTS = {1: 46, 2: 74}
+
+each_task = pytest.mark.parametrize(
+    ("version", "task"),
+    [(version, task) for version in VERSIONS for task in MAIN if (version, task) != (1, "history")],
+)
+each_version = pytest.mark.parametrize("version", VERSIONS)
+from_version_2 = pytest.mark.parametrize("version", VERSIONS[1:])
+
+
+@pytest.fixture
+def version():
+    return 1
+
+
+@pytest.fixture
+def released(version, tmp_path):
+    return unpacked_release(version, tmp_path)
 
 
 def stored(path):
@@ -36,7 +55,8 @@ def search_on(folder):
         return recsys.tune("gode-cf", data, out=folder / "search", config=config, **SEARCH)
 
 
-def test_every_model_in_every_preset_scores_as_it_did(released):
+@each_version
+def test_every_model_in_every_preset_scores_as_it_did(released, version):
     exports = list((released / "exports").iterdir())
     for export in exports:
         model = recsys.load(export)
@@ -46,7 +66,7 @@ def test_every_model_in_every_preset_scores_as_it_did(released):
             scores = dict(zip(found["items"], found["scores"], strict=True))
             ours = [scores[item] for item in expected["items"]]
             assert ours == pytest.approx(expected["scores"], abs=1e-4, rel=1e-3), export.name
-    assert len(exports) > len(MODELS)
+    assert len(exports) == EXPORTS[version]
 
 
 @each_task
@@ -69,21 +89,23 @@ def test_a_checkpoint_resumes_into_the_run_that_never_stopped(released, task):
 
 
 @each_task
-def test_a_finished_run_stays_finished_and_is_a_parent(released, task, tmp_path):
+def test_a_finished_run_stays_finished_and_is_a_parent(released, version, task, tmp_path):
     result = stored(released / task / "run" / "result.json")
     assert go_on(released, task, "run")["seconds"] == result["seconds"]
 
     options = {"config": released / task / "warm/settings.yaml", "out": tmp_path / "child"}
-    options["log_options"] = {"keep": "already_learned"}  # The two logs are of the same month.
+    if version == 1:  # It learned both logs whole, though they are of the same month.
+        options["log_options"] = {"keep": "already_learned"}
     warm = partial(
         recsys.train, MAIN[task], released / task / "later", init_from=released / task / "run"
     )
-    warm(settings=without_new_parts(task, MAIN[task], {}), **options)
+    warm(settings=without_new_parts(task, MAIN[task], {}) if version == 1 else {}, **options)
     before = losses(released / task / "warm")
     assert losses(tmp_path / "child") == pytest.approx(before, abs=1e-4)
 
     assert warm(**options | {"out": tmp_path / "today"})["steps"] == len(before)
-    assert Run.open(tmp_path / "today").settings != Run.open(tmp_path / "child").settings
+    today, child = (Run.open(tmp_path / name).settings for name in ("today", "child"))
+    assert (today != child) == (version == 1)
 
 
 @each_task
@@ -92,10 +114,11 @@ def test_a_command_finds_its_run_in_the_default_folder(released, task):
     folder = default_path(Run.open(run).settings, Dataset.open(data), None)
     shutil.copytree(run, folder)
 
-    found = recsys.train(MAIN[task], data, settings=TINY)
+    found = recsys.train(MAIN[task], data, settings=settings_of(task))
     assert (found["run"], found["seconds"]) == (str(folder), stored(run / "result.json")["seconds"])
 
 
+@each_version
 def test_the_same_settings_and_data_lead_to_the_same_default_folder(released):
     for export in (released / "exports").iterdir():
         settings = Run.open(export).settings
@@ -105,12 +128,14 @@ def test_the_same_settings_and_data_lead_to_the_same_default_folder(released):
         assert default_path(settings, dataset, None).name == was.name
 
 
+@each_version
 def test_a_search_goes_on_and_an_experiment_compares(released):
     trials = stored(released / "search/search.json")["trials"]
     scores = {trial["trial"]: trial["score"] for trial in search_on(released)["trials"]}
     assert len(scores) == 3 and [scores[0], scores[1]] == [trial["score"] for trial in trials]
 
     groups = recsys.compare([released / "experiment"])["groups"]
+    assert len(recsys.compare([released / "experiment/mf"])["groups"][0]["runs"]) == 3
     for ours, theirs in zip(groups, stored(released / "comparison.json")["groups"], strict=True):
         assert ours["metrics"]["ndcg@20"]["mean"] == theirs["metrics"]["ndcg@20"]["mean"]
 
@@ -121,6 +146,33 @@ def test_an_experiment_goes_on_with_the_recipe_that_it_began_with(released):
 
     first, added = (Run.open(released / f"experiment/mf/seed-{n}").settings for n in (0, 3))
     assert added.model == first.model and not first.model.look_ahead
+
+
+@from_version_2
+def test_a_sharded_checkpoint_resumes_in_one_process(released):
+    go_on(released, "session", "sharded", **{"train.max_steps": None})
+
+    whole = losses(released / "session/run")
+    assert losses(released / "session/sharded") == pytest.approx(whole, abs=1e-4)
+
+
+@from_version_2
+def test_a_chosen_model_with_a_catalogue_stays_finished_and_answers_as_it_did(released):
+    shop = released / "shop"
+    result = stored(shop / "auto/result.json")
+    again = recsys.train("auto", shop / "data", out=shop / "auto", settings=AUTO)
+    assert (again["test"], again["seconds"]) == (result["test"], result["seconds"])
+
+    for folder in "auto", "export":
+        check_samples(model := recsys.load(shop / folder), shop / "export")
+        assert model.describe()["catalogue"]["items"] == 200
+
+
+@from_version_2
+def test_daily_retraining_goes_on(released):
+    daily = released / "shop/daily"
+    assert recsys.retrain(daily, DAYS[1])["outcome"] == "nothing_new"
+    assert recsys.retrain(daily, DAYS[2], force=True)["outcome"] == "published"
 
 
 @pytest.mark.parametrize(

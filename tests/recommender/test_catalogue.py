@@ -170,7 +170,7 @@ def test_a_model_without_features_says_that_it_cannot_add_items(titled):
 def test_a_repeat_says_what_was_done_and_when(titled):
     found = recsys.load(titled).recommend(user="ann", explain=True, k=3)
 
-    assert found["reasons"][0] == "viewed once and bought 3 times, last 12 days ago"
+    assert found["reasons"][0] == "viewed once and bought 3 times, most recently 12 days ago"
     assert found["reason_items"] == [*found["items"][:2], None]
 
 

@@ -89,13 +89,13 @@ class Server:
 
 
 @contextmanager
-def serving(place, *options, token=None, ready=True):
-    command = [sys.executable, "-m", "recsys", "serve", place, "--port", 0, *options]
+def serving(place, *options, token=None, ready=True, python=sys.executable, cwd=ROOT):
+    command = [python, "-m", "recsys", "serve", place, "--port", 0, *options]
     with TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as out:
         (scratch := Path(folder, "scratch")).mkdir()
         own = {"RECSYS_TOKEN": token or "", "RECSYS_TOKEN_FILE": "", "TMPDIR": str(scratch)}
         process = subprocess.Popen(
-            list(map(str, command)), cwd=ROOT, env=os.environ | own, stdout=out, stderr=out
+            list(map(str, command)), cwd=cwd, env=os.environ | own, stdout=out, stderr=out
         )
 
         def while_running(value):

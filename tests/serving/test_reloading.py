@@ -91,6 +91,12 @@ def change_samples(path):
     path.write_text("".join(json.dumps(each) + "\n" for each in samples))
 
 
+def test_loading_a_folder_of_exports_gives_the_newest(publish, tmp_path):
+    for name, has_catalogue in ("c", True), ("b", False):
+        publish(name)
+        assert bool(recsys.load(tmp_path / "exports").describe()["catalogue"]) == has_catalogue
+
+
 def test_the_newest_export_is_live_and_deleting_it_rolls_back(publish, follow, tmp_path):
     reloader = follow()
     assert reloader.live is None
