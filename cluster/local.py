@@ -41,6 +41,7 @@ def start(state: Path, port: int, dashboard_port: int, ray_options: list[str]) -
     # A job's `python` must be this one, and a bare job's working folder is the head's.
     environment = os.environ | {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
     environment["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = "0"  # Else stopping waits for 30 s.
+    environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Else Ray listens on every interface.
     ray = str(PROGRAMS / "ray")
     subprocess.run([ray, "get-auth-token", "--generate"], check=True, capture_output=True)
     command = [

@@ -4,6 +4,7 @@ metadata:
   name: every-job
 spec:
   backoffLimit: 3  # A retry runs the same command, which resumes.
+  activeDeadlineSeconds: 86400  # Else a job that waits for a lost pod holds the others without end.
   shutdownAfterJobFinishes: true
   # KubeRay never retries a job whose head has been silent for 300 s, but does retry one whose
   # submitter has failed. So each of the submitter's three pods gives up after about a minute.

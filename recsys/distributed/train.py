@@ -20,7 +20,7 @@ from ray.train.torch import TorchTrainer, get_device
 
 from recsys.core.errors import InputError, StoreError
 from recsys.core.loop_observer import LoopObserver, Observers
-from recsys.distributed.cluster import Placement, wait_note
+from recsys.distributed.cluster import Placement, resources, wait_note
 from recsys.distributed.drain import DrainNotice
 from recsys.distributed.driver_disk import RemoteFolders
 from recsys.distributed.preflight import CheckedTorchConfig
@@ -49,7 +49,7 @@ def launch(
             while not wait([outcome], timeout=INTERVAL_SECONDS).done:
                 relay.deliver(observer)
                 if seconds := relay.overdue():
-                    observer.on_note(f"The workers haven't started yet, after {seconds} s.")
+                    observer.on_note(_still_waiting(seconds, placement))
             relay.deliver(observer)
         except (Exception, SystemExit):
             relay.close()
@@ -58,6 +58,14 @@ def launch(
         finally:
             observer.on_end()
     return outcome.result()
+
+
+def _still_waiting(seconds: int, placement: Placement) -> str:
+    kind = placement.resource
+    return (
+        f"The workers haven't started yet, after {seconds} s. They need {placement.least} of the "
+        f"cluster's {resources().present.get(kind, 0):g} {kind}s."
+    )
 
 
 def _on_worker(work: Work, folders: RemoteFolders, relay: Relay) -> dict[str, Any] | None:

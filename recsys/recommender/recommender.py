@@ -61,7 +61,7 @@ class Recommender:
         """
         warnings: list[str] = []
         for each in (catalogue, *later):
-            warnings += self._lay_over(each)
+            warnings += [text for text in self._lay_over(each) if text not in warnings]
             self._adopt_items(warnings)
 
     def recommend(

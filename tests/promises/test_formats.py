@@ -15,7 +15,7 @@ from recsys.runs.default_folder import default_path
 from recsys.runs.earlier_recipes import without_new_parts
 from recsys.runs.layout import FORMAT_VERSION
 from recsys.runs.run import Run
-from tests.promises.write_fixtures import AUTO, DAYS, MAIN, SEARCH, TINY, settings_of
+from tests.promises.write_fixtures import AUTO, DAYS, MAIN, SEARCH, TINY, WHOLE_LOG, settings_of
 from tests.support import losses, tuning_here, unpacked_release
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
@@ -94,8 +94,7 @@ def test_a_finished_run_stays_finished_and_is_a_parent(released, version, task, 
     assert go_on(released, task, "run")["seconds"] == result["seconds"]
 
     options = {"config": released / task / "warm/settings.yaml", "out": tmp_path / "child"}
-    if version == 1:  # It learned both logs whole, though they are of the same month.
-        options["log_options"] = {"keep": "already_learned"}
+    options["log_options"] = WHOLE_LOG
     warm = partial(
         recsys.train, MAIN[task], released / task / "later", init_from=released / task / "run"
     )
@@ -135,7 +134,9 @@ def test_a_search_goes_on_and_an_experiment_compares(released):
     assert len(scores) == 3 and [scores[0], scores[1]] == [trial["score"] for trial in trials]
 
     groups = recsys.compare([released / "experiment"])["groups"]
-    assert len(recsys.compare([released / "experiment/mf"])["groups"][0]["runs"]) == 3
+    assert [each["name"] for each in recsys.compare([released / "experiment/mf"])["groups"]] == [
+        "mf"
+    ]
     for ours, theirs in zip(groups, stored(released / "comparison.json")["groups"], strict=True):
         assert ours["metrics"]["ndcg@20"]["mean"] == theirs["metrics"]["ndcg@20"]["mean"]
 

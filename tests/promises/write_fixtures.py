@@ -24,6 +24,7 @@ SEARCH = {"space": {"train.lr": [0.02, 0.01, 0.05]}, "search": "grid", "schedule
 
 NARROW = {"model.hidden": 4, "model.votes": 4}  # for GNG-ODE on histories
 AUTO = TINY | NARROW | {"model.features": 4}
+WHOLE_LOG = {"keep": "already_learned"}  # So a warm start's dataset is the one that it is given.
 DAYS = cut(shop(60), 2, 1, 1)
 
 
@@ -48,7 +49,14 @@ def write_runs(folder):
         stopped = tiny | {"train.max_steps": 5}
         recsys.train(model, data, out=folder / task / "unfinished", settings=stopped)
         unfinish(folder / task / "unfinished")
-        recsys.train(model, later, out=folder / task / "warm", settings=tiny, init_from=run)
+        recsys.train(
+            model,
+            later,
+            out=folder / task / "warm",
+            settings=tiny,
+            init_from=run,
+            log_options=WHOLE_LOG,
+        )
 
 
 def unfinish(run):
@@ -87,6 +95,7 @@ def write_exports(folder):
 def write_sharded(folder):
     """The checkpoint of two workers that shard the item table."""
     settings = TINY | {"train.max_steps": 5, "train.shard_table": True}
+    settings |= {"model.negatives": 2048, "train.warmup_steps": 50}  # the defaults
     work = begin(Dataset.open(folder / "session/data"), folder / "session/sharded", settings)
     in_group(partial(work, serves=True), workers=2)
     unfinish(folder / "session/sharded")

@@ -228,7 +228,8 @@ def test_answers_keep_a_catalogues_warning_when_a_sold_out_item_loses_its_row(
     settle(reloader)
 
     assert "coffee-02" not in offered(reloader)
-    assert "new-product" in str(reloader.live.recommender.recommend(["coffee-03"])["warnings"])
+    assert len(warnings := reloader.live.recommender.recommend(["coffee-03"])["warnings"]) == 1
+    assert "can't offer 31" in warnings[0]
 
 
 def test_the_log_compares_a_catalogue_with_the_one_before(publish, follow, tmp_path, caplog):
