@@ -152,11 +152,12 @@ def test_a_rayjobs_submitter_notices_a_head_that_is_silent_or_has_lost_the_job(n
 def test_the_local_head_listens_only_on_loopback_and_a_command_joins_it(network):
     laptop = network.add("laptop")
     laptop.shell(f"ip route add default via {network.switch.address}")
-    laptop.run("python", "cluster/local.py", "--state", laptop.home / "state", "start", *ONE_CPU)
+    script = ("python", "cluster/local.py", "--state", laptop.home / "state")
+    laptop.run(*script, "start", *ONE_CPU)
     addresses = [line.split()[3] for line in laptop.run("ss", "-Hltn").splitlines()]
     command = ("recsys", "train", "gng-ode", *set_options(SMALL | {"train.max_steps": 2}))
 
     assert len(addresses) > 2 and [each for each in addresses if "127.0.0.1" not in each] == []
     assert "can have at most 1" in laptop.run(*command, "--workers", 2, status=2)
     assert json.loads(laptop.run(*command, "--workers", 1, "--json"))["steps"] == 2
-    laptop.shut_down()
+    laptop.run(*script, "stop")
