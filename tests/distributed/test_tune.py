@@ -100,5 +100,5 @@ def test_an_experiment_spreads_every_session_model_over_the_cluster(machine, dat
     one_thread = ("env", "OMP_NUM_THREADS=1")  # as on Ray. More would round otherwise.
     alone = json.loads(machine.run(*one_thread, *command, "--out", tmp_path / "alone"))
 
-    assert len(spread["groups"]) == 15 and not spread["failed"]
+    assert len(spread["groups"]) == 16 and not spread["failed"]
     assert [g["metrics"] for g in spread["groups"]] == [g["metrics"] for g in alone["groups"]]
