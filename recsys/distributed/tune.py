@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -46,19 +46,24 @@ class Tuning(ExitStack):
     def __call__(self, scheduler: TrialScheduler) -> None:
         if not scheduler.has_more():
             return
-        slots, outcome = self._slots, Future[None]()
-        with Interrupt() as interrupt, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        slots = self._slots
+        with Interrupt() as interrupt:
             adapter = TuneAdapter(scheduler, interrupt)
+            adapter.run(partial(self._tune, adapter, slots))
+        if adapter.error:
+            raise adapter.error
+        if interrupt.wants_stop():
+            raise KeyboardInterrupt
+
+    def _tune(self, adapter: "TuneAdapter", slots: Slots) -> None:
+        outcome = Future[None]()
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             tuner = _tuner(adapter, RemoteFolders.of(self._folders), slots, scratch)
             # In the main thread `fit` would take over Ctrl-C, and keep it.
             threading.Thread(target=_fit, args=(tuner, outcome), daemon=True).start()
             while not wait([outcome], timeout=0.25).done:
                 pass
         outcome.result()
-        if adapter.error:
-            raise adapter.error
-        if interrupt.wants_stop():
-            raise KeyboardInterrupt
 
     @cached_property
     def _slots(self) -> Slots:
@@ -108,15 +113,35 @@ class TuneAdapter(tune.Stopper):
     def __init__(self, scheduler: TrialScheduler, interrupt: Interrupt) -> None:
         self._scheduler, self._interrupt = scheduler, interrupt
         self.error: Exception | None = None
+        self._unended: dict[str, TrialSpec] = {}
+        self._dropped: list[TrialSpec] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles this into its own record, which is never read."""
         return {}
 
+    def run(self, tune_all: Callable[[], None]) -> None:
+        """Call `tune_all` until every trial has ended.
+
+        Tune restarts a trial that was running. It drops one whose process is lost just as it is
+        being reused.
+        """
+        for _ in range(1 + _RESTARTS):
+            self._dropped = list(self._unended.values())
+            tune_all()
+            if self.stop_all() or not self._unended:
+                return
+        for attempt in list(self._unended.values()):
+            self.on_report(
+                attempt, Report(0, None, "failed", "Its process was lost at each start.")
+            )
+
     def take(self) -> TrialSpec | None:
         try:
-            if not self.stop_all() and self._scheduler.has_more():
-                return self._scheduler.take()
+            if not self.stop_all() and (self._dropped or self._scheduler.has_more()):
+                attempt = self._dropped.pop() if self._dropped else self._scheduler.take()
+                self._unended[attempt.name] = attempt
+                return attempt
         except Exception as error:
             self.error = error
         return None
@@ -125,7 +150,9 @@ class TuneAdapter(tune.Stopper):
         try:
             if isinstance(report, OSError):
                 raise report
-            return self._scheduler.on_report(attempt, report)
+            if not (goes_on := self._scheduler.on_report(attempt, report)):
+                del self._unended[attempt.name]
+            return goes_on
         except Exception as error:
             self.error = error
             return False
