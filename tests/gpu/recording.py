@@ -4,6 +4,7 @@ As on a GPU, recording changes no tensor, and a replay runs no Python of the ste
 was passed from the host stays as it was recorded.
 """
 
+import threading
 from contextlib import contextmanager
 
 import torch
@@ -11,7 +12,19 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from tests.gpu.nested import map_tensors, tensors_in
 
-current = None  # the graph that is being recorded
+_open = None  # the graph that is being recorded, and the thread that records it
+
+
+def current():
+    """The graph that records this thread's operators.
+
+    CUDA records one stream. Autograd's own threads use it too, but a checkpoint's writer doesn't.
+    """
+    if (found := _open) is None:
+        return None
+    recorded, recorder = found
+    thread = threading.current_thread()
+    return recorded if thread is recorder or isinstance(thread, threading._DummyThread) else None
 
 
 class Graph:
@@ -47,12 +60,12 @@ class Graph:
 
 @contextmanager
 def graph(recorded, *_, **__):
-    global current
-    current, random_state = recorded, torch.get_rng_state()
+    global _open
+    _open, random_state = (recorded, threading.current_thread()), torch.get_rng_state()
     try:
         yield
     finally:
-        current = None
+        _open = None
     recorded.undo()
     torch.set_rng_state(random_state)
 

@@ -81,7 +81,7 @@ class _Mode(TorchDispatchMode):
 
 
 def _note(kind, name):
-    if recording.current:
+    if recording.current():
         raise RuntimeError(f"operation not permitted when stream is capturing: {name}")
     frame = sys._getframe()
     while frame and "/recsys/" not in frame.f_code.co_filename:
@@ -139,8 +139,8 @@ def _run(op, args, kwargs):
             assert len({(t.dtype, t.shape, t.squeeze().stride()) for t in four}) == 1, (
                 "fused layout"
             )
-    if recording.current:
-        result = recording.current.run(op, partial(_kernel, op), args, kwargs)
+    if recording.current():
+        result = recording.current().run(op, partial(_kernel, op), args, kwargs)
     else:
         result = _kernel(op, *args, **kwargs)
 
@@ -157,7 +157,7 @@ def _run(op, args, kwargs):
 def _on_host(tensor):
     if isinstance(tensor, OnGpu):
         return tensor.host
-    return tensor.clone() if recording.current else tensor  # A host's number is baked in.
+    return tensor.clone() if recording.current() else tensor  # A host's number is baked in.
 
 
 def _kernel(op, *args, **kwargs):
@@ -239,7 +239,7 @@ def install():
     torch.cuda.Event, torch.cuda.manual_seed = _Event, torch.default_generator.manual_seed
     torch.cuda.Stream, torch.cuda.CUDAGraph = _Stream, recording.Graph
     torch.cuda.graph = recording.graph
-    torch.cuda.is_current_stream_capturing = lambda: recording.current is not None
+    torch.cuda.is_current_stream_capturing = lambda: recording.current() is not None
     torch.Tensor.pin_memory = _pin
     torch.backends.cudnn.is_acceptable = lambda _: False  # It would warn.
     c10 = ctypes.CDLL(f"{torch.__path__[0]}/lib/libc10.so")  # Lend CUDA the no-op guard of the CPU.

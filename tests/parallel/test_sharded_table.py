@@ -68,7 +68,11 @@ def assert_same_results(ours, theirs):
         assert one["loss"] == pytest.approx(other["loss"], abs=1e-4)
         assert one["grad_norm"] == pytest.approx(other["grad_norm"], rel=1e-3)
     for name in (WEIGHTS, f"{SERVED}/{WEIGHTS}"):
-        both = (safetensors.torch.load_file(run / name) for run in (ours, theirs))
+        both = [safetensors.torch.load_file(run / name) for run in (ours, theirs)]
+        # A softmax ignores its keys' bias. So that gradient is only rounding, which Adam magnifies.
+        for weights in both:
+            for key in (key for key in weights if key.endswith("key_value.bias")):
+                weights[key] = weights[key].chunk(2)[1]
         torch.testing.assert_close(*both, atol=5e-3, rtol=0)
     ranks = [pq.read_table(run / "ranks-test.parquet").to_pylist() for run in (ours, theirs)]
     assert sum(a != b for a, b in zip(*ranks, strict=True)) <= len(ranks[0]) // 100
