@@ -88,11 +88,12 @@ def test_each_job_script_runs_on_an_installed_packages_cluster(installed):
     ray = installed.folder / "bin/ray"
     ray.write_text(f"#!{ray.with_name('python')}\nfrom ray.scripts.scripts import main\nmain()\n")
     ray.chmod(0o755)
-    port, dashboard = free_ports(2)
+    port, dashboard, agent = free_ports(3)
     cluster = ("python", "cluster/local.py", "--state", installed.folder / "state")
     submit = ("ray", "job", "submit", "--address", f"http://127.0.0.1:{dashboard}", "--", "python")
     try:
         ports = ("--port", port, "--dashboard-port", dashboard)
+        ports += (f"--dashboard-agent-listen-port={agent}",)  # The usual one may be in use.
         installed.run(*cluster, "start", *ports, "--num-cpus=2", "--object-store-memory=200000000")
         trainers = sorted((installed.folder / "jobs").glob("train_*.py"))
         logs = [installed.run(*submit, script, *SHORT) for script in trainers]

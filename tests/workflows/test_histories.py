@@ -205,7 +205,7 @@ def test_a_run_resumes_bit_for_bit(visits, parent, tmp_path):
 @pytest.mark.parametrize(("model", "batch_size"), [(MODEL, 2), ("gng-ode", 16)])
 def test_the_worker_count_changes_nothing(visits, tmp_path, model, batch_size):
     settings = TINY | NO_DROPOUT | {"train.batch_size": batch_size, "train.epochs": 2}
-    settings |= {"train.max_steps": 12, "train.catch_up": False}
+    settings |= {"train.max_steps": 12, "train.catch_up": False, "train.lr": 0.01}
     alone = train(visits.path, tmp_path / "alone", settings, model)
     group, *_ = in_group(begin(visits, tmp_path / "group", settings, model), workers=3)
 
