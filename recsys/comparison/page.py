@@ -124,15 +124,22 @@ def plot(points: list[Point]) -> Iterator[str]:
     for mark, name, time, low, mean, high in points:
         yield f'<g class="group"><title>{escape(name)}</title>{line(time, low, time, high)}'
         yield f'<circle cx="{x(time)}" cy="{y(mean)}" r="4"/>'
-        crowded = any(
-            0 < x(other.seconds) - x(time) < 7 * len(mark) + 10
-            and abs(y(other.mean) - y(mean)) < 12
-            for other in points
-        )
-        shift, anchor = (-6, "end") if crowded else (6, "start")
-        yield f'<text x="{x(time) + shift}" y="{y(mean) + 4}" text-anchor="{anchor}">'
+        beside = [
+            x(other.seconds) - x(time) for other in points if abs(y(other.mean) - y(mean)) < 12
+        ]
+        right, down, anchor = _label_place(7 * len(mark) + 10, beside)
+        yield f'<text x="{x(time) + right}" y="{y(mean) + down}" text-anchor="{anchor}">'
         yield f"{escape(mark)}</text></g>"
     yield "</svg>"
+
+
+def _label_place(width: int, neighbours: list[int]) -> tuple[int, int, str]:
+    """A label's offset from its point, and its anchor. `neighbours` are other points' offsets."""
+    if not any(0 < offset < width for offset in neighbours):
+        return 6, 4, "start"
+    if not any(-2 * width < offset < 0 for offset in neighbours):  # Those have labels too.
+        return -6, 4, "end"
+    return 0, 17, "middle"
 
 
 def _ticks(least: float, most: float) -> list[float]:
