@@ -125,7 +125,7 @@ def test_workers_that_cannot_meet_say_so_at_the_first_attempt(head):
 def test_a_machine_that_shuts_down_is_drained(head, worker):
     endless = {"train.epochs": 10**6, "eval.every_steps": 10**6, "train.checkpoint_every": 10**6}
     with submitted(head, "--workers", "1:2", *set_options(SMALL | endless)) as job:
-        job.read_until("Training on 2 CPU workers")
+        job.read_until("on 2 CPU workers")  # It may start on one, before the worker has joined.
         worker.shut_down()
         job.read_until("being drained. Saving a checkpoint")
         job.read_until(r"Resuming after step [1-9].* on 1 CPU worker")
