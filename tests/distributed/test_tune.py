@@ -72,7 +72,8 @@ def test_a_search_survives_kills_and_repeats_no_ended_trial(
     assert "2 at a time, each on one CPU" in errors and "Ray dashboard: http://127.0.0.1" in errors
     assert "Traceback" not in errors
     losses = [sample for text in set(texts) for sample in samples(text, "recsys_loss")]
-    assert {sample.labels["slot"] for sample in losses} == {"0", "1"}
+    # If Tune drops the killed trial, that keeps its slot until it has run again.
+    assert {sample.labels["slot"] for sample in losses} in ({"0", "1"}, {"0", "1", "2"})
     assert statuses(result) == ["finished", "diverged", *["finished"] * 6]
     assert [errors.count(f"Trial {number} ") for number in range(8)] == [1] * 8
     for trial in result["trials"][:-1]:
