@@ -13,7 +13,6 @@ import ray
 from recsys.core.devices import warn_of_idle_gpu
 from recsys.core.errors import InputError
 from recsys.core.workers import Wanted
-from recsys.distributed.loopback import loopback_if_local
 from recsys.storage.files import StoragePath
 
 _log = logging.getLogger(__name__)
@@ -50,12 +49,6 @@ def connected() -> Iterator[str | None]:
         yield None
         return
     _log.info("Connecting to Ray.")
-    with loopback_if_local(), _session() as dashboard:
-        yield dashboard
-
-
-@contextmanager
-def _session() -> Iterator[str | None]:
     try:
         # Progress and errors reach the driver by themselves. Ray's dashboard has the workers' logs.
         session = ray.init(logging_level=logging.WARNING, log_to_driver=False)

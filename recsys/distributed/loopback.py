@@ -5,32 +5,25 @@ its switch for clusters is off. It reads that switch when it is imported.
 """
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from ray._private import ray_constants
-from ray._private.services import find_bootstrap_address
-
-_SWITCH = ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR
+import sys
+from pathlib import Path
 
 
-@contextmanager
-def loopback_if_local() -> Iterator[None]:
+def stay_on_loopback_if_local() -> None:
     """Turn that switch off, if Ray will start a new cluster or join one that is on loopback."""
-    if _SWITCH in os.environ or not _is_local():
-        yield
-        return
-    was_on, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    os.environ[_SWITCH] = "0"  # for the processes that Ray starts
-    try:
-        yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = was_on
-        del os.environ[_SWITCH]
+    if sys.platform == "linux" and "ray" not in sys.modules and _is_local():
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
 
 def _is_local() -> bool:
-    given, running = os.environ.get("RAY_ADDRESS", ""), find_bootstrap_address(None)
+    given, running = os.environ.get("RAY_ADDRESS", ""), _running_cluster()
     if given == "local" or not (given or running):
         return True
-    return bool(running and running.startswith("127.0.0.1:") and given in ("", "auto", running))
+    return running.startswith("127.0.0.1:") and given in ("", "auto", running)
+
+
+def _running_cluster() -> str:
+    """The address that the latest `ray start` on this machine has left, if any."""
+    folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
+    file = Path(folder, "ray/ray_current_cluster")
+    return file.read_text().strip() if file.is_file() else ""

@@ -77,7 +77,8 @@ def test_a_full_disk_leaves_the_earlier_dataset_whole(tmp_path, monkeypatch, fai
             raise OSError(errno.ENOSPC, "No space left on device")
         return replacing(path)
 
-    monkeypatch.setattr(files, "replacing", full)
+    for module in "files", "parquet", "documents":
+        monkeypatch.setattr(f"recsys.storage.{module}.replacing", full)
     with pytest.raises(OSError, match="No space"):
         recsys.prepare(log_of(["c", "d"]), tmp_path, **NO_SPLITS)
     assert sessions_in(Dataset.open(tmp_path), "train") == before

@@ -11,7 +11,6 @@ import recsys
 from recsys import InputError
 from recsys.comparison.ranked_examples import RankedExamples
 from recsys.runs.run import Run
-from tests.promises.write_fixtures import MAIN
 
 THOROUGH = bool(os.environ.get("THOROUGH"))
 ODD_VALUES = [None, -1, 0, 10**30, 1.5, float("nan"), "", "../x", [], {}, [[]], True]
@@ -73,7 +72,7 @@ def sample(cases, count):
     return cases if THOROUGH else random.Random(0).sample(cases, min(count, len(cases)))
 
 
-@pytest.mark.parametrize("task", MAIN)
+@pytest.mark.parametrize("task", ["session", "collaborative"])
 @pytest.mark.parametrize("kind", ["run", "data"])
 def test_a_harmed_file_is_refused_or_changes_nothing(released, task, kind):
     expected = (use := uses(released / task)[kind])()
@@ -91,7 +90,7 @@ def test_a_harmed_file_is_refused_or_changes_nothing(released, task, kind):
     assert refused
 
 
-@pytest.mark.parametrize("task", MAIN)
+@pytest.mark.parametrize("task", ["session", "collaborative"])
 @pytest.mark.parametrize("name", ["run/config.json", "run/result.json", "data/manifest.json"])
 def test_any_value_in_a_stored_document_is_taken_or_refused(released, task, name):
     file, use = released / task / name, uses(released / task)[name.partition("/")[0]]

@@ -53,7 +53,7 @@ def test_the_summary_says_how_the_catalogue_and_the_events_were_understood(cli, 
     options = ("--valid-fraction=0", "--test-fraction=0", "--target-events=buy")
     text = cli("prepare", log, "--catalogue", shelf, "--out", tmp_path / "data", *options).out
     for part in (
-        "It has 2 of the log's 2 items. For 2 items with no click",
+        "It has 2 of the log's 2 items. Items that the model knows from the catalogue alone: 2",
         "title (text)",
         "tells apart: '[b]', 'buy', 'view'",
         "Only these are predicted: 'buy'",
