@@ -120,7 +120,7 @@ def runs_in(path: StoragePath) -> list[Run]:
     """A run, or the finished runs of an experiment or of one of its models."""
     if (path / EXPERIMENT).exists():
         folders = _folders(path)
-    elif (path.parent / EXPERIMENT).exists() and not (path / CONFIG).exists():
+    elif path.is_dir() and (path.parent / EXPERIMENT).exists() and not (path / CONFIG).exists():
         folders = [each for each in _folders(path.parent) if each.parent.name == path.name]
     else:
         return [Run.open(path)]

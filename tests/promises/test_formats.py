@@ -137,6 +137,8 @@ def test_a_search_goes_on_and_an_experiment_compares(released):
     assert [each["name"] for each in recsys.compare([released / "experiment/mf"])["groups"]] == [
         "mf"
     ]
+    with pytest.raises(InputError, match="does not exist"):
+        recsys.compare([released / "experiment/mf", released / "experiment/typo"])
     for ours, theirs in zip(groups, stored(released / "comparison.json")["groups"], strict=True):
         assert ours["metrics"]["ndcg@20"]["mean"] == theirs["metrics"]["ndcg@20"]["mean"]
 
