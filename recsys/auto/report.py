@@ -18,6 +18,7 @@ from recsys.storage import files
 from recsys.storage.files import StoragePath
 from recsys.tasks import task_of
 from recsys.tasks.base import Task
+from recsys.workflows.scores import best_baseline
 
 Result = Mapping[str, Any]
 
@@ -85,7 +86,8 @@ def _verdict(result: Result, task: Task) -> Iterator[str]:
     if not result["test"]:
         yield _tag("p", "No part of the log was kept for a final test.")
         return
-    rival = max(rules, key=lambda name: rules[name][metric])
+    rival = best_baseline(rules, metric)
+    assert rival is not None
     hits, examples = f"{task.measures[0]}@20", result["test_counts"]["examples"]
     ours, theirs = result["test"], rules[rival]
     yield _tag(
