@@ -18,6 +18,7 @@ from recsys.models.ops import without_ties
 from recsys.models.tensors import tensor
 
 _DISTANCES = 2**23  # between queries and users, that are held at a time
+_MAX_VISITS = 1000  # The model reads this many of a history's latest visits.
 _ODD = 0x5851F42D4C957F2D  # mixes the bits of a hash
 
 
@@ -34,8 +35,6 @@ class TifuKnnConfig(Config):
     """A group weighs this much less than the one after it."""
     decay_within: Literal["group", "history"] = "group"
     """Where visits decay: in each group as in the paper, or throughout as in its code."""
-    max_visits: int = Field(1000, ge=1, le=1_000_000)
-    """How many of a history's latest visits the model reads."""
 
 
 class TrainingUsers(nn.Module):
@@ -160,7 +159,7 @@ class TifuKnn(Model):
         Where the visits don't divide evenly, the latest groups have one more.
         """
         config, before = self.config, offsets_of(examples.begins)  # the visits before each row
-        visits = np.minimum(before[examples.stop] - before[examples.start], config.max_visits)
+        visits = np.minimum(before[examples.stop] - before[examples.start], _MAX_VISITS)
         start = np.flatnonzero(examples.begins)[before[examples.stop] - visits]
         example, row = ranges(start, examples.stop)
         age = before[examples.stop][example] - before[row + 1]  # the visits after this one

@@ -9,7 +9,7 @@ WIDTH = ITEMS + 1  # The last is outside the vocabulary.
 
 
 def dense_vector(visits, config):
-    visits = visits[-config.max_visits :]
+    visits = visits[-tifu_knn._MAX_VISITS :]
     baskets = np.array([np.isin(np.arange(WIDTH), items) for _, items in visits], float)[::-1]
     if config.decay_within == "history":
         baskets *= config.visit_decay ** np.arange(len(baskets))[:, None]
@@ -35,16 +35,19 @@ def fitted(users, **options):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "max_visits"),
     [
-        {},
-        {"neighbours": 3, "groups": 2},
-        {"neighbours": 4, "groups": 3, "decay_within": "history", "alpha": 0.2},
-        {"neighbours": 2, "groups": 3, "max_visits": 4},
+        ({}, 1000),
+        ({"neighbours": 3, "groups": 2}, 1000),
+        ({"neighbours": 4, "groups": 3, "decay_within": "history", "alpha": 0.2}, 1000),
+        ({"neighbours": 2, "groups": 3}, 4),
     ],
     ids=str,
 )
-def test_it_agrees_with_the_dense_form_in_which_nobody_is_their_own_neighbour(options, monkeypatch):
+def test_it_agrees_with_the_dense_form_in_which_nobody_is_their_own_neighbour(
+    options, max_visits, monkeypatch
+):
+    monkeypatch.setattr(tifu_knn, "_MAX_VISITS", max_visits)
     monkeypatch.setattr(tifu_knn, "_DISTANCES", 50)
     users = random_visits(1, users=12)
     model = fitted([*users[:5], [], *users[5:]], **options)

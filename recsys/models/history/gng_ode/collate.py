@@ -23,6 +23,9 @@ from recsys.models.tensors import SavedNumber, tensor
 _DAY_AND_WEEK = np.array([DAY, 7 * DAY])
 _USUAL_WAITS = 0.99  # A longer wait than this share of the training examples had is shortened.
 
+SAMPLED_ITEMS = 16
+"""In training, a visit is scored against about this many own items, and as many neighbours."""
+
 ITEM_FEATURES = sales.FEATURES + 1
 """The number of values that describe an item: its recent sales and its popularity."""
 
@@ -84,7 +87,7 @@ class Collator(nn.Module):
         graph = self._graph(examples)
         votes = Votes(graph, self.neighbours, self._config.voters, examples)
         targets = sampling.Targets.of(examples, graph, votes, self._weights(examples))
-        wanted = self._config.samples + 2 * (np.bincount(targets.example) - 1)
+        wanted = SAMPLED_ITEMS + 2 * (np.bincount(targets.example) - 1)
         shifts = draws.per_example(2)
         example, node, own_sample = sampling.sample_own(graph, targets, wanted, shifts[:, 0])
         voted, voted_sample = sampling.sample_voted(graph, votes, targets, wanted, shifts[:, 1])

@@ -30,8 +30,6 @@ class HistoryOdeConfig(CatalogueConfig, ActionsConfig):
     """An item votes for up to this many neighbours: fewer if it is old, or the log has repeats."""
     voters: int = Field(16, ge=1, le=1000)
     """How many of a history's latest rows may vote."""
-    samples: int = Field(16, ge=1, le=100_000)
-    """In training, a visit meets about this many of its own items, and as many neighbours."""
     max_length: int = Field(2048, ge=1, le=1_000_000)
     """Of a longer history, the model reads at least this many latest rows, and under twice that."""
 
@@ -49,7 +47,12 @@ class HistoryOdeConfig(CatalogueConfig, ActionsConfig):
         )
 
 
-DEFAULTS = {"train.batch_size": 256, "train.lr": 0.02, "train.warmup_steps": 20}
+DEFAULTS = {
+    "train.batch_size": 256,
+    "train.lr": 0.02,
+    "train.warmup_steps": 20,
+    "train.precision": "fp32",
+}
 FEW_VISITS = 25_000
 SMALL_LOG = {"train.epochs": 4, "train.batch_size": 64, "train.lr": 0.01}
 DENSE_LOG = {

@@ -18,7 +18,7 @@ from recsys.data.train_data import TrainData
 from recsys.data.visits import VisitExamples
 from recsys.models.base import Footprint, Load, Model, Preset, Reason
 from recsys.models.history.gng_ode.borrowing import Borrowing
-from recsys.models.history.gng_ode.collate import ITEM_FEATURES, Collator
+from recsys.models.history.gng_ode.collate import ITEM_FEATURES, SAMPLED_ITEMS, Collator
 from recsys.models.history.gng_ode.config import (
     DEFAULTS,
     DENSE_LOG,
@@ -82,7 +82,7 @@ class HistoryGngOde(Model):
     @classmethod
     def footprint(cls, config: HistoryOdeConfig, load: Load) -> Footprint:
         table = 4 * load.items * config.dim // load.row_shards
-        step = 4 * load.batch * (3 * config.negatives + 8 * config.samples * config.hidden)
+        step = 4 * load.batch * (3 * config.negatives + 8 * SAMPLED_ITEMS * config.hidden)
         step += 4 * load.batch * 20 * config.dim * config.layers
         sales = 4 * load.items * periods_for(load.items)
         features = 2 * load.items * config.features

@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from recsys.data.examples import TIMES
+from recsys.models.history.gng_ode import collate
 from recsys.models.history.gng_ode.config import HistoryOdeConfig
 from recsys.models.history.gng_ode.model import HistoryGngOde
 from recsys.testing.samples import (
@@ -74,10 +75,12 @@ def test_a_long_history_is_read_from_a_window_that_depends_on_the_example_alone(
         assert_close(scores[rows - 1], alone[0], rtol=0, atol=1e-4)
 
 
-def test_a_sample_of_candidates_estimates_their_number_without_bias():
+def test_a_sample_of_candidates_estimates_their_number_without_bias(monkeypatch):
     timelines = random_timelines(users=30)
-    model, examples = build(timelines, samples=2), timelines.examples(knows_time=True)[:40]
-    whole = build(timelines, samples=10_000).collate(examples, draws_for(examples))
+    model, examples = build(timelines), timelines.examples(knows_time=True)[:40]
+    monkeypatch.setattr(collate, "SAMPLED_ITEMS", 10_000)
+    whole = model.collate(examples, draws_for(examples))
+    monkeypatch.setattr(collate, "SAMPLED_ITEMS", 2)
     batches = [model.collate(examples, draws_for(examples, step)) for step in range(60)]
     for kind in ("own", "voted"):
         labels = [getattr(batch.training, kind) for batch in batches]
