@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from recsys.api.inputs import repeat_warnings
 from recsys.api.launcher import launcher
 from recsys.core.errors import InputError, quoted
 from recsys.core.observer import Observer
@@ -61,7 +60,6 @@ def train_auto(
         dataset = find_dataset(
             data, options, [choice.task], test=test, catalogue=catalogue, hold=hold
         )
-        repeat_warnings(dataset)
         planned = plan(dataset, choice, given, minutes, time.monotonic() - began)
         path = path or files.default_folder("auto", planned.identity())
         auto = AutoRun.at(path, planned, given)

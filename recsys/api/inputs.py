@@ -52,7 +52,6 @@ def resolve_all(
         learned=learned,
         hold=hold,
     )
-    repeat_warnings(dataset)
     task = task_of(dataset)
     if not is_warm and (advice := task.advice(dataset)):
         warn("%s", advice)
@@ -62,12 +61,6 @@ def resolve_all(
     if parent:
         given = kept_inputs(parent, resolve(given, is_warm=True)) | given
     return dataset, resolve(given, is_warm=is_warm, explain=True)
-
-
-def repeat_warnings(dataset: "Dataset") -> None:
-    """Warn of what preparing a dataset found. An earlier command may have prepared it."""
-    for text in dataset.manifest.warnings:
-        warn(text)
 
 
 def given_values(*sources: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recsys.api.inputs import given_values, repeat_warnings
+from recsys.api.inputs import given_values
 from recsys.core.warning_list import lists_warnings
 from recsys.models import registry
 from recsys.storage import files
@@ -78,7 +78,6 @@ def tune(
         dataset = find_dataset(
             data, log_options, registry.tasks_of(model), catalogue=catalogue, hold=hold
         )
-        repeat_warnings(dataset)
 
         def resolve(values: Mapping[str, Any]) -> "Settings":
             return task_of(dataset).settings_for(dataset, model, preset, {**given, **values})
@@ -154,7 +153,6 @@ def experiment(
     tasks = min((registry.tasks_of(each.model) for each in variants), key=len)
     with Hold() as hold:
         dataset = find_dataset(data, log_options, tasks, catalogue=catalogue, hold=hold)
-        repeat_warnings(dataset)
         given = given_values(settings)
         name = source.name.partition(".")[0]
         identity = [dataset.manifest.content_hash, given]

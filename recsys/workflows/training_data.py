@@ -57,7 +57,8 @@ def find_dataset(
     """Open a dataset, or get one for one of `tasks` from the cache, which prepares it once.
 
     Rows that are `learned` are left out. The cache keeps it at least while the `hold` lasts.
-    A warm start's `catalogue` is read `like` its parent's.
+    A warm start's `catalogue` is read `like` its parent's. The warnings from preparing the dataset
+    are repeated, since an earlier command may have prepared it.
     """
     dataset = open_dataset(data, options)
     keep = prepare_options({"keep": (options or {}).get("keep")}).keep
@@ -69,10 +70,21 @@ def find_dataset(
             DatasetSource.of(log, test, options or {}, tasks, catalogue), learned=learned, like=like
         )
         name = "synthetic-shop" if data is None else paper_data_name(data) or "log"
-        return _cached(f"{name}-{source.key()}", source.prepare, hold)
-    for option, value in {"--test": test, "--catalogue": catalogue}.items():
-        if value is not None:
-            raise InputError(f"{option} is for a log, and {dataset.path} is a dataset.")
+        dataset = _cached(f"{name}-{source.key()}", source.prepare, hold)
+    else:
+        for option, value in {"--test": test, "--catalogue": catalogue}.items():
+            if value is not None:
+                raise InputError(f"{option} is for a log, and {dataset.path} is a dataset.")
+        dataset = _without_learned_rows(dataset, learned, hold)
+    for text in dataset.manifest.warnings:
+        warn(text)
+    return dataset
+
+
+def _without_learned_rows(
+    dataset: Dataset, learned: LearnedRows | None, hold: cache.Hold | None
+) -> Dataset:
+    """Return the dataset, or a copy in the cache that lacks the rows which a parent has learned."""
     if learned is None and not dataset.has("train"):
         raise InputError(f"{dataset.path} has nothing to train on: a warm start found nothing new.")
     if learned is None or not _has_learned_rows(dataset, learned):
