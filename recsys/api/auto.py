@@ -34,7 +34,7 @@ def train_auto(
     metrics_host: str,
     progress: bool,
 ) -> dict[str, Any]:
-    """The arguments are those of `train`. `given` has the settings of its file too."""
+    """Run `train("auto")`. `given` merges the settings file with the explicit settings."""
     began = time.monotonic()
     if not isinstance(minutes, int | float) or not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be a number above 0, not {quoted(minutes)}.")

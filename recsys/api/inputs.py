@@ -1,4 +1,4 @@
-"""The dataset and the settings that a function's arguments name."""
+"""Resolve an API function's arguments into a dataset and settings."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -31,7 +31,7 @@ def resolve_all(
 ) -> "tuple[Dataset, Settings]":
     """Find or prepare the dataset, and resolve the settings.
 
-    A warm start gives its `parent`, whose task is the default, and what that has `learned`.
+    For a warm start, `parent` supplies the default task, and `learned` the rows it trained on.
     """
     tasks, given, is_warm = registry.tasks_of(model), given_values(*sources), learned is not None
     if parent and parent.settings.task in tasks:

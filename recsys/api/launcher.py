@@ -22,7 +22,10 @@ def launcher(
     shows_progress: bool,
     lasting: StoragePath | None = None,
 ) -> Iterator[Callable[..., dict[str, Any]]]:
-    """Yield a function that runs a `Work`. Refuses at once what can't run."""
+    """Yield a function that runs a `Work` here or on Ray.
+
+    A bad device or worker count fails now.
+    """
     from recsys.core.devices import check_device, choose_device
     from recsys.core.loop_observer import Observers, Warnings
     from recsys.observers.interrupt import Interrupt

@@ -28,7 +28,7 @@ def retrain(
     device: str = "auto",
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Train the live model on a log's new rows, and export the result unless it is worse.
+    """Fine-tune the live model on a log's new rows, and export the result unless it is worse.
 
     A refusal raises nothing. The result's `outcome` is "published", "nothing_new", "undecided",
     "worse" or "suspect", and its `reason` says why.

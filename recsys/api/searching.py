@@ -91,7 +91,7 @@ def tune(
         if is_earlier_search(earlier.default_path() if out is None else files.storage_path(out)):
             plan, given = earlier, original
         path = plan.default_path() if out is None else files.storage_path(out)
-        Search.at(path, plan)  # Refuses before the folder is touched.
+        Search.at(path, plan)  # Fail on a mismatched folder before writing to it.
 
         from recsys.distributed.cluster import check_lasting
         from recsys.distributed.tune import Tuning

@@ -15,7 +15,7 @@ _FULL = "Make room on the disk of the output, or of $TMPDIR, and run the same co
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # Else Arrow's allocator begins by reserving 1 GiB, all of which counts under `ulimit -d`.
+    # Otherwise Arrow's allocator reserves 1 GiB at startup, which counts against `ulimit -d`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     arguments = sys.argv[1:] if arguments is None else arguments
     if "--help" not in arguments:
@@ -24,12 +24,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def train_job(model: str, task: str | None = None) -> None:
-    """`recsys train MODEL` with the script's arguments, on the cluster's workers by default."""
+    """Run `recsys train MODEL` with a job script's arguments, on Ray workers by default."""
     _run(job_for(model, task))
 
 
 def _run(app: Callable[[], None]) -> None:
-    """Exit with 0 on success, 2 for the user's input, 1 for the system, and 130 after Ctrl-C."""
+    """Run the app. Exit codes: 0 success, 2 bad input, 1 system error, 130 Ctrl-C."""
     log = logging.getLogger("recsys")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

@@ -26,7 +26,7 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": F
 
 
 def app_for(arguments: Sequence[str]) -> Typer:
-    """Build the app. Only the command that is named gets its options, which import slowly."""
+    """Build the Typer app. Only the invoked command gets its options, which are slow to import."""
     app = Typer(callback=_recsys, no_args_is_help=True, **_PLAIN)
     for name, command in _COMMANDS.items():
         whole = _with_log_options(command) if name in arguments else lambda: None

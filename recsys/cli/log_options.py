@@ -1,4 +1,4 @@
-"""The options of a log, generated from their fields."""
+"""Generate the command-line options for reading a log from their settings fields."""
 
 import inspect
 from collections.abc import Callable
@@ -13,7 +13,7 @@ Command = Callable[..., None]
 
 
 def with_options(command: Command, group: type[LogOptions]) -> Command:
-    """Give a command an option for each field of `group`. Its `**` gets those that are given."""
+    """Add an option for each field of `group`. The command's `**kwargs` receives those given."""
 
     @wraps(command)
     def call(**values: Any) -> None:

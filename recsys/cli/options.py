@@ -34,7 +34,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")
 
 
 class File(str):
-    """Marks text as a path. A `Path` would spoil an address."""
+    """A string that counts as a path. Unlike `Path`, it leaves a URL unchanged."""
 
     def __fspath__(self) -> str:
         return str(self)

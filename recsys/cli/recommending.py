@@ -128,7 +128,7 @@ def similar(
 def _filters(
     only: list[str] | None, exclude: list[str] | None, where: list[str] | None
 ) -> dict[str, Any]:
-    """Return the keyword arguments for these options. The values of one column add up."""
+    """Turn the filter options into keyword arguments. Repeated `--where` columns are ORed."""
     values: dict[str, list[str]] = {}
     for condition in where or []:
         column, equals, value = condition.partition("=")

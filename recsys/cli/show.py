@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 Result = Mapping[str, Any]
 Lines = Iterator[str | Table]
 
-_FEW = 1000  # examples, at which a 95% interval may be 3 points to either side
+_FEW = 1000  # Below this many examples, a 95% interval can be wider than 3 points each way.
 _MISSES = {
     "unknown_targets": "with an unknown target",
     "unknown_prefixes": "with no known item before it",
@@ -47,7 +47,7 @@ def resumable() -> Iterator[None]:
 
 
 def dataset(value: Result) -> Lines:
-    from recsys.data.summary import describe  # It imports Arrow.
+    from recsys.data.summary import describe  # imported late, since it loads Arrow
 
     yield from describe(value)
     yield _table(
@@ -188,7 +188,7 @@ def models(value: Result) -> Lines:
 
 def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
     names = dict.fromkeys(name for metrics in columns.values() for name in metrics)
-    # Of the repeats and the new items, show the first two measures at the last cutoff.
+    # For subgroups of targets (repeats, new items), show only the first two metrics at 20.
     measures = [name for name in names if name.endswith("@20")][:2]
     shown = [name for name in names if "/" not in name or name.partition("/")[2] in measures]
     return _table(

@@ -18,7 +18,7 @@ def items(value: Result) -> Lines:
 
 
 def file(value: Result) -> Lines:
-    from recsys.tasks import TASKS  # It imports Arrow.
+    from recsys.tasks import TASKS  # imported late, since it loads Arrow
 
     owners = next((key for task in TASKS.values() if (key := f"{task.owner}s") in value), "items")
     yield f"Wrote {value['rows']:,} rows for {value[owners]:,} {owners} to {value['output']}"
@@ -35,7 +35,7 @@ def file(value: Result) -> Lines:
 
 
 def _printable(text: str) -> str:
-    """Put prose on one line, and spell out control characters, which a terminal would obey."""
+    """Put text on one line, and escape control characters for the terminal."""
     text = " ".join(text.split())
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 

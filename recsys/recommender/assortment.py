@@ -1,4 +1,4 @@
-"""The items that a loaded model can offer, and what the latest catalogue says of them."""
+"""The items that a loaded model can recommend, with their latest catalogue rows and stock."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,13 +20,13 @@ from recsys.data.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class Assortment:
     items: Vocabulary  # the model's own, then those that were `added`
-    catalogue: Catalogue | None  # with rows for some of the items, and maybe for others
-    left_out: Vocabulary  # what was in stock in the run's catalogue, but an option removed
+    catalogue: Catalogue | None  # may lack some of the items, and may have others
+    left_out: Vocabulary  # in stock in the run's catalogue, but removed by an option
     added: tuple[Catalogue, ...] = ()  # the new rows of each later catalogue
 
     @classmethod
     def of(cls, stored: StoredIds, *, can_add: bool) -> Self:
-        """A run's own items, with its `late_items` that are in stock."""
+        """Build the assortment of a run: its items, plus its `late_items` that are in stock."""
         items, catalogue = stored.vocabularies.items, stored.catalogue
         if catalogue is None:
             return cls(items, None, Vocabulary(items.ids[:0]))
@@ -36,7 +36,7 @@ class Assortment:
         return own._with(lacking.filter(is_late), catalogue) if can_add and is_late.any() else own
 
     def updated(self, newer: Catalogue, *, can_add: bool) -> Self:
-        """Lay a later catalogue over this one. Its new items that are in stock are `added`."""
+        """Merge in a newer catalogue, and add its new in-stock items if the model can."""
         catalogue = newer if self.catalogue is None else self.catalogue.updated(newer)
         new = _lacking(catalogue, self.items)
         new = new.filter(self.left_out.translate(Vocabulary(new)) == UNKNOWN)
@@ -75,7 +75,7 @@ class Assortment:
 
     @cached_property
     def stock(self) -> ItemFilter:
-        """The filter that bars what is out of stock."""
+        """The filter that excludes out-of-stock items."""
         if self.catalogue is None or self.catalogue.in_stock.all():
             return NO_FILTER
         known, unknown = self.marked(~self.catalogue.in_stock)
@@ -83,12 +83,12 @@ class Assortment:
 
     @cached_property
     def _numbers(self) -> Ints:
-        """The item of each of the catalogue's rows, or `UNKNOWN`."""
+        """The item index of each catalogue row, or `UNKNOWN`."""
         assert self.catalogue is not None
         return self.items.translate(self.catalogue.ids)
 
     def marked(self, rows: Bools) -> tuple[Bools, frozenset[str]]:
-        """Mark the items of these rows. Also returns the ids of those that the model lacks."""
+        """Map a mask of catalogue rows to a mask of items, and the ids unknown to the model."""
         assert self.catalogue is not None
         is_known, marked = self._numbers != UNKNOWN, np.zeros(len(self.items), bool)
         marked[self._numbers[rows & is_known]] = True

@@ -1,7 +1,8 @@
-"""Find the items that an event, such as "shown" or "disliked", bars for a user or a session.
+"""Find the items that events such as "shown" or "disliked" block for a user or a session.
 
-A bar holds until a later event of interest in the item. The run may have stored either of them, or
-the request may bring it. Bars go by id, so they also hold for items that the model didn't train on.
+Such a block (a "bar") lasts until a later event shows interest in the item. Either event may be
+stored with the run or come with the request. Bars match by id, so they also apply to items that the
+model didn't train on.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ from recsys.data.queries import OwnClicks, QueryBatch
 from recsys.data.request_batch import NO_TIME, RequestBatch
 from recsys.data.vocabulary import Vocabulary
 
-_JUST_NOW = 2**63 - 1  # the time of an event that has none
+_JUST_NOW = 2**63 - 1  # the time given to an event without a timestamp
 
 
 class StoredBars:
@@ -45,7 +46,7 @@ class StoredBars:
         self.last_time = int(self._times.max()) if len(order) else None
 
     def of(self, users: Sequence[str | None]) -> tuple[Ints, list[str], Ints]:
-        """List the bars of these users: each one's position among them, item and time."""
+        """Return these users' bars as (index into `users`, item id, time)."""
         user = self._users.encode([id_ or "" for id_ in users] if len(self._users) else [])
         user[user == UNKNOWN] = len(self._users)
         row, bar = ranges(self._offsets[user], self._offsets[user + 1])
@@ -60,7 +61,7 @@ class _Events(NamedTuple):
 
 
 def with_bars(queries: QueryBatch, requests: RequestBatch, stored: StoredBars) -> QueryBatch:
-    """Give the queries the bars that hold at their times. `requests` has its barring events."""
+    """Attach to each query the bars in force at its time, from `stored` and from `requests`."""
     bar_row, bar_ids, bar_time = stored.of(requests.user_ids)
     if not (len(bar_row) or requests.barring.any()):
         return queries
@@ -76,7 +77,7 @@ def with_bars(queries: QueryBatch, requests: RequestBatch, stored: StoredBars) -
     has_happened = (at == NO_TIME) | (events.time == _JUST_NOW) | (events.time < at + is_bar)
     counts = np.append(np.ones(len(bar_row), bool), is_event) & has_happened & (column != UNKNOWN)
     events = _Events(*(each[counts] for each in events))
-    if len(own.row):  # The stored rows may lift a bar too.
+    if len(own.row):  # A stored interaction can also lift a bar.
         earlier = own.row, own.column, own.values[TIMES], np.zeros(len(own.row), bool)
         events = _Events._make(map(np.append, earlier, events))
     return replace(queries, barred=_last_bars(events, len(queries)))
@@ -85,7 +86,7 @@ def with_bars(queries: QueryBatch, requests: RequestBatch, stored: StoredBars) -
 def _columns(
     queries: QueryBatch, own: OwnClicks, row: Ints, ids: list[str], known: Vocabulary
 ) -> Ints:
-    """Each item's column in its row of scores. An unknown item has one if it is the query's own."""
+    """Return each item's score column. An unknown item has one only if the query contains it."""
     column, is_unknown = known.encode(ids), own.column >= len(known)
     if is_unknown.any():
         rows, columns = own.row[is_unknown], own.column[is_unknown]
@@ -97,7 +98,7 @@ def _columns(
 
 
 def _last_bars(events: _Events, rows: int) -> Histories:
-    """Keep the items whose last event is a bar. Events of one time count in the order given."""
+    """Keep the items whose last event is a bar. Equal times keep the given order."""
     pair = pack(events.row, events.column)
     latest_first = np.lexsort((events.time, pair))[::-1]
     last = latest_first[changes(pair[latest_first])]

@@ -12,18 +12,18 @@ from recsys.data.arrays import Floats, Ints
 from recsys.data.times import parse_duration
 from recsys.data.visits import Timelines
 
-_PAIR_HALF_LIFE = parse_duration("120d")  # What goes together changes slowly,
-_TREND_HALF_LIFE = parse_duration("10d")  # and what sells changes quickly.
+_PAIR_HALF_LIFE = parse_duration("120d")  # Co-occurrence changes slowly.
+_TREND_HALF_LIFE = parse_duration("10d")  # Sales change quickly.
 _TREND_POWER = 0.3
-_SIZE_POWER = 0.5  # A large basket says less about each of its pairs,
-_USER_POWER = 0.25  # and so does one more basket of a frequent customer.
+_SIZE_POWER = 0.5  # down-weights large baskets
+_USER_POWER = 0.25  # down-weights the baskets of frequent customers
 
 
 class Baskets:
-    """A score is the share of an item's next baskets that are expected to have another item.
+    """Estimates the share of an item's future baskets that will contain each other item.
 
-    It is the other item's share of the latest baskets, plus what the two have had in common beyond
-    chance. That excess grows and shrinks with the other item's sales.
+    The estimate is the other item's share of recent baskets, plus the pair's co-occurrence beyond
+    chance, scaled by the trend in the other item's sales.
     """
 
     def __init__(self, timelines: Timelines, items: int) -> None:
@@ -44,12 +44,15 @@ class Baskets:
 
     @classmethod
     def of(cls, timelines: Timelines, items: int) -> Self | None:
-        """Returns None unless the visits are baskets: most rows share theirs with others."""
+        """Build the estimator, or return None unless most rows are in multi-item visits."""
         alone = np.count_nonzero(np.bincount(timelines.begins.cumsum()) == 1)
         return cls(timelines, items) if 2 * alone < len(timelines.items) else None
 
     def expected(self, items: Ints) -> tuple[Floats, Floats]:
-        """The weight of each item's baskets, `[items, 1]`, and of those with each other item."""
+        """Return the weighted count of each item's baskets, and of those with each other item.
+
+        The shapes are `[len(items), 1]` and `[len(items), all items]`.
+        """
         counts = self._counts[items, None]
         shared = (self._baskets_of[items] @ self._contents).toarray()
         excess = (shared - counts * self._usual_share).clip(0)

@@ -1,4 +1,4 @@
-"""The values that a catalogue's columns have, to offer for `where` and to correct it by."""
+"""List a catalogue column's values, to suggest them for `where` and to catch typos."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -11,8 +11,8 @@ from recsys.data.catalogue.cells import flattened, whole
 from recsys.data.catalogue.table import Catalogue
 from recsys.data.column_names import plain
 
-_CHECKED = 20  # values of one request, each of which takes a pass over the catalogue
-_COMPARED = 500  # of a column's commonest values
+_CHECKED = 20  # most values checked per request; each scans the catalogue
+_COMPARED = 500  # how many of a column's commonest values may be suggested
 _LONGEST = 60  # characters that are compared
 _NAMED = 5
 

@@ -8,7 +8,7 @@ from recsys.recommender.catalogue_values import common_values
 from recsys.recommender.scorer import Scorer
 
 _USUAL_BARS = ["shown", "disliked"]
-_VALUES = 20  # of each column
+_VALUES = 20  # values listed per column
 
 
 def describe(scorer: Scorer, weights_hash: str | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from recsys.recommender.single_lists import unlisted_warnings, with_default_time
 def encode_sessions(
     scorer: Scorer, checker: RequestChecker, sessions: Sequence[Any], *others: Sequence[Any] | None
 ) -> Encoding:
-    """`others` are the sessions' times, times of asking and actions."""
+    """Encode sessions as query vectors. `others` are their times, request times and actions."""
     if not (count := len(sessions)):
         raise InputError("There are no sessions to encode.")
     lists = [[None] * count if each is None else each for each in others]
@@ -35,7 +35,7 @@ def encode_sessions(
 
 
 def _encodable(scorer: Scorer, checker: RequestChecker, request: Request) -> Request:
-    """Refuse a session of which the model reads nothing: a trending list has no vector."""
+    """Reject a session with no item that the model can read: the fallback has no query vector."""
     reads_unknown = scorer.repeats_unknown or not scorer.task.needs_known_items
     is_read = reads_unknown and request.items_of_interest()
     if not is_read and (problem := checker.why_unknown(request)):

@@ -75,13 +75,13 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
             dim=_write_vectors(model, known, staged),
             **known.sizes,
         )
-        del model  # The samples are answered as a server would, which loads its own.
+        del model  # Free it: the samples are answered by a freshly loaded model, as in a server.
         recommender = Recommender(run)
         samples = [_sample(recommender, request) for request in _sample_requests(run)]
         (staged / SAMPLES).write_text("".join(json.dumps(each) + "\n" for each in samples))
         del recommender
         write_document(out / EXPORT, facts, FORMAT_VERSION)
-        if scored.part != run.part:  # to evaluate it on its own dataset
+        if scored.part != run.part:  # Keep the tested model too, for `evaluate`.
             load_model(scored)
             _copy_model(scored, out / SCORED)
         for file in list(staged.iterdir()):
@@ -91,7 +91,7 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
 
 
 def _copy_model(run: Run, out: StoragePath) -> None:
-    """Copy a model's files. Load it first: an unchecked file could be a link to a private one."""
+    """Copy a model's files. Load it first, or a symlink to a private file could be copied."""
     if run.parent:
         run.inherited.copy_to(out / run.inherited.folder.name)
     run.stored.copy_to(out)
@@ -115,7 +115,7 @@ def _write_vectors(model: Model, known: Vocabularies, folder: Path) -> int | Non
 
 
 def _sample(recommender: Recommender, request: dict[str, Any]) -> dict[str, Any]:
-    """Answer a request, and fix its time of asking, so that the answer holds on any day."""
+    """Answer a sample request, and pin its request time so that the answer is reproducible."""
     expected = recommender.recommend(**request)
     at = expected.get("at")
     return {"request": request | {"at": at} if at else request, "expected": expected}
@@ -137,7 +137,8 @@ def _sample_requests(run: Run) -> list[dict[str, Any]]:
         requests += [user | {"items": some(known.items, 2)} for user in users[:2]]
     if not refused.times and timing.has_times:
         start = run.task.default_time(stored, timing, None, None) or _SAMPLE_START
-        # Where `at` can't be fixed, items without times would be placed by the day's date.
+        # If the model takes no `at`, give every request times, or its answer would depend on the
+        # date.
         for request in requests if refused.at else requests[1::2]:
             gaps = random.integers(1, 300, size=len(request["items"]))
             request["times"] = (start // SECOND + gaps.cumsum()).tolist()

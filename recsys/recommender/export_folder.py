@@ -24,14 +24,14 @@ def model_in(path: StoragePath) -> StoragePath:
 
 
 def may_hold_exports(path: StoragePath) -> bool:
-    """Whether a path is none of the folders that training writes."""
+    """Whether a path could be a folder of exports: it is no run, search or experiment."""
     return not any((path / marker).is_file() for marker in (CONFIG, SEARCH, EXPERIMENT))
 
 
 def list_exports(
     folder: StoragePath, date_damaged: Callable[[StoragePath], datetime | None] = lambda _: None
 ) -> list[StoragePath]:
-    """The whole exports in a folder, newest first. Undated ones come last, and names break ties.
+    """List the complete exports in a folder, newest first, with undated ones last.
 
     `date_damaged` may give a date to an export whose `export.json` can't be read.
     """
@@ -47,7 +47,7 @@ def list_exports(
 
 
 def is_whole_export(path: StoragePath) -> bool:
-    """Whether an export was written to its end. Its files may have been damaged since."""
+    """Whether an export was written completely. It doesn't check for later damage."""
     return (path / CONFIG).is_file() and (path / EXPORT).is_file()
 
 

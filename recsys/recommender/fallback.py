@@ -1,4 +1,4 @@
-"""The lists of visitors of whom the model knows nothing: what is trending."""
+"""The trending-items fallback, for visitors of whom the model knows nothing."""
 
 from collections.abc import Sized
 
@@ -23,9 +23,9 @@ def trending_ranker(scores: Floats) -> Ranker:
 
 
 def with_repeats(trending: TopK, repeats: TopK, k: int) -> TopK:
-    """Insert visitors' own unknown items into their lists, at the ranks that the model gave them.
+    """Merge a visitor's own out-of-vocabulary items into the trending list, at the model's ranks.
 
-    Each takes the score of the trending item after it, or 0, so that scores still fall.
+    Each takes the score of the trending item after it, or 0, so that scores stay in order.
     """
     before = repeats.rank - positions_in_rows(repeats.row)  # the rank of that trending item
     keys, wanted = pack(trending.row, trending.rank), pack(repeats.row, before)

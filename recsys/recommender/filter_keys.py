@@ -1,4 +1,4 @@
-"""Recognise a list of ids that was given before, much faster than it could be read again."""
+"""Cheap cache keys for a filter's ids, so that a repeated list or file isn't read again."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-_SETTLED = 2 * 10**9  # nanoseconds, after which another write would give a file other times
+_SETTLED = 2 * 10**9  # ns. A file changed more recently is also hashed, as timestamps are coarse.
 
 
 def key_of(ids: Any) -> Hashable | None:
@@ -35,7 +35,7 @@ def _of_other_cells(cells: tuple[Any, ...]) -> Hashable | None:
 
 
 def _of_file(path: Path) -> Hashable | None:
-    """Only a file on this machine has a key. A folder, a pattern or an address has none."""
+    """Return a cache key for a local file, or None for a folder, glob or URL."""
     try:
         if not path.is_file():
             return None

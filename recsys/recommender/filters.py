@@ -1,4 +1,4 @@
-"""Compile a request's `only`, `exclude` and `where` into an `ItemFilter`, and keep the latest."""
+"""Compile a request's `only`, `exclude` and `where` into an `ItemFilter`, with an LRU cache."""
 
 import os
 import sys
@@ -25,31 +25,32 @@ from recsys.recommender.assortment import Assortment
 from recsys.recommender.catalogue_values import unmatched_values
 from recsys.recommender.filter_keys import key_of
 
-_KEPT = 64  # filters, each of which takes a byte for each item
+_KEPT = 64  # most filters in the cache; each takes a byte per item
 _KEPT_BYTES = 64 * 2**20  # for their keys and their unknown ids
-_OF_ONE_REQUEST = 4  # filters, which are kept whatever their size: three parts and their join
+_OF_ONE_REQUEST = 4  # always cached, whatever their size: three parts and their join
 _ID_BYTES = 100  # of a short string in a set
 
 
 class CompiledFilter(NamedTuple):
     filter: ItemFilter
     warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # for the log alone
+    notes: tuple[str, ...] = ()  # logged, but not returned as warnings
 
 
 class FilterCompiler:
-    """Compiles filters for one `Assortment`. Their parts are also kept one by one, so a stock list
-    isn't read again for each visitor's own `exclude`.
+    """Compiles and caches filters for one `Assortment`.
+
+    Each part is cached separately, so a stock list isn't read again when only `exclude` changes.
     """
 
     def __init__(self, assortment: Assortment, column: str | None, encoding: str | None) -> None:
-        """`column` and `encoding` are those of the training log's items."""
+        """`column` and `encoding` are the training log's item column and text encoding."""
         self._assortment, self._column, self._encoding = assortment, column, encoding
         self._kept: OrderedDict[Hashable, CompiledFilter] = OrderedDict()
         self._sizes: dict[Hashable, int] = {}
 
     def compile(self, request: Request) -> CompiledFilter:
-        """Join a request's filters and the stock. Filters that leave nothing are an error."""
+        """Combine a request's filters with the stock. Raises if no item is left."""
         parts: dict[tuple[str, Hashable], Callable[[], CompiledFilter]] = {}
         for keyword, ids in (("only", request.only), ("exclude", request.exclude)):
             if ids is not None:

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 def log_parts(
     scorer: Scorer, log: Any, given: Mapping[str, Any] | None, at: int | None
 ) -> Iterator[Part]:
-    """Yield the queries of the log's sessions or users. A log of nothing known is an error."""
+    """Yield a log's sessions or users as batches of queries. Raises if the model knows none."""
     run, task, known = scorer.run, scorer.task, scorer.named
     (options, earlier), size = run.log_options(given), len(known.items)
     any_known, known_rows, unknown_rows = False, 0, 0
@@ -48,7 +48,7 @@ def log_parts(
         logged = db.table("SELECT DISTINCT item FROM clicks ORDER BY item")["item"]
         every_item = _extended(known.items, logged.combine_chunks())
         for each in requests(db, clicks, every_item):
-            # Renumber the unknown items, so that a part carries only its own ones' ids.
+            # Renumber the unknown items, so that each part carries only the ids that it uses.
             items, is_unknown = each.items.copy(), each.items >= size
             others, index = np.unique(items[is_unknown], return_inverse=True)
             items[is_unknown] = size + index

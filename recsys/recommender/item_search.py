@@ -8,7 +8,7 @@ from recsys.data.arrays import Floats
 from recsys.data.catalogue.cells import as_mask, folded
 from recsys.recommender.assortment import Assortment
 
-_WORDS = 8  # of a text, each of which takes a pass over the items
+_WORDS = 8  # most words of a query that are used; each scans all items
 
 
 class ItemSearch:
@@ -21,7 +21,7 @@ class ItemSearch:
         self._texts = pc.binary_join_element_wise(self._folded_ids, titles, " ")
 
     def find(self, text: str, k: int) -> pa.Array:
-        """The ids of up to k items that have every word: an equal id, then what is trending."""
+        """Return up to k ids that match every word: an exact id first, then by trending score."""
         wanted = folded(pa.array([text.strip().encode(errors="replace").decode()]))[0]
         matches = np.ones(len(self._ids), bool)
         for word in wanted.as_py().split()[:_WORDS]:

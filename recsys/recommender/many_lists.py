@@ -25,17 +25,17 @@ from recsys.storage.files import StoragePath
 
 _log = logging.getLogger(__name__)
 
-_LISTS = 8192  # in one part, at most
-_PARTS = 1024  # Fewer users are cut into smaller parts, so that many workers have even shares.
-_SMALLEST = 8  # A part has at least 1 / this of the most lists.
+_LISTS = 8192  # most lists in one part
+_PARTS = 1024  # the number of parts to aim for, so that many workers get even shares
+_SMALLEST = 8  # The smallest part has `_LISTS / _SMALLEST` lists.
 
 
 class UserRange(NamedTuple):
-    """Some of the users that a run has stored. Whoever scores them builds their queries."""
+    """A range of the run's stored users. The worker that scores them builds their queries."""
 
     first: int
     stop: int
-    at: int | None  # the time of asking, if there is one
+    at: int | None  # the request time, if any
 
     def part(self, scorer: Scorer) -> Part:
         known, own = scorer.named, np.arange(self.first, self.stop)
@@ -45,7 +45,7 @@ class UserRange(NamedTuple):
 
 
 class _Lists(NamedTuple):
-    """A part's rows of the file, and how many of its sessions or users were treated in each way."""
+    """A part's output rows, and how many of its sessions or users were scored or skipped."""
 
     encoded: Encoded
     known: int
@@ -55,7 +55,7 @@ class _Lists(NamedTuple):
 
 
 def user_parts(scorer: Scorer, users: Vocabulary, at: int | None) -> list[UserRange]:
-    """Divide all the users that the run has stored, in the same way for any number of workers."""
+    """Split the run's stored users into ranges, independently of the number of workers."""
     at, count = scorer.default_time() if at is None else at, len(users)
     least = math.ceil(_LISTS / _SMALLEST)
     size = min(least * (count // (least * _PARTS) + 1), _LISTS)

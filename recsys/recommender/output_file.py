@@ -20,7 +20,7 @@ _PROSE = ("title", "reason")
 
 
 class Encoded(NamedTuple):
-    """Some of a file's rows, made ready by whoever scored them, which leaves the writer less."""
+    """A chunk of output rows, encoded by the worker that scored them to unload the writer."""
 
     rows: int
     content: pa.Table | pa.Buffer  # a Parquet file's row group, or a CSV file's lines
@@ -90,7 +90,7 @@ def _as_lines(table: pa.Table) -> Encoded:
 
 
 def _escaped_for_spreadsheets(table: pa.Table) -> pa.Table:
-    """Guard all text against spreadsheets, and take control characters out of any that is no id."""
+    """Escape text against formula injection, and strip control characters from prose."""
     columns = {name: table[name] for name in table.column_names}
     for name, column in columns.items():
         if name in _PROSE:

@@ -25,9 +25,9 @@ from recsys.recommender.assortment import Assortment
 _BATCH, _MOST_SCORES = 256, 2**25
 
 _NO_REASON = "ranked highly by the model"
-"""For an item that isn't the request's own, where the model can't name a term of its score."""
+"""The reason for an item that isn't a repeat, when the model gives no reason of its own."""
 _NOT_POPULAR = "fills up the list"
-"""For an item with few clicks in a trending list."""
+"""The reason for a rarely clicked item in a trending list."""
 
 _SENTENCES = {
     "follows": "often follows {}",
@@ -66,9 +66,9 @@ class Explainer:
         ids: pa.Array,
         barred: Container[tuple[int, str | None]],
     ) -> dict[str, pa.Array]:
-        """For each entry, whose item is one of `ids`, a sentence and the item that it rests on.
+        """Return the columns `reason` and `reason_item` for the recommended items `ids`.
 
-        A query that isn't known has a trending list. No sentence names a `barred` (query, id) pair.
+        A query that isn't known has a trending list. No reason names a `barred` (query, id) pair.
         """
         reasons, repeats = self._reasons(queries, is_known, top), self._repeats(queries, top)
         named = [self._named_id(queries, reason) for reason in reasons]
@@ -94,7 +94,7 @@ class Explainer:
 
     @torch.no_grad()
     def _reasons(self, queries: QueryBatch, is_known: Bools, top: TopK) -> list[Reason | None]:
-        """Ask the model about the known queries that have entries."""
+        """Ask the model for the reason behind each recommended item of the known queries."""
         found: list[Reason | None] = [Reason("trending")] * len(top.row)
         entries = np.flatnonzero(is_known[top.row])
         asked, row = np.unique(top.row[entries], return_inverse=True)
@@ -116,7 +116,7 @@ class Explainer:
         return queries.unknown_id(int(reason.item))
 
     def _repeats(self, queries: QueryBatch, top: TopK) -> list[str | None]:
-        """Say how often each entry's query had its item, and when last. None if it didn't."""
+        """Describe how often and how recently each recommended item occurs in its query, if so."""
         own = queries.own_clicks()
         at = queries.times_of_asking() if self.timing.knows_request_time else None
         keys, wanted = pack(own.row, own.column), pack(top.row, top.column)
@@ -137,7 +137,7 @@ class Explainer:
 
 
 def popular_items(counts: Ints) -> Bools:
-    """Mark the items that have at least the median count of those with a click."""
+    """Return a mask of the items whose count is at least the median among clicked items."""
     return counts >= (np.median(counts[counts > 0]) if counts.any() else 1)
 
 

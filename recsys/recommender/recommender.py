@@ -50,7 +50,7 @@ class Recommender:
         self._adopt_items([])
 
     def update_catalogue(self, catalogue: Any, *later: Any) -> None:
-        """Take a later catalogue. No other call may run on this object meanwhile.
+        """Merge in a newer catalogue. No other call may run on this object meanwhile.
 
         Its new items come in, and those that it marks as out of stock go out. An item that it lacks
         stays as it was.
@@ -129,7 +129,7 @@ class Recommender:
         return result
 
     def check(self, items: Sequence[str | int] | None = None, **options: Any) -> CheckedRequest:
-        """Check the arguments of `recommend`, for `answer`. Neither logs a request's warnings."""
+        """Validate the arguments of `recommend` for `answer`. Warnings are returned, not logged."""
         return self._single.check(self._check.check_request(items, **options))
 
     def answer(self, requests: Sequence[CheckedRequest]) -> list[Recommendation]:
@@ -261,12 +261,15 @@ class Recommender:
         return deepcopy(self._description())
 
     def warm_up(self) -> None:
-        """Do now what the first requests would do. Afterwards, none reads the run's folder."""
+        """Fill the caches that the first requests would.
+
+        No later request reads the run's folder.
+        """
         self._scorer.stored.read_for_requests()
         rehearse(self, self._scorer.named)
 
     def _lay_over(self, catalogue: Any) -> list[str]:
-        """Take one catalogue, and return its warnings."""
+        """Read and merge one catalogue, and return its warnings."""
         from recsys.ingest.catalogue import read_catalogue  # Loading a model needs no file reader.
 
         known, column = self._scorer.assortment, self._check.item_column
@@ -284,7 +287,7 @@ class Recommender:
         return warnings
 
     def _adopt_items(self, warnings: list[str]) -> None:
-        """Build what depends on the items. The catalogue's `warnings` concern every answer."""
+        """Rebuild everything that depends on the items. `warnings` are added to every result."""
         scorer, data = self._scorer, self._run.data
         self._warnings, self._similar = self._run_warnings + warnings, SimilarItems(scorer)
         self._check = RequestChecker(
@@ -303,7 +306,7 @@ class Recommender:
 
 
 def _reported(compiled: CompiledFilter) -> ItemFilter:
-    """Log what there is to say of a filter, and return it."""
+    """Log a compiled filter's warnings and notes, and return the filter."""
     for text in compiled.warnings:
         warn(text)
     for text in compiled.notes:

@@ -17,10 +17,10 @@ class ItemList(TypedDict):
 
 class Recommendation(ItemList):
     source: Literal["model", "trending"]  # "trending" if nothing is known of the visitor
-    reasons: NotRequired[list[str]]  # these two with `explain`
+    reasons: NotRequired[list[str]]  # only with `explain`, like `reason_items`
     reason_items: NotRequired[list[str | None]]  # the request's item that each reason rests on
     unknown_items: list[str]
-    at: NotRequired[str | None]  # these two only from a history model
+    at: NotRequired[str | None]  # only from a history model, like `knows_request_time`
     knows_request_time: NotRequired[bool]
 
 

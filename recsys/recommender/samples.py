@@ -17,9 +17,9 @@ SAMPLES = "samples.jsonl"
 
 
 def check_samples(recommender: Recommender, export: StoragePath) -> None:
-    """Refuse an export whose model doesn't give its samples' items the scores that they had.
+    """Raise if an export's model no longer reproduces the scores in its samples.
 
-    Check before giving it a later catalogue. The order of nearly equal scores may differ.
+    Call this before updating the catalogue. The order of nearly equal scores may differ.
     """
     created_at(export)  # Loading doesn't read `export.json`, so nothing else notices damage to it.
     with files.reading(path := export / SAMPLES):

@@ -33,12 +33,12 @@ from recsys.runs.run import Run
 
 
 class Part(NamedTuple):
-    """Some of the sessions or users of a file of lists."""
+    """A chunk of the sessions or users to write recommendations for."""
 
     ids: pa.Array
     queries: QueryBatch
     is_known: Bools  # see `Scorer.knows`
-    at: int | None  # the time of asking, if there is one
+    at: int | None  # the request time, if any
 
     def only_known(self) -> "Part":
         kept = np.flatnonzero(self.is_known)
@@ -49,7 +49,7 @@ class Scorer:
     """A run's model, loaded on a device, with its task, its `Assortment` and its `Ranker`."""
 
     def __init__(self, run: Run, device: str, assortment: Assortment | None = None) -> None:
-        """A worker is given the `assortment` of the process that builds its queries."""
+        """Load the model. A Ray worker is given the driver's `assortment`, so that both agree."""
         self.run, self.task, self.stored = run, run.task, run.stored
         self.timing = Timing(run.data.has_times, run.data.knows_request_time)
         self._model, self.vocabularies = load_model(run)
@@ -83,16 +83,16 @@ class Scorer:
         model.before_scoring()
 
     def trending(self) -> Floats:
-        """Each item's score in a list of what is trending. One that a catalogue added has 0."""
+        """Each item's trending score. Items added by a later catalogue score 0."""
         return np.pad(self._trending, (0, len(self.assortment.items) - len(self._trending)))
 
     def default_time(self, latest: int | None = None, now: int | None = None) -> int | None:
-        """See `Task.default_time`. A stored bar counts as a row."""
+        """Return the default request time: `Task.default_time`, with stored bars as rows."""
         times = (time for time in (latest, self._bars.last_time) if time is not None)
         return self.task.default_time(self.stored, self.timing, max(times, default=None), now)
 
     def time_used(self, at: int | None) -> dict[str, Any]:
-        """Return what a result says of the time of asking."""
+        """Return a result's fields `at` and `knows_request_time`, if the model has them."""
         if (knows := self.timing.knows_request_time) is None:
             return {}
         used = exact_time(at) if knows and at is not None else None
@@ -111,7 +111,7 @@ class Scorer:
         return StoredBars(self.stored.bars())
 
     def knows(self, requests: RequestBatch, queries: QueryBatch) -> Bools:
-        """For each request, whether the model reads a stored user's rows or an item that it has."""
+        """Return which requests have a stored user's history or a known item to score from."""
         is_known = requests.users != UNKNOWN
         is_known[requests.rows()[~requests.barring & (requests.items < len(requests.known))]] = True
         return is_known & queries.has_known()
@@ -130,7 +130,7 @@ class Scorer:
         return pc.replace_with_mask(known, pa.array(~is_known), unknown)
 
     def entries(self, ids: pa.Array, top: TopK) -> dict[str, pa.Array]:
-        """Return the columns that every list has, from its items' `ids`."""
+        """Return the output columns `item`, `score` and, with a catalogue, `title`."""
         return {"item": ids, "score": pa.array(top.scores), **self.titles(ids)}
 
     def titles(self, ids: pa.Array) -> dict[str, pa.Array]:
@@ -138,7 +138,7 @@ class Scorer:
         return {} if self.assortment.catalogue is None else {"title": self.assortment.titles(ids)}
 
     def top_k(self, queries: QueryBatch, is_known: Bools, filters: Filters, k: int) -> TopK:
-        """List the model's best items for the queries that it `knows`, else trending ones."""
+        """Rank the top k items: by the model for known queries, and by trend for the rest."""
         if is_known.all():
             return self.ranker.top_k(queries, filters, k)
         is_scored = queries.scorable(repeats_unknown=self.repeats_unknown)
@@ -187,7 +187,7 @@ class Scorer:
 
     @torch.no_grad()
     def item_vectors(self) -> Tensor | None:
-        """Each item's vector at length 1, if the model has such."""
+        """Return the items' unit-length vectors, or None if the model has none."""
         encoders = [each for each in self._model.modules() if isinstance(each, ItemEncoder)]
         vectors = encoders[0].catalogue() if encoders else self._model.index_vectors().get("items")
         return None if vectors is None else F.normalize(vectors.float())
@@ -218,7 +218,7 @@ class Scorer:
 
 
 def _top_k_of(ranker: Ranker, queries: QueryBatch, chosen: Bools, filters: Filters, k: int) -> TopK:
-    """Rank only the `chosen` queries. The entries keep the numbers of their rows among all."""
+    """Rank only the `chosen` queries, keeping their row numbers in the full batch."""
     rows = np.flatnonzero(chosen)
     own = [filters[row] for row in rows] if isinstance(filters, list) else filters
     top = ranker.top_k(queries[rows], own, k)

@@ -1,4 +1,4 @@
-"""The lists of a product page: what goes together with an item, and what could replace it."""
+"""Item-to-item lists for a product page: items bought together, and substitutes."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,13 +24,13 @@ from recsys.recommender.baskets import Baskets
 from recsys.recommender.scorer import Scorer
 
 _BATCH = 64
-_MODELS_LIST = 100  # the items of the model's list that back up an item's few baskets
+_MODELS_LIST = 100  # how many of the model's top items smooth an item's basket counts
 _TIE_BREAK = 1e-3  # the weight of the model's vectors beside the catalogue's features
 
 
 @dataclass(frozen=True)
 class _ItemQueries(QueryBatch):
-    """Each query is one item, which is never offered for itself."""
+    """A batch of single-item queries. An item is never recommended for itself."""
 
     ids: pa.Array
     numbers: Ints  # UNKNOWN for an item that only the catalogue has
@@ -62,9 +62,9 @@ class SimilarItems:
         return Ranker(score, len(self._items), _BATCH).top_k(queries, filter_, request.k)
 
     def _together(self, queries: _ItemQueries) -> Tensor:
-        """Score by the stored baskets. The model's list for the item counts as one more of them.
+        """Score by co-occurrence in stored baskets, smoothed with the model's own top items.
 
-        For an item without a basket, that list has all the items that the model offers.
+        An item in no basket is scored by the model's whole ranking.
         """
         scorer, trained = self._scorer, len(self._scorer.stored.vocabularies.items)
         alone = Request(1, None, None, False, at=scorer.default_time())
@@ -84,7 +84,7 @@ class SimilarItems:
         return shares.masked_fill(torch.from_numpy(~is_sold)[:, None] & scores.isinf(), -torch.inf)
 
     def _alike(self, queries: _ItemQueries) -> Tensor:
-        """Score by the features' cosine or, for an item without any, by the model's vectors'."""
+        """Score by cosine of catalogue features, or of model vectors for items without any."""
         vectors, catalogue = self._vectors, self._scorer.assortment.catalogue
         if vectors is None and self._features is None:
             raise InputError(
@@ -118,7 +118,7 @@ class SimilarItems:
 
     @cached_property
     def _features(self) -> tuple[FeatureSpace, Features] | None:
-        """Fitted to all of the catalogue's rows, so that the stock changes no likeness."""
+        """The items' features, fitted on the whole catalogue so that stock can't affect them."""
         catalogue = self._scorer.assortment.catalogue
         if catalogue is None or not catalogue.has_features:
             return None

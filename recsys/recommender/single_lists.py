@@ -25,11 +25,11 @@ _STALE_DAYS = 90
 
 
 class CheckedRequest(NamedTuple):
-    """A request that has passed every check, with its time of asking and its filter."""
+    """A validated request, with its request time and its compiled filter."""
 
     request: Request
     compiled: CompiledFilter
-    checker: RequestChecker  # which is replaced with the catalogue
+    checker: RequestChecker  # to detect a catalogue update between `check` and `answer`
 
 
 class SingleLists:
@@ -53,7 +53,7 @@ class SingleLists:
         return CheckedRequest(request._replace(warnings=warnings), compiled, self._checker)
 
     def answer(self, checked: Sequence[CheckedRequest]) -> list[dict[str, Any]]:
-        """Score the requests in one pass, and cut each one's list from the longest."""
+        """Score the requests in one batch at the largest k, and cut each list to its own k."""
         if any(each.checker is not self._checker for each in checked):
             raise InputError(
                 "A request was checked for another model or catalogue. Check it again."
@@ -79,11 +79,11 @@ class SingleLists:
         ]
 
     def _has_history(self, request: Request) -> bool:
-        """Whether a request with a known user or item has a row before its time of asking."""
+        """Whether a request has a known item or stored interaction before its request time."""
         return bool(self._scorer.queries(self._scorer.batch([request])).has_known()[0])
 
     def _facts(self, request: Request, *, is_known: bool) -> dict[str, Any]:
-        """Return all of a result but its lists."""
+        """Return a result's fields other than its lists."""
         warnings = list(request.warnings)
         if not is_known and not self._checker.why_unknown(request):
             warnings.append(f"{_no_history(request)} The list is what is trending.")
@@ -96,7 +96,7 @@ class SingleLists:
 
 
 def with_default_time(scorer: Scorer, request: Request) -> Request:
-    """Give a single request its default time of asking, if it has none."""
+    """Fill in the default request time, if the request has none."""
     if request.at is not None:
         return request
     latest = None if request.times is None else int(request.times[-1])
@@ -104,7 +104,7 @@ def with_default_time(scorer: Scorer, request: Request) -> Request:
 
 
 def stale_warnings(scorer: Scorer, at: int | None) -> list[str]:
-    """Warn of a time of asking that is long after the stored histories end."""
+    """Return a warning if the request time is long after the stored histories end."""
     if at is None or (end := scorer.default_time()) is None or at - end <= _STALE_DAYS * _DAY:
         return []
     return [
@@ -129,6 +129,6 @@ def _no_history(request: Request) -> str:
 
 
 def _by_request(lists: dict[str, Any], row: Ints, count: int) -> list[dict[str, Any]]:
-    """Divide lists whose entries belong to the requests `row`, which ascend."""
+    """Split flat lists into one dict per request. `row` is each entry's request, ascending."""
     bounds = pairwise(row.searchsorted(np.arange(count + 1)).tolist())
     return [{name: each[start:stop] for name, each in lists.items()} for start, stop in bounds]

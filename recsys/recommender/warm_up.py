@@ -1,4 +1,4 @@
-"""Make a request of each kind, so that no client's request has to wait for what is built once."""
+"""Send one request of each kind, so that no client waits for lazy initialisation."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Who may ask. A user's list reveals what they bought, so beyond loopback a token is needed."""
+"""Access control. Recommendations reveal purchases, so a non-loopback address needs a token."""
 
 import codecs
 import hmac

@@ -145,7 +145,7 @@ def _documented(body: type[schema.Body] | None = None, answer: Any = None) -> di
 
 
 def _check_query(request: Request, known: Collection[str]) -> None:
-    """Refuse an unknown parameter. If `?user=42` were ignored, the list would be a stranger's."""
+    """Reject unknown query parameters: ignoring `?user=42` would return the wrong list."""
     if not request.scope["query_string"]:
         return
     for name in request.query_params:
@@ -171,7 +171,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 
 def _add_pages(app: FastAPI) -> None:
-    """Give each of the page's files a route, so that no path of a request reaches the disk."""
+    """Add a fixed route for each static file, so that no request path is used as a file path."""
 
     def add(route: str, file: Path) -> None:
         content, (media_type, _) = file.read_bytes(), mimetypes.guess_type(file)

@@ -11,7 +11,7 @@ from recsys.serving.scoring import UnavailableError
 
 TOO_LARGE = f"The body has over {HTTP_BODY_BYTES >> 20} MB."
 
-_SMALL = 2**16  # A body up to this size is always read, so large ones can't lock it out.
+_SMALL = 2**16  # Bodies up to this size are exempt from the total, so large ones can't starve them.
 
 
 class BodyReader:
@@ -42,10 +42,11 @@ class BodyReader:
 
 
 def _check_headers(request: Request) -> None:
-    """Any web page may post a form, but JSON only to its own site."""
+    """Check the type and size. Requiring JSON blocks cross-site form posts."""
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "Send JSON, with the header `Content-Type: application/json`.")
-    announced = float(request.headers.get("content-length", 0))  # `int` limits leading zeros.
+    # Parsed as a float, since `int` rejects very long strings of digits.
+    announced = float(request.headers.get("content-length", 0))
     if announced > HTTP_BODY_BYTES:
         raise HTTPException(413, TOO_LARGE)

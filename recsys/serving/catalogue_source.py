@@ -36,7 +36,7 @@ class CatalogueCopy:
 
 @dataclass(frozen=True)
 class CheckedCatalogue:
-    """A version that may go live, with what the next one is compared to."""
+    """A validated catalogue version, with the facts that the next one is checked against."""
 
     copy: CatalogueCopy
     item_column: str
@@ -44,7 +44,7 @@ class CheckedCatalogue:
     listed: int  # how many items the file has
     in_stock: Vocabulary
     sold_out: Vocabulary
-    sold_out_earlier: Vocabulary  # those of `sold_out` whose stock this version doesn't give
+    sold_out_earlier: Vocabulary  # sold out in an earlier version, with no stock in this one
 
     @classmethod
     def of(cls, copy: CatalogueCopy, run: Run, previous: Self | None) -> Self:
@@ -63,12 +63,13 @@ class CheckedCatalogue:
         return cls(copy, new.columns.item, tuple(new.columns.stock), len(new), *stock)
 
     def apply_to(self, recommender: Recommender, run: Run) -> None:
-        """Lay this version over the run's own. An item doesn't come back by losing its row."""
+        """Merge this version into the recommender. A sold-out item without a row stays sold out."""
         ids, known = self.sold_out_earlier.ids, run.stored
         if len(ids) and not known.has_catalogue:  # Such a model can take no new item.
             ids = ids.filter(known.vocabularies.items.translate(Vocabulary(ids)) != UNKNOWN)
         stock = pa.table({self.item_column: ids, "in_stock": np.zeros(len(ids), bool)})
-        with collecting() as warnings, quietly():  # It counts changes since the run's catalogue.
+        with collecting() as warnings, quietly():
+            # Its log would compare with the run's catalogue, not with the previous version.
             recommender.update_catalogue(self.copy.file, *([stock] if len(ids) else []))
         for text in warnings:
             _log.warning("%s%s", PREFIX, text)
@@ -100,7 +101,7 @@ class CheckedCatalogue:
             )
 
     def _check_whole(self, file: Path, listed: int) -> None:
-        """Refuse a later file that is cut short. A CSV file can be, and still be read."""
+        """Reject a new file that looks truncated. A truncated CSV file may still parse."""
         own = self.copy.file
         is_mid_line = listed < self.listed and _ends_line(own) and not _ends_line(file)
         if listed < _FEWEST_ROWS * self.listed or is_mid_line or _is_start_of(file, own):
@@ -147,7 +148,7 @@ def _ends_line(file: Path) -> bool:
 
 
 def _is_start_of(file: Path, whole: Path) -> bool:
-    """Whether a file is another without its end, if that is more than a line break."""
+    """Whether `file` is a prefix of `whole` that lacks more than trailing whitespace."""
     if file.stat().st_size >= whole.stat().st_size:
         return False
     with file.open("rb") as ours, whole.open("rb") as theirs:

@@ -1,4 +1,4 @@
-"""What every request passes: the check of access, the safety headers and the metrics."""
+"""Middleware for every request: access control, security headers and metrics."""
 
 import time
 from collections.abc import Collection
@@ -33,7 +33,7 @@ def error_response(status: int, reason: str) -> Response:
 
 
 class Gate:
-    """ASGI middleware. Only the paths in `routes` become labels, since a path may hold any text."""
+    """ASGI middleware. Only the paths in `routes` become metric labels, to keep those bounded."""
 
     def __init__(self, app: ASGIApp, access: Access, routes: Collection[str]) -> None:
         self._app, self._access, self._routes = app, access, routes

@@ -47,7 +47,8 @@ class ModelSource:
 def model_sources(place: StoragePath) -> Iterator[ModelSource]:
     """Yield a folder's exports, newest first, or else the run or the export that `place` is."""
     if may_hold_exports(place):
-        # A damaged export counts from the time of the damage, so that it is tried and reported.
+        # Date an export with a damaged `export.json` by that file's time, so that it is tried and
+        # reported.
         exports = list_exports(place, lambda export: _written([version_of(export / EXPORT)]))
         yield from (ModelSource.of(export, export) for export in exports)
         return

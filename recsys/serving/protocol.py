@@ -6,9 +6,9 @@ from recsys.core.limits import HTTP_HEADER_BYTES
 
 
 class BoundedHeaders(HttpToolsProtocol):
-    """Closes a connection whose headers don't end. They come before any check of the token."""
+    """Closes a connection whose headers exceed the limit, as they are read before the token."""
 
-    _pending = 0  # the bytes received since headers last ended, or some of a body came
+    _pending = 0  # bytes received since the last end of headers or chunk of a body
 
     def data_received(self, data: bytes) -> None:
         self._pending += len(data)

@@ -1,4 +1,4 @@
-"""Keep the live model current: load new models and catalogues beside it, and swap them in whole."""
+"""Hot reloading: load new models and catalogues beside the live one, then swap atomically."""
 
 import errno
 import logging
@@ -40,7 +40,7 @@ class _RefusedError(InputError):
 
 
 class Reloader:
-    """Follows a run or a folder of exports, and a catalogue. Each has a `poll` for its own thread.
+    """Watches a run or a folder of exports, and a catalogue. Each is polled in its own thread.
 
     A `poll` raises if files can't be fetched, and the next one tries again. Both paths are resolved
     anew each time, so they may be links that move.
@@ -51,7 +51,8 @@ class Reloader:
         self._place, self._catalogue, self._scratch = place, catalogue, scratch
         self._loading = threading.Lock()
         self._damaged: set[ModelSource] = set()
-        self._mismatched: set[ModelSource] = set()  # sound, but not with the live catalogue
+        # Valid, but incompatible with the live catalogue.
+        self._mismatched: set[ModelSource] = set()
         self._runs: list[StoragePath] = []  # in the folder of exports, at the last poll
         self._seen: FileVersion | None = None  # the catalogue at the last poll
         self._tried: FileVersion | None = None  # the last one that was taken or refused
@@ -76,7 +77,7 @@ class Reloader:
         return refusals > 0
 
     def poll_catalogue(self) -> bool:
-        """Take a changed catalogue once it is the same at two polls. Returns as `poll_model`."""
+        """Load a changed catalogue once two polls agree. Returns whether one was tried."""
         if self._catalogue is None or self.live is None:
             return False
         before, self._seen = self._seen, version_of(files.storage_path(self._catalogue))
@@ -113,7 +114,7 @@ class Reloader:
         """Fetch a model and make it live, unless its files are still being written."""
         try:
             model = ModelCopy(source, self._scratch)
-        except InputError as error:  # It is not remembered: a permission may be all that it lacks.
+        except InputError as error:  # Not recorded as damaged: it may only lack a permission.
             raise (error if self.live else _RefusedError(str(error))) from None
         if source.has_changed():
             return False
@@ -171,7 +172,7 @@ def _recording_refusal(source: ModelSource, refused: set[ModelSource]) -> Iterat
 
 @contextmanager
 def _refusing_on_error(copy: object, original: object) -> Iterator[None]:
-    """Blame a failure on the files, unless it is the machine's. The message names the original."""
+    """Turn an error into `_RefusedError`, unless it is a lack of resources or an outage."""
     try:
         yield
     except Exception as error:
@@ -182,7 +183,7 @@ def _refusing_on_error(copy: object, original: object) -> Iterator[None]:
 
 
 def _renamed(error: Exception, copy: object, original: object) -> str:
-    """An error's text with the original for the copy, and the bare names of a folder's files."""
+    """Return an error's text, with the temporary copy's path replaced by the original's."""
     return str(error).replace(f"{copy}/", "").replace(str(copy), str(original))
 
 

@@ -51,7 +51,7 @@ class Body(BaseModel):
     @classmethod
     def _explain(cls, error: ValidationError) -> str:
         problems = error.errors(include_url=False, include_input=False, include_context=False)
-        # A misspelt key also causes a missing one, and says more.
+        # Report an unknown key first: a misspelt key also shows up as a missing one.
         first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
         if not first["loc"]:
             return f"The body must be a JSON object. {first['msg']}."
@@ -60,7 +60,7 @@ class Body(BaseModel):
             return f"Unknown key {quoted(key)}. Choose from: {', '.join(cls.model_fields)}."
         if first["type"] == "missing":
             return f"The body needs the key {quoted(key)}."
-        # A value that fits no side of a union has a problem for each.
+        # pydantic reports one error for each member of a union.
         own = [each for each in problems if each["loc"][0] == key]
         if key in _FORMS and not any(each["type"].endswith("too_long") for each in own):
             return f"The value of {quoted(key)} must be {_FORMS[key]}."

@@ -1,4 +1,4 @@
-"""The one thread that uses the model. It scores together all the requests that are waiting."""
+"""The scoring thread, which alone uses the model, and batches the requests that are waiting."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from recsys.serving.quiet import quietly
 _log = logging.getLogger(__name__)
 
 _BATCH = 64
-# Python's arguments that are no keys of a body, and what a message calls them instead.
+# Python arguments that a request body doesn't have, and what messages call them instead.
 _ELSEWHERE = {"catalogue": "`recsys serve --catalogue`", "log": "`recsys recommend --input`"}
 
 
@@ -31,7 +31,7 @@ class UnavailableError(Exception):
 
 
 class InternalError(Exception):
-    """A request has met a fault of the server."""
+    """A request failed because of an error in the server."""
 
 
 @dataclass(slots=True)
@@ -125,14 +125,18 @@ def _answer(model: Recommender, batch: list[_Job]) -> None:
 
 
 def _outcome(call: Callable[[], Any]) -> Any:
-    """Return a call's result or its error. The error holds no frame, and so no model."""
+    """Return a call's result or error.
+
+    Errors are rebuilt, so no traceback keeps the model alive.
+    """
     try:
         with quietly():
             return call()
     except Exception as error:
         if isinstance(error, InputError) and not isinstance(error, DivergedError):
             return InputError(str(error))
-        frames = "".join(traceback.format_tb(error.__traceback__))  # Its text may name a user.
+        # The error's message may name a user, so log only its type and frames.
+        frames = "".join(traceback.format_tb(error.__traceback__))
         _log.error("A request failed with %s at\n%s", type(error).__name__, frames)
         return InternalError("The server has failed to answer. Its log says where.")
 

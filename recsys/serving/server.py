@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 _BACKLOG = 2048
 _KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's 60, so that it is the one to close
-_DRAIN_SECONDS = 20  # for the requests in hand, within the 30 that Kubernetes allows
+_DRAIN_SECONDS = 20  # for requests in flight, within the 30 that Kubernetes allows
 
 
 def serve(place: str, host: str, port: int, catalogue: str | None, poll_seconds: float) -> None:
@@ -89,7 +89,7 @@ def _listen(host: str, port: int) -> tuple[socket.socket, Access]:
         raise InputError(
             f"Can't listen on {quoted(host)}, port {port}: {error}. Change --host or --port."
         ) from None
-    # Connections inherit it. Without it, an answer's body waits 40 ms behind its headers.
+    # Connections inherit this. Without it, Nagle's algorithm delays a response's body by 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener, access
 
@@ -97,14 +97,14 @@ def _listen(host: str, port: int) -> tuple[socket.socket, Access]:
 def _tune_process() -> None:
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
-    # Scoring gives up the interpreter at each tensor operation. While a model is being loaded, it
-    # would wait 5 ms each time to get it back.
+    # Scoring releases the GIL at each tensor operation. While a model is being loaded, it would
+    # wait the default 5 ms each time to get it back.
     sys.setswitchinterval(0.0002)
-    gc.freeze()  # A full collection would otherwise stop all threads to walk through torch.
+    gc.freeze()  # Otherwise each full collection pauses all threads to scan torch's objects.
 
 
 class _Polling:
-    """A thread for the model and one for the catalogue, since a store that is down blocks one."""
+    """Polls the model and the catalogue in separate threads, so an outage blocks only one."""
 
     def __init__(self, reloader: Reloader, seconds: float, server: uvicorn.Server) -> None:
         self.first_error: Exception | None = None  # what has kept the first model from loading

@@ -19,7 +19,7 @@ from recsys.storage.files import StoragePath
 
 
 class FileVersion(NamedTuple):
-    """What tells one content of a file from the next, without reading it."""
+    """A file's size and modification time, to detect a change without reading it."""
 
     path: StoragePath
     size: int
