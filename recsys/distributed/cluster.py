@@ -68,7 +68,7 @@ def resources() -> Resources:
 
 
 def _autoscaling_limit(kind: str) -> int:
-    """The most that the cluster may grow to. Its owner sets that: autoscalers don't say."""
+    """Read the cluster's maximum size from the environment: autoscalers don't report it."""
     name = f"RECSYS_CLUSTER_MAX_{kind}S"
     if not (text := os.environ.get(name) or "0").isdecimal():
         raise InputError(f"{name} must be a whole number, not {text!r}.")
@@ -81,7 +81,7 @@ def wait_note(kind: str, needed: float) -> str:
 
 
 def choose_placement(workers: Wanted, device: str, cluster: Resources | None = None) -> Placement:
-    """Fit workers to the cluster, or refuse: Ray would wait without end for what can't be had."""
+    """Fit the workers to the cluster, or raise: Ray would wait forever for missing resources."""
     cluster = cluster or resources()
     if device == "cuda" and not cluster.most("GPU"):
         raise InputError(

@@ -27,7 +27,7 @@ def on_this_node() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class RemoteFolders:
-    """Runs and datasets by name, on their way from the driver to the workers."""
+    """Runs and datasets by name, packaged to be sent from the driver to the workers."""
 
     folders: dict[str, Any]
     identities: dict[str, object]
@@ -52,7 +52,7 @@ class RemoteFolders:
 
 
 def _identity(folder: files.StoragePath) -> object:
-    """Identify a folder by inode and time: those of its lock, if any, which changes least."""
+    """Identify a folder by inode and mtime, of its lock file if it has one, which is stabler."""
     if isinstance(folder, Path):
         with suppress(OSError):
             facts = (
@@ -99,7 +99,7 @@ class DriverDisk:
 def _run_on_disk(action: Callable[[Any, str], Any], path: str) -> Any:
     try:
         return action(LocalFileSystem(), path)
-    except (OSError, InputError) as error:  # Raised, it would arrive wrapped in a traceback.
+    except (OSError, InputError) as error:  # Returned, since Ray would wrap a raised error.
         return error
 
 

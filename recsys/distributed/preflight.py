@@ -57,7 +57,7 @@ def _choose_interface() -> None:
 
 
 def _on_all(worker_group: Any, check: Callable[..., str | None], *arguments: Any) -> None:
-    """Raise the first fault that any worker finds. The others may be left waiting for that one."""
+    """Run a check on every worker, and raise at the first failure, since the others may hang."""
     pending = worker_group.execute_async(check, *arguments)
     while pending:
         [done], pending = ray.wait(pending)

@@ -21,7 +21,7 @@ class Relay(LoopObserver):
     """Carries the leader's events through an actor to the driver, which calls `deliver`."""
 
     def __init__(self) -> None:
-        # Defined here, the class travels by value, and its process needn't import torch.
+        # A local class is pickled by value, so the actor's process needn't import torch.
         class Mailbox:
             def __init__(self) -> None:
                 self.messages: list[bytes] = []

@@ -7,7 +7,7 @@ from recsys.distributed.cluster import Placement, Resources, choose_placement
 from recsys.search.options import SearchOptions
 
 _RAY_UNITS = 10_000  # in a whole resource
-_FEW = 8  # Trials that start together can't learn from each other.
+_FEW = 8  # the default concurrency; more trials at once learn less from each other
 
 
 class Slots(NamedTuple):

@@ -53,7 +53,8 @@ def launch(
             relay.deliver(observer)
         except (Exception, SystemExit):
             relay.close()
-            wait([outcome], timeout=_SECONDS_TO_END)  # Ray aborts a process that leaves in `fit`.
+            # Ray aborts the process if it exits during `fit`.
+            wait([outcome], timeout=_SECONDS_TO_END)
             raise
         finally:
             observer.on_end()
@@ -111,7 +112,7 @@ def _fit(
 ) -> None:
     least, most, resource = placement
     try:
-        trainer: Any = TorchTrainer(  # Ray annotates the first version of Train, and runs V2.
+        trainer: Any = TorchTrainer(  # Ray's annotations are for Train V1, but V2 runs.
             lambda: _on_worker(work, folders, relay),  # type: ignore[arg-type]
             torch_config=CheckedTorchConfig(),
             scaling_config=ScalingConfig(

@@ -78,7 +78,7 @@ class Tuning(ExitStack):
 
 
 class _Trial(tune.Trainable):
-    """A trial's process. It is a class, since Tune gives a class 10 s to end its workers."""
+    """A trial's process. A class, not a function, so that Tune allows 10 s to stop its workers."""
 
     def setup(self, config: dict[str, Any], folders: RemoteFolders, launch: Launch) -> None:  # type: ignore[override]
         self._folders, self._launch = folders.for_this_node(), launch
@@ -117,7 +117,7 @@ class TuneAdapter(tune.Stopper):
         self._dropped: list[TrialSpec] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles this into its own record, which is never read."""
+        """Pickle as empty: Tune saves this object, but never loads it."""
         return {}
 
     def run(self, tune_all: Callable[[], None]) -> None:
@@ -194,7 +194,8 @@ class _Scheduler(FIFOScheduler):
 
 def _tuner(adapter: TuneAdapter, folders: RemoteFolders, slots: Slots, scratch: str) -> tune.Tuner:
     launch: Launch
-    if slots.workers:  # The trial only watches them, so it stays clear of nodes that may vanish.
+    if slots.workers:
+        # The trial only supervises, so keep it on the driver's node, which isn't preempted.
         launch, labels = partial(train.launch, placement=slots.workers), [on_this_node()]
     else:
         launch = partial(launch_here, device="cuda" if "GPU" in slots.resources else "cpu")

@@ -48,8 +48,8 @@ class Ranker:
     """Turns queries and a filter into the top k items, or into the ranks of target items.
 
     `score` maps `QueryBatch.for_model()` to `[queries, items]`. A model that recommends a query's
-    own unknown items adds columns for those. With `needs_known`, a query that says nothing to the
-    model is offered nothing.
+    own unknown items adds columns for those. With `needs_known`, a query without a known user or
+    item gets no items.
     """
 
     def __init__(
@@ -123,7 +123,7 @@ class Ranker:
             yield first, queries if count <= size else queries[first : first + size]
 
     def _update_best_ranks(self, scores: Tensor) -> Tensor:
-        """Returns each row's best scores. Unknown items don't count towards the coverage."""
+        """Update `best_rank` for the coverage of known items, and return each row's top scores."""
         values, items = self._top_scores(scores, max(CUTOFFS) + 1)
         ranks = (values[:, None, :] >= values[:, :, None]).sum(dim=2)
         offered = (values > -torch.inf) & (items < self._items)
@@ -131,7 +131,7 @@ class Ranker:
         return values
 
     def _target_ranks(self, scores: Tensor, best: Tensor, row: Ints, column: Ints) -> Ints:
-        """A target that is among its row's `best` scores needs no pass over the rest."""
+        """Rank the targets. One that is among its row's `best` scores needs no full pass."""
         is_scored = (column != UNKNOWN) & (column < self._width(scores))
         own = self._scores_at(scores, row, column * is_scored)
         is_offered = is_scored & (own > -torch.inf).cpu().numpy()
@@ -140,7 +140,7 @@ class Ranker:
             ranks[lower] = self._count_at_least(scores, row[lower], own[torch.from_numpy(lower)])
         return np.where(is_offered, ranks, MISS)
 
-    # What follows is all that reads or writes scores by their columns.
+    # Only the methods below index scores by column, so that `ShardedRanker` can override them.
 
     def _width(self, scores: Tensor) -> int:
         return scores.shape[1]
@@ -159,7 +159,7 @@ class Ranker:
 
 
 def _runs(filters: Filters, queries: QueryBatch) -> Iterator[tuple[ItemFilter, slice, QueryBatch]]:
-    """Yield each run of neighbouring queries that share a filter, with that and with their rows."""
+    """Yield (filter, rows, queries) for each run of consecutive queries with the same filter."""
     if not isinstance(filters, list):
         yield filters, slice(None), queries
         return

@@ -49,7 +49,7 @@ def is_cold(target: Ints, cold: Bools) -> Bools:
 
 
 def cold_tally(lists: Ints, target: Ints, ranks: Ints, cold: Bools | None) -> Tally | None:
-    """Tally the cold targets, each by the number of such targets in its ranked list."""
+    """Tally the cold-start targets, grouped by how many of them share a ranked list."""
     if cold is None:
         return None
     own = lists[chosen := is_cold(target, cold)]
@@ -62,7 +62,7 @@ class Ranking:
 
     tally: Tally
     best_rank: Ints  # [items], each item's best rank in any example, where within the cutoffs
-    # How many targets, prefixes or users are unknown, and the "examples" if one has many targets.
+    # Counts of unknown targets, prefixes or users, and of "examples" if each has several targets.
     counted: dict[str, int]
     # Of the targets that had no click in training, if the model's data has a catalogue.
     cold: Tally | None = None

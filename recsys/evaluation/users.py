@@ -70,7 +70,7 @@ def rank_users(
 
 
 def _first_times(dataset: Dataset, split: SplitName) -> Ints:
-    """The time of each user's first row of a split or, in a log without times, its position."""
+    """Each user's first time in a split or, without times, its position in their history."""
     users = dataset.all_users
 
     def numbers(table: pa.Table) -> Ints:

@@ -17,7 +17,7 @@ from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.evaluation.ranker import Ranker
 from recsys.evaluation.ranks import MISS, Ranking, Record, VisitGroup, cold_tally, tally
 
-_BARRED_AT_ONCE = 2**13  # visits, each of which lists all that is barred for it
+_BARRED_AT_ONCE = 2**13  # visits per batch; each lists all of its blocked items
 
 
 def rank_visits(

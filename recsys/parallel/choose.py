@@ -8,8 +8,8 @@ from recsys.parallel.split_columns import SplitColumns
 from recsys.parallel.strategy import SingleDevice, Strategy
 from recsys.settings.run_settings import Settings
 
-# Any device has room for a whole table of this size, with its moments. The limit is higher on a
-# GPU, where a sharded table makes the host wait for each exchange.
+# Tables up to this size, with their Adam state, are replicated. The limit is higher on a GPU, where
+# sharding makes the host wait for each exchange.
 _MOST_COPIED_BYTES = {"cpu": 2**30, "cuda": 2**32}
 # From this many workers on, sharding at least halves the rows that each one receives and updates.
 _MANY_WORKERS = 5
@@ -25,7 +25,7 @@ def choose_strategy(settings: Settings, group: Group, items: int) -> Strategy:
         return ShardedTable(group, settings.model_type.item_tables)
     width = settings.model_type.splittable_width(settings.model)
     if isinstance(settings.model, CatalogueConfig) and settings.model.features:
-        width = 0  # Hiding an item's own vector must hide all its columns.
+        width = 0  # Id dropout must hide all of an item's columns at once.
     return SplitColumns(group, width) if 1 < group.size <= width else DataParallel(group)
 
 

@@ -17,7 +17,7 @@ from recsys.parallel.strategy import GraphScope, Loss, Strategy
 class DataParallel(Strategy):
     """Every worker holds the whole model, and takes its slice of each batch."""
 
-    # The exchange's sizes depend on the other workers' batches.
+    # The all-gather can't be captured: its sizes depend on the other workers' batches.
     graph_scope: ClassVar[GraphScope] = "backward"
 
     def wrap_loss(self, model: Model, dense: list[nn.Parameter]) -> Loss:
@@ -59,7 +59,7 @@ class _DdpLoss(Loss):
         )
         weights = [each for name, each in model.named_parameters() if name not in model.shard.names]
         self._timer = _ExchangeTimer(len(weights), group.stopwatch)
-        for weight in weights:  # Like DDP's own hooks, these go when the loss does.
+        for weight in weights:  # Like DDP's own hooks, these are removed with this object.
             hook = weight.register_post_accumulate_grad_hook(self._timer.on_gradient)
             weakref.finalize(self, hook.remove)
 

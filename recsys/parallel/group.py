@@ -109,7 +109,7 @@ class Group:
 
 
 Work = Callable[..., dict[str, Any]]
-"""What every worker runs. It takes a `Group`, a `LoopObserver`, and by name its folders."""
+"""A function that every worker runs. It takes a `Group`, a `LoopObserver` and keywords."""
 
 
 def launch_here(work: Work, observer: object, device: str, **folders: Any) -> dict[str, Any]:

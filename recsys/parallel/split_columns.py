@@ -1,8 +1,8 @@
 """Model parallelism for graph models: each worker holds some columns of the embedding table.
 
-Â acts on each column alone, so a worker propagates only its own. Every worker takes the whole
-batch, and they exchange just the batch's final rows and the few other weights' gradients. The
-groups of a large batch are dealt out, so that each worker computes only a share of the loss.
+The adjacency matrix Â acts on each column separately, so a worker propagates only its own. Every
+worker takes the whole batch, and they exchange just the batch's final rows and the few other
+weights' gradients. A large batch's groups are divided, so each worker computes a share of the loss.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class SplitColumns(Strategy):
         return Loss(partial(model.loss, columns=self._columns))
 
     def finish_gradients(self, dense: list[Tensor], table_norms: dict[str, Tensor]) -> Tensor:
-        """The table comes first. Of each other gradient, a worker has only its columns' term."""
+        """All-reduce the gradients after `dense[0]`, the split table's. Returns the total norm."""
         table, *others = dense
         square = torch.linalg.vector_norm(table).square().view(1)
         sums = torch.cat([square, *(each.flatten() for each in others)])
@@ -120,7 +120,7 @@ class _SharedColumns(Columns):
 
 
 class _Join(torch.autograd.Function):
-    """Every worker computes the same loss, so each already has its own columns' whole gradient."""
+    """All-gathers the columns. Backward only slices, since every worker has the same loss."""
 
     @staticmethod
     def forward(ctx: Any, own: Tensor, columns: _SharedColumns) -> Tensor:

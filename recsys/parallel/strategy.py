@@ -31,7 +31,7 @@ class Strategy:
     """
 
     graph_scope: ClassVar[GraphScope]
-    """How much of a step a CUDA graph can record: it can't hold an exchange."""
+    """How much of a step a CUDA graph can capture. It can't include a collective."""
     shard: RowShard = WHOLE
     """The rows of the item table with which this worker's model is built, loaded and saved."""
 
@@ -42,7 +42,7 @@ class Strategy:
         self.replica = group.rank // model_shards  # the part of a batch that this worker takes
 
     def shard_model(self, model: Model) -> None:
-        """Leave a new model only this worker's part of its weights."""
+        """Cut a new model's weights down to this worker's part."""
 
     def wrap_loss(self, model: Model, dense: list[nn.Parameter]) -> Loss:
         """The loss for eager steps. `dense` are the parameters whose gradients are not sparse."""
@@ -74,7 +74,7 @@ class Strategy:
         return whole
 
     def state_dict(self, model: Model) -> dict[str, Tensor]:
-        """The model's weights as they are saved: whole, but for the `shard`'s rows."""
+        """The model's weights for saving. All are gathered, except a sharded table's rows."""
         return {name: self.gather_weight(name, own) for name, own in model.state_dict().items()}
 
     def load_state_dict(self, model: Model, state: dict[str, Tensor]) -> None:

@@ -16,7 +16,7 @@ class UsageMeter:
         self._memory, self._due = (0, 0), 0.0
 
     def rows(self, solver_evaluations: int) -> list[list[float]]:
-        """A row for each worker, all zero but this one's: their sum has everyone's."""
+        """Return a row per worker, zero except this one's, so that an all-reduce gathers them."""
         group = self._group
         if (now := time.monotonic()) >= self._due:
             gpu = torch.cuda.memory_reserved(group.device) if group.device.type == "cuda" else 0

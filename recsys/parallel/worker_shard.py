@@ -88,5 +88,5 @@ class WorkerShard(RowShard):
         return arrived
 
     def _channel(self, values: Tensor) -> dist.ProcessGroup | None:
-        """NCCL carries nothing that is on the host, as a model is while it is set up."""
+        """Choose the process group: gloo for CPU tensors, which NCCL can't send."""
         return self.group.host if values.device.type == "cpu" else None

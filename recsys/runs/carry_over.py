@@ -37,7 +37,7 @@ class Source(NamedTuple):
     run: Run
     load: Callable[[RowShard], Model]  # so that it is in memory only while it is needed
     step: int  # of the checkpoint that has its optimiser's state
-    inherits: bool  # whether what its `fit` counted is added to the new model's counts
+    inherits: bool  # whether its fitted counts are added to the new model's
 
 
 def start_from(parent: Run, run: Run, dataset: Dataset, token: str) -> None:
@@ -81,7 +81,7 @@ def carried_over(source: Source, task: BoundTask) -> tuple[Model, dict[str, Mome
 
 
 def save_start(run: Run, saver: Saver, model: Model, moments: dict[str, Moments]) -> None:
-    """Save the checkpoint of step 0. Workers then need nothing of the source: they resume."""
+    """Save the checkpoint of step 0, from which workers resume without reading the source."""
     run.checkpoints.save(saver, Progress(), model.state_dict, lambda: flattened(moments), 1)
 
 
@@ -125,7 +125,7 @@ def _copy_weights(old: Model, stored: StoredIds, model: Model, dataset: Dataset)
 
 
 def _trained_rows(stored: StoredIds, kinds: tuple[str, ...]) -> Bools:
-    """Which rows of a table have been trained: all but those of a catalogue's unclicked items."""
+    """Return a mask of a table's trained rows: all but the catalogue's never-clicked items."""
     rows = {kind: np.ones(size, bool) for kind, size in stored.vocabularies.sizes.items()}
     if stored.has_catalogue:
         rows["items"] = stored.item_counts() > 0
@@ -134,7 +134,7 @@ def _trained_rows(stored: StoredIds, kinds: tuple[str, ...]) -> Bools:
 
 @torch.no_grad()
 def _carry_features(old: Model, model: Model, source: Ints) -> None:
-    """Align the features with those of `old`. If it had none, they add nothing at first."""
+    """Carry the feature encoders over from `old`. A new one starts with zero output."""
     earlier = dict(old.named_modules())
     for name, encoder in model.named_modules():
         if not isinstance(encoder, CatalogueEncoder):
@@ -167,7 +167,7 @@ def _fill(table: Tensor, old: Tensor, source: Ints, shard: RowShard) -> None:
 def _init_new_rows(
     table: Tensor, is_old: np.ndarray, links: Iterator[tuple[Ints, Ints]], shard: RowShard
 ) -> None:
-    """Add to each new row the mean of its old neighbours. Its random start keeps it distinct."""
+    """Initialise new ids' rows: add the mean of their known neighbours to their random start."""
     new = np.flatnonzero(~is_old[shard.rows])
     sums, counts = torch.zeros_like(table[new]), np.zeros(len(new))
     for one, other in links:

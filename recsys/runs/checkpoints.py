@@ -52,7 +52,7 @@ class _Marker(BaseModel):
     progress: Progress
     sha256: dict[str, str]
     parts: NonNegativeInt = 0
-    items: NonNegativeInt = 0  # whose rows the parts hold
+    items: NonNegativeInt = 0  # total rows of a sharded table, over all parts
 
 
 class Saver(NamedTuple):
@@ -80,9 +80,9 @@ def _copies_on_gpu(weights: Weights) -> Weights | None:
 
 
 def _write_from_gpu(copies: Weights, path: Path) -> None:
-    """Write and empty `copies`. They leave the GPU on a stream that no step waits for."""
+    """Write and free `copies`, using a side stream so that training isn't blocked."""
     device = next(each.device for each in copies.values() if each.is_cuda)
-    # torch lends streams from a pool for each priority: this is never one that records a step.
+    # torch pools streams by priority, so this one is never the stream that captures CUDA graphs.
     with torch.cuda.stream(torch.cuda.Stream(device, priority=-1)):
         on_host = {name: copies.pop(name).cpu() for name in list(copies)}
     write_weights(on_host, path)
@@ -120,7 +120,7 @@ class Checkpoints:
         optimizer: Callable[[], Weights],
         keep: int,
     ) -> None:
-        """Save a checkpoint, mostly in the background. On return, the states may change again.
+        """Save a checkpoint, mostly in the background. Training may go on once this returns.
 
         Every worker calls this. The states are asked for one at a time, as each may be a copy.
         """
@@ -135,7 +135,7 @@ class Checkpoints:
             with writer.replacing(path / name) as file:
                 if copies := _copies_on_gpu(state):
                     writer.then(lambda: _write_from_gpu(copies, file))
-                else:  # The system's file cache is the copy, and adds nothing to this process.
+                else:  # Write it now: the OS page cache buffers it, at no cost in process memory.
                     write_weights(state, file)
                 writer.then(lambda: marker.sha256.update({name: files.digest(file)}))
 
@@ -201,7 +201,8 @@ def _write_part(
 ) -> Weights:
     """Write this worker's rows, and list all workers' files in the `marker`. Returns the rest."""
     writer, group, shard = saver
-    if writer:  # Nobody writes while an old checkpoint is deleted, or without the folder's claim.
+    if writer:
+        # First wait for old checkpoints to be deleted, and check that the folder is still ours.
         writer.wait()
         writer.check()
     own = {key: each for key, each in state.items() if shard.divides(key)}

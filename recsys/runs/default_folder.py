@@ -17,7 +17,7 @@ def default_path(settings: Settings, dataset: Dataset, parent: Parent | None) ->
 
 
 def naming_values(settings: Settings, *without: str) -> dict[str, Any]:
-    """Return the settings that go into a folder's name: those that left their original value."""
+    """Return the settings that name a folder: those that differ from their original default."""
     original = original_values(settings.task, settings.name)
     changed = settings.values(exclude_defaults=True)
     return {

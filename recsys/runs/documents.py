@@ -19,15 +19,15 @@ class DataFacts(BaseModel):
     median_gap: float | None = Field(gt=0, lt=1e13)  # between a session's clicks
     last_time: int | None  # the last click that the run or an ancestor trained on
     first_time: int | None  # the first such click, if it is known
-    unrecorded_until: int | None  # clicks learned up to then may be missing from clicks.parquet
+    unrecorded_until: int | None  # clicks.parquet may lack trained-on clicks up to this time
     last_start: int | None  # when the training split's latest session began
     first_held_out: int | None = None  # the first time of the splits that it can catch up on
-    learned_valid: bool = False  # whether the scored model has learned the validation split
+    learned_valid: bool = False  # whether the scored model trained on the validation split
     columns: dict[str, str | None]
     log_options: dict[str, Any]  # for reading later logs
     prepare_options: dict[str, Any] = {}  # all those of its dataset. Format 1 has none.
     day_first: bool | None  # whether the log's dates have the day before the month
-    knows_request_time: bool | None = None  # of a history model. If not, each row is a visit.
+    knows_request_time: bool | None = None  # history models only; if False, each row is a visit
     actions: list[str] = Field([], max_length=MOST_ACTIONS)  # the kinds of events, by number
 
     @classmethod

@@ -18,13 +18,13 @@ Values = Mapping[str, Any]
 
 
 def without_new_parts(task: str, model: str, given: Values) -> dict[str, Any]:
-    """Lay `given` over the settings that turn the newer parts of a model's recipe off."""
+    """Return `given`, with the `NEW_IN_RECIPES` settings turned off unless it sets them."""
     original = original_values(task, model)
     return {key: original[key] for key in NEW_IN_RECIPES if key in original} | dict(given)
 
 
 def predates(task: str, model: str, stored: Values) -> bool:
-    """Whether settings were stored before a part of their recipe existed."""
+    """Whether stored settings lack one of the model's `NEW_IN_RECIPES` settings."""
     return not without_new_parts(task, model, {}).keys() <= stored.keys()
 
 
@@ -38,7 +38,7 @@ def has_earlier_run(folders: Iterable[StoragePath]) -> bool:
 
 
 def run_as_begun(run_of: Callable[[Settings], Run], settings: Settings, given: Values) -> Run:
-    """The run of `settings`, or one that the same command began under an earlier recipe."""
+    """Return the run for `settings`, or the one that this command began under older defaults."""
     earlier = without_new_parts(settings.task, settings.name, given)
     run = _begun_in_small_batches(run_of, settings.updated(earlier), earlier)
     return run if has_earlier_run([run.path]) else _begun_in_small_batches(run_of, settings, given)
@@ -47,7 +47,7 @@ def run_as_begun(run_of: Callable[[Settings], Run], settings: Settings, given: V
 def _begun_in_small_batches(
     run_of: Callable[[Settings], Run], settings: Settings, given: Values
 ) -> Run:
-    """The run of `settings`, or one of the same command from before a batch grew with the log."""
+    """Return the run for `settings`, or the one begun before batch sizes scaled with the log."""
     run = run_of(settings)
     if "model.group_size" in given or not settings.values().get("model.group_size"):
         return run

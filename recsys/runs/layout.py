@@ -3,17 +3,17 @@
 FORMAT_VERSION = 2
 
 SETTINGS = "settings.yaml"
-SEARCH = "search.json"  # marks a search
-EXPERIMENT = "experiment.json"  # marks an experiment
-AUTO = "auto.json"  # marks a run of `train auto`, and lists its candidates
-EXPORT = "export.json"  # marks an export, which is a run without checkpoints
+SEARCH = "search.json"  # Each of these four files identifies a kind of folder: a search,
+EXPERIMENT = "experiment.json"  # an experiment,
+AUTO = "auto.json"  # a run of `train auto`, whose candidates it lists,
+EXPORT = "export.json"  # or an export, which is a run without checkpoints.
 
-SERVED = "served"  # in a run, the folder of the model that has caught up
-SCORED = "scored"  # in an export, the folder of the model before that
+SERVED = "served"  # in a run, the folder of the model fine-tuned on the held-out splits
+SCORED = "scored"  # in an export, the folder of the model that was tested
 
 CONFIG = "config.json"
 RESULT = "result.json"
 SCORES = "scores.json"  # the result of a run that has yet to catch up
 RANKS = "ranks-test.parquet"
 REPORT = "report.html"
-BASELINE_RANKS = f"baseline-{RANKS}"  # of the best free baseline, in a run of `train auto`
+BASELINE_RANKS = f"baseline-{RANKS}"  # of the best baseline, in a run of `train auto`

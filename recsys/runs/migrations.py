@@ -18,7 +18,7 @@ from recsys.settings.run_settings import Settings, config_types
 from recsys.settings.train_config import TrainConfig
 
 ORIGINAL_VALUES: dict[type[Config], dict[str, Any]] = {
-    # A run from before catching up counts as having asked for it, so that it stays finished.
+    # Runs that predate `catch_up` get True, its default, so that they still count as finished.
     TrainConfig: {"replay": False, "compile": False, "catch_up": True, "shard_table": None}
     | {"beta2": 0.999, "epsilon": 1e-8},
     RankingConfig: {"group_size": None, "lateness": 0.0, "look_ahead": 0.0},
@@ -40,7 +40,7 @@ NEW_IN_RECIPES = (
     "model.lateness",
     "model.look_ahead",
 )
-"""Added settings that are on by default. A folder that was begun without them resumes so."""
+"""Newer settings that are on by default. A run that was begun without them resumes without."""
 
 
 def original_fields(config_type: type[Config]) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def migrate_config(config: dict[str, Any]) -> None:
 
 
 def migrate_weights(model: torch.nn.Module, stored: Weights) -> Weights:
-    """Complete a model's weights. Format 1 was scored without recommending unknown items."""
+    """Add the state that format 1 lacks: its models never recommend unknown items."""
     flags = (name for name, module in model.named_modules() if isinstance(module, RepeatsUnknown))
     return {f"{name}._extra_state": torch.zeros(()) for name in flags} | stored
 

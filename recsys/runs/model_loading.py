@@ -24,13 +24,13 @@ from recsys.storage import files
 Shapes = Mapping[str, Sequence[int]]
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
-_SPARE = 2**24  # numbers for tensors that a constructor makes and doesn't save
+_SPARE = 2**24  # elements allowed for tensors that a constructor makes and doesn't save
 
 
 def load_model(run: Run, shard: RowShard = WHOLE) -> tuple[Model, Vocabularies]:
     """Load a run's best model, or its best so far if it hasn't finished.
 
-    A run may go on meanwhile, so the first shard chooses the weights for all.
+    Training may still be going on, so the first shard chooses the checkpoint for all.
     """
     if shard.broadcast((run.folder / RESULT).exists()):
         return model_with(run, read_weights(run.folder / WEIGHTS, run.weights_hash(), shard), shard)
@@ -51,7 +51,7 @@ def model_with(run: Run, weights: Weights, shard: RowShard = WHOLE) -> tuple[Mod
 
 
 def check_size(run: Run, purpose: str) -> None:
-    """Refuse a run that hasn't finished, or whose settings far outgrow its weights.
+    """Raise if a run hasn't finished, or its settings imply a model far larger than its weights.
 
     It loads no weights, and builds the model for only two items.
     """
@@ -115,7 +115,7 @@ class _AllocationLimit(TorchFunctionMode):
 
 
 def _build_within(settings: Settings, sizes: Mapping[str, int], stored: Shapes) -> Model:
-    """Build the model for these numbers of items and users, unless it far outgrows the weights."""
+    """Build the model, but raise before it allocates far more than the stored weights need."""
     with _AllocationLimit(2 * sum(map(math.prod, stored.values())) + _SPARE):
         return settings.model_type(settings.model, **sizes)
 

@@ -39,7 +39,7 @@ def finished_result(run: Run) -> dict[str, Any] | None:
 
 
 def pending_scores(run: Run) -> dict[str, Any] | None:
-    """Return the scores of a run that was interrupted after scoring, while it caught up."""
+    """Return the stored scores of a run that was interrupted while catching up, if any."""
     if not (run.path / SCORES).exists() or not _has_same_end(run, Run.open(run.path)):
         return None
     return read_document(run.path / SCORES, RunResult, FORMAT_VERSION).model_dump()

@@ -34,7 +34,7 @@ class Run:
     parent: Parent | None = None
     id: str | None = None  # drawn when the folder is first written
     part: str = ""  # the subfolder that holds the model, if any
-    depth: int = 0  # how many folders down it lies in a search, whose runs share their counts
+    depth: int = 0  # levels below the search folder, whose runs share cached counts
 
     @classmethod
     def of(
@@ -77,14 +77,14 @@ class Run:
 
     @property
     def counts(self) -> StoragePath:
-        """The folder for what is counted in the training split, until the run or search ends."""
+        """The folder that caches training-split statistics until the run or search ends."""
         folder = self.path
         for _ in range(self.depth):
             folder = folder.parent
         return folder / files.COUNTS
 
     def served(self) -> "Run":
-        """Return the model that recommends: the one that has caught up, if there is one."""
+        """Return the model to serve: the one fine-tuned on the held-out splits, if any."""
         if self.part or (self.path / EXPORT).exists() or not self._has_caught_up():
             return self
         return Run.open(self.path, SERVED)
@@ -124,7 +124,8 @@ class Run:
 
     def begin(self, dataset: Dataset) -> None:
         """Create the folder's files, or reopen the run. The caller must be its only writer."""
-        for name in (RESULT, SCORES, SERVED):  # A reader of each one relies on the next.
+        for name in (RESULT, SCORES, SERVED):
+            # Remove them in this order, since a reader of each one relies on the next.
             files.remove(self.folder / name)
         for path in filter(files.is_partial, files.children(self.folder)):
             files.remove(path)
@@ -164,11 +165,11 @@ class Run:
         return self.result()
 
     def extend(self, dataset: Dataset) -> Dataset:
-        """Add the ids of the run's parent, if it has one, to its dataset."""
+        """Extend the dataset's vocabulary with the parent's ids, if the run has a parent."""
         return self.with_parent(dataset, self.inherited) if self.parent else dataset
 
     def with_parent(self, dataset: Dataset, parent: StoredIds) -> Dataset:
-        """Join a dataset to what the `parent` has stored, with the run's kinds of events."""
+        """Combine a dataset with the `parent`'s stored ids, using the run's event types."""
         return self.task.with_parent.of(dataset.with_actions(self.data.actions), parent)
 
     def _result(self, purpose: str) -> RunResult:

@@ -67,7 +67,7 @@ def learned_by(run: Run) -> LearnedRows:
 
 
 def kept_inputs(parent: Run, settings: Settings) -> dict[str, Any]:
-    """The parent's `inputs_of`, for each new input that would change the shapes of its weights."""
+    """Return settings that turn off new inputs which wouldn't fit the parent's weights."""
     if (parent.settings.task, parent.settings.name) != (settings.task, settings.name):
         return {}
     kept, ours = {}, inputs_of(settings)
@@ -107,7 +107,7 @@ def describe_parent(parent: Run, settings: Settings, dataset: Dataset) -> Parent
     if visits := parent.stored.visits():  # Those also have items that the model lacks.
         overlaps["users"] = _overlap(visits.users, dataset.all_users)
         shares_items = _overlap(visits.items, dataset.all_items).shared
-    # A cumulative log's few new rows may all be known users' purchases of new items.
+    # In a cumulative log, the few new rows may all be of new items, so shared users suffice.
     continues_log = dataset.manifest.dropped.get(ALREADY_LEARNED) and any(
         each.shared for each in overlaps.values()
     )
@@ -140,7 +140,7 @@ def init_from_parent(run: Run, parent: Run, learned: LearnedRows, own: Dataset, 
 
 
 def warn_of_overlap(learned: LearnedRows, dataset: Dataset) -> None:
-    """Warn of held-out rows that the parent trained on, or for sessions that it may have."""
+    """Warn if the parent trained, or may have trained, on rows of the held-out splits."""
     for split in filter(dataset.has, HELD_OUT):
         if overlap := task_of(dataset).overlap(dataset, split, learned):
             warn("the %s split has %s of the parent. That may flatter the model.", split, overlap)
@@ -152,7 +152,7 @@ def _overlap(old: Vocabulary, new: Vocabulary | None) -> Overlap:
 
 
 def _fits(parent: Settings, child: Settings) -> bool:
-    """Whether the parent's weights are the child's, but for those of inputs that only it reads."""
+    """Whether the parent's weight shapes match the child's, apart from the child's added inputs."""
     ours = inputs_of(child)
     added = {key: ours[key] for key, theirs in inputs_of(parent).items() if not theirs}
     if child.values().get(cosines := "model.repeat_cosines"):

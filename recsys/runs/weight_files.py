@@ -26,7 +26,7 @@ Weights = dict[str, Tensor]
 
 
 class DamagedError(InputError):
-    """A stored file is missing or has changed. One that is out of reach is not damaged."""
+    """A stored file is missing or corrupt, as opposed to unreachable."""
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def write_joined(weights: Weights, shard: RowShard, items: int, path: Path | Non
         )
     )
     if path is None:
-        for _ in blocks:  # Each block is an exchange, which needs this worker's rows.
+        for _ in blocks:  # Each block is a collective, so this worker must take part.
             pass
         return
     rows = {name: items for name in names if shard.divides(name)}
@@ -86,7 +86,7 @@ def _joined(own: Tensor, shard: RowShard, items: int) -> Iterator[Tensor]:
 
 
 def _header(weights: Weights, rows: dict[str, int]) -> bytes:
-    """The start of a file with these tensors in this order. Some get another number of `rows`."""
+    """Build a safetensors header for these tensors. `rows` overrides first dimensions."""
     empty = safetensors.torch.save({k: torch.empty(0, dtype=v.dtype) for k, v in weights.items()})
     entries, end = json.loads(empty[8:]), 0
     for name, each in weights.items():
@@ -115,9 +115,9 @@ def read_weights(path: StoragePath, digest: str, shard: RowShard = WHOLE) -> Wei
 
 
 def read_parts(parts: Sequence[tuple[StoragePath, str]], items: int, shard: RowShard) -> Weights:
-    """Read a shard's rows from files that each hold another's, given by their paths and digests.
+    """Read a shard's rows from per-worker files, given as (path, digest).
 
-    Only the files that can have any of its rows are opened: just one, if the shards are the same.
+    Only files that can hold its rows are opened: just one, if the number of shards is unchanged.
     """
     weights: Weights = {}
     common = math.gcd(len(parts), shard.count)
@@ -131,7 +131,7 @@ def read_parts(parts: Sequence[tuple[StoragePath, str]], items: int, shard: RowS
 def _read_rows(
     file: Path, name: str, stored: RowShard, items: int, shard: RowShard, weights: Weights
 ) -> None:
-    """Copy what the `stored` shard in a file has of another `shard` into `weights[name]`."""
+    """Copy the rows that `shard` owns, from a file of the `stored` shard, into `weights[name]`."""
     numbers = torch.arange(items)[stored.rows]
     for block in stored.blocks(items):
         if not len(numbers[block]):

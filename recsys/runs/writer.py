@@ -23,8 +23,8 @@ _SECONDS_BETWEEN_CHECKS = 5
 def claim(folder: StoragePath, within: str | None = None) -> str:
     """Become the folder's only writer, and return a token for `check_claim`.
 
-    A command claims the folder first. Each start of its workers then claims it `within` that token.
-    A lock would not stop workers that have outlived their command, and a store has none.
+    A command claims the folder first, and each start of its workers claims it again `within` that
+    token. A lock wouldn't do: workers can outlive their command, and object stores have no locks.
     """
     if within:
         check_claim(folder, within)
@@ -56,7 +56,7 @@ class Writer(LoopObserver):
     @classmethod
     @contextmanager
     def of(cls, folder: StoragePath, command: str) -> Iterator["Writer"]:
-        """Open a writer under the `command`'s token. The block waits for all of its writes."""
+        """Open a writer under the `command`'s token, and wait for its writes on exit."""
         token = claim(folder, within=command)
         with TemporaryDirectory(prefix="recsys-") as scratch:
             writer = cls(folder, token, folder if isinstance(folder, Path) else Path(scratch))

@@ -13,7 +13,7 @@ _DENSE_EXAMPLES, _DENSE_EXAMPLES_PER_ITEM = 500_000, 150
 
 
 def inputs_of(settings: Settings) -> dict[str, Any]:
-    """The values of those settings, for a model that has them."""
+    """Return `model.features` and `model.actions`, as far as the model has them."""
     values: dict[str, Any] = {}
     if isinstance(settings.model, CatalogueConfig):
         values["model.features"] = settings.model.features
@@ -23,7 +23,7 @@ def inputs_of(settings: Settings) -> dict[str, Any]:
 
 
 def implied_inputs(manifest: Manifest, model: str, parent: Settings | None) -> dict[str, Any]:
-    """The values that apply unless others are given. A warm start keeps what its parent reads."""
+    """Return the defaults that a dataset implies. A warm start keeps its parent's inputs on."""
     config, values = registry.find(manifest.task, model).config_type, dict[str, Any]()
     if issubclass(config, CatalogueConfig) and manifest.has_features:
         values["model.features"] = USUAL_FEATURES
@@ -35,7 +35,7 @@ def implied_inputs(manifest: Manifest, model: str, parent: Settings | None) -> d
 
 
 def dense_recipe(manifest: Manifest, model: str, parent: Settings | None) -> dict[str, Any]:
-    """The model's preset `dense`, if the log is dense. A warm start keeps its parent's model."""
+    """Return the preset `dense` if the log is dense. A warm start keeps its parent's values."""
     preset = registry.find(manifest.task, model).presets.get("dense")
     recipe = preset.settings if preset else {}
     if parent and (parent.task, parent.name) == (manifest.task, model):

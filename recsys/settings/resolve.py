@@ -32,11 +32,11 @@ def resolve(
     implied: Mapping[str, Any] | None = None,
     explain: bool = False,
 ) -> Settings:
-    """Lay the `given` values over the preset's, and those over the defaults.
+    """Merge the settings: `given` overrides the preset, which overrides the defaults.
 
     `examples` is the size of the training split, and `learned` counts the pairs of a warm start's
-    parent. `implied` has the values that the data calls for, which go over a preset. `explain` logs
-    where a given value has no effect, or changes another setting.
+    parent. `implied` has the values that the data calls for, which override a preset. `explain`
+    logs where a given value has no effect, or changes another setting.
     """
     model = registry.find(task, name)
     values = {**model.defaults, **(model.warm_defaults if is_warm and not preset else {})}
@@ -45,7 +45,7 @@ def resolve(
         ours, usual, larger = (
             _batch_size(task, name, values | dict(e)) for e in (given, {}, sized)
         )
-        # The recipe for a larger batch is left out where the usual batch is given.
+        # Skip the large-batch defaults if the user asked for the usual batch size or less.
         if not ("train.batch_size" in given and ours <= usual < larger):
             values |= sized
     if preset is not None:
@@ -101,7 +101,7 @@ def _batch_size_for(default: TrainConfig, examples: int) -> int:
 
 
 def _scaled_to_batch(default: TrainConfig, batch_size: int) -> dict[str, Any]:
-    """Scale the rate and the warm-up by the root of a larger batch (Malladi et al., 2022)."""
+    """Scale lr up and warm-up down by the batch ratio's square root (Malladi et al., 2022)."""
     if batch_size <= default.batch_size:
         return {}
     root = math.sqrt(batch_size / default.batch_size)

@@ -1,4 +1,4 @@
-"""All that differs between kinds of recommendation: one module for each, listed here.
+"""The tasks (session, collaborative, history), with one module for what is specific to each.
 
 Finding a task imports neither torch nor DuckDB.
 """

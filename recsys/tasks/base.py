@@ -1,4 +1,4 @@
-"""The interface of a kind of recommendation."""
+"""`Task`: the interface that each kind of recommendation task implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -41,7 +41,7 @@ Slices = dict[str, dict[str, Bools]]
 
 
 class EpochPlan(NamedTuple):
-    """What decides one worker's batches of an epoch."""
+    """The parameters that determine one worker's batches in an epoch."""
 
     seed: int
     epoch: int
@@ -53,10 +53,10 @@ class EpochPlan(NamedTuple):
 
 
 class RankSplit(Protocol):
-    """Ranks the targets of one worker's examples of a split, for a model with `vocabularies`.
+    """Ranks the targets of one worker's share of a split, for a model with `vocabularies`.
 
-    With `max_examples`, it ranks a fixed sample. `record` is given the examples with their ranks.
-    With `cold`, which marks the model's items without a click in training, those are tallied too.
+    With `max_examples`, it ranks a fixed sample. `record` receives the examples with their ranks.
+    `cold` is a mask of the items without a training click, which also get metrics of their own.
     """
 
     def __call__(
@@ -75,7 +75,7 @@ class RankSplit(Protocol):
 
 
 class Task(ABC):
-    """A kind of recommendation. It has no state, and imports torch and DuckDB only in methods."""
+    """A kind of recommendation task. Stateless, and imports torch and DuckDB only in methods."""
 
     name: ClassVar[str]
     owner: ClassVar[str]
@@ -83,21 +83,21 @@ class Task(ABC):
     baselines: ClassVar[tuple[str, ...]]
     """The models that need no training, which are scored beside every run."""
     shortlist: ClassVar[tuple[str, ...]]
-    """The models that `train auto` tries beside them. The first is the likeliest to win."""
+    """The models that `train auto` tries besides the baselines, likeliest winner first."""
     purpose: ClassVar[str]
-    """What its models do, in words for anyone. They go after "The model"."""
+    """What its models do, for reports. It completes the sentence "The model ..."."""
     measures: ClassVar[tuple[str, ...]]
     """The metrics that can select a model, without their cutoffs."""
     example_columns: ClassVar[tuple[str, ...]]
     """The columns that identify a test example in a table of ranks. The first is the `owner`."""
     length_title: ClassVar[str]
-    """The words for what the "length" of `slices` measures."""
+    """The heading of the "length" slices in a report."""
     hides_seen_items: ClassVar[bool]
-    """Whether a user's own items are never ranked, so that a learned row can't be a target."""
+    """Whether a user's own items are excluded from ranking, and so can't be targets."""
     own_options: ClassVar[tuple[str, ...]]
     """The options of `prepare` that it takes and other tasks may not."""
     needs_known_items: ClassVar[bool] = True
-    """Whether a model that skips unknown items has nothing to say to a request of only those."""
+    """Whether a request needs a known item, for a model that doesn't repeat unknown ones."""
     options_type: ClassVar[type[PrepareOptions]] = PrepareOptions
     stored_ids: ClassVar[type[StoredIds]]
     catch_up_data: ClassVar[type[CatchUpData]]
@@ -125,7 +125,7 @@ class Task(ABC):
 
     @abstractmethod
     def overlap(self, dataset: Dataset, split: SplitName, learned: LearnedRows) -> str | None:
-        """Say how much of a split a model has learned, or may have. None if nothing."""
+        """Describe how much of a split a model may have trained on, or return None."""
 
     def advice(self, dataset: Dataset) -> str | None:
         """A warning if another task would suit the dataset's log better."""
@@ -169,21 +169,22 @@ class Task(ABC):
 
     @abstractmethod
     def train_data(self, dataset: Dataset) -> TrainData:
-        """What a model may learn from the training split outside of its batches."""
+        """Return the training data that a model's `fit` reads, apart from its batches."""
 
     @abstractmethod
     def batches(self, dataset: Dataset, plan: EpochPlan) -> Iterator[tuple[Any, Ints, int]]:
         """Yield one worker's part of each global batch of an epoch.
 
-        A part is the examples, their positions in the global batch, and that batch's size. A worker
-        without examples gets a filler, which has no position.
+        A part is (examples, their positions in the global batch, the global batch size). A worker
+        without examples gets a dummy example, which has no position.
         """
 
     @abstractmethod
     def links(self, dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
-        """Yield the pairs of rows that the training split links, in a table of these `kinds`.
+        """Yield pairs of embedding rows that are neighbours in the training split.
 
-        In a warm start, a new id's row starts near those that it is linked to.
+        `kinds` says whose rows the table holds. A warm start initialises a new id's row near its
+        neighbours.
         """
 
     def dataset_bytes(self, dataset: Dataset) -> int:
@@ -205,11 +206,14 @@ class Task(ABC):
         return [f"{name}@{k}" for name in self.measures for k in CUTOFFS]
 
     def lists(self, targets: pa.Table, owner: Ints) -> Ints:
-        """Number the ranked list of each row of a sorted table of ranks. `owner` numbers theirs."""
+        """Return the index of the ranked list that each row of a sorted rank table is in.
+
+        `owner` is each row's session or user index.
+        """
         return np.arange(len(owner))
 
     def count_examples(self, lists: Ints) -> int:
-        """How many examples the targets in these `lists` are."""
+        """Count the examples, given each target's list index from `lists`."""
         return len(lists)
 
     @abstractmethod
@@ -220,25 +224,25 @@ class Task(ABC):
 
     @abstractmethod
     def refusals(self, timing: Timing) -> Refusals:
-        """Say what a request may not hold."""
+        """Return the error message for each request field that this task doesn't support."""
 
     def default_time(
         self, stored: StoredIds, timing: Timing, latest: int | None, now: int | None
     ) -> int | None:
-        """Choose the time of asking for a request that gives none, if the task needs one.
+        """Choose the request time for a request that gives none, if the task needs one.
 
-        `latest` is that of the request's own rows. Without `now`, the choice can be repeated.
+        `latest` is the time of the request's last row. Without `now`, the result is reproducible.
         """
         return None
 
     @abstractmethod
     def queries(self, requests: RequestBatch, stored: StoredIds, timing: Timing) -> QueryBatch:
-        """Build the queries of the model whose run holds `stored`."""
+        """Turn requests into the model's queries, using the run's `stored` ids and histories."""
 
     def group_requests(self, db: "Database", clicks: "Clicks", known: Vocabularies) -> None:
-        """Group a log's rows into requests: afterwards, each `owner` gets one list.
+        """Group a log's rows into requests, so that each `owner` gets one list.
 
-        Users need no grouping. If all are new, their ids may be in another format.
+        Rows of users are grouped already. This only warns if the model knows none of the users.
         """
         assert known.users is not None
         owners = db.table("SELECT DISTINCT owner FROM clicks")["owner"]
@@ -247,7 +251,7 @@ class Task(ABC):
             warn("every user of the log is new to the model, whose ids are like %r.", example)
 
     def user_numbers(self, owners: pa.Array, known: Vocabularies) -> Ints:
-        """Return the run's number of the user behind each `owner`, or `UNKNOWN`."""
+        """Return the run's user index for each `owner`, or `UNKNOWN`."""
         assert known.users is not None
         return known.users.encode(owners.to_pylist())
 

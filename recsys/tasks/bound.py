@@ -34,15 +34,15 @@ class StepExamples(NamedTuple):
 
     step: int
     examples: Any
-    positions: Ints  # of the examples in the global batch; a filler has none
+    positions: Ints  # of the examples in the global batch; empty for a dummy example
     global_size: int
 
 
 class Batch(NamedTuple):
-    """A worker's micro-batches of a step. One without examples has a filler, for collectives."""
+    """A worker's micro-batches for one step. An idle worker gets a dummy, to join collectives."""
 
     inputs: list[Any]  # what the model's `collate` built or, for a replayed step, one `Packed`
-    sizes: list[int]  # 0 for a filler
+    sizes: list[int]  # 0 for a dummy
     global_size: int
 
 
@@ -52,7 +52,7 @@ class BoundTask:
     def __init__(
         self, dataset: Dataset, settings: Settings, group: Group, counts: StoragePath | None = None
     ) -> None:
-        """What its models count in the training split is stored in the folder `counts`, if any."""
+        """`counts` is an optional folder that caches statistics of the training split."""
         self._counts = counts
         self.kind = find_task(settings.task)
         self.kind.check_dataset(dataset)
@@ -84,7 +84,7 @@ class BoundTask:
         stored: StoredIds | None = None,
         write: Callable[[pa.Table], None] | None = None,
     ) -> Ranking:
-        """Rank a split, in fp32. The model's ids are the `stored` ones, or else the dataset's.
+        """Rank the targets of a split in fp32, with the `stored` ids or else the dataset's.
 
         `write` is given every worker's examples with their ranks, a part at a time.
         Workers divide the examples or, under a sharded table, the items.

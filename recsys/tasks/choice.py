@@ -1,4 +1,4 @@
-"""Choose between sessions and histories for a log, and say why.
+"""Choose the session or the history task for a log, and give the reason.
 
 Collaborative filtering is never chosen: a history model reads the same log, and its order too.
 """
@@ -14,7 +14,7 @@ from recsys.tasks.session import SessionTask
 if TYPE_CHECKING:
     from recsys.ingest.files.locations import Log
 
-_LEAST_RETURNING = 0.5  # the share of rows from which a log is taken as histories
+_LEAST_RETURNING = 0.5  # the share of rows from returning users at which the history task is chosen
 
 
 class Choice(NamedTuple):
@@ -43,7 +43,7 @@ def task_for_log(log: "Log", given: Mapping[str, Any]) -> Choice:
     options = prepare_options({**given, "task": HistoryTask.name})
     try:
         found = count_returning(log, options)
-    except InputError:  # Any fault but that of its users is reported when the log is prepared.
+    except InputError:  # Errors other than a missing user column recur when it is prepared.
         return Choice(SessionTask.name, "No column of the log was recognised as its users.")
     if found.users < 2:
         return Choice(SessionTask.name, "Fewer than two of the log's users came back.")

@@ -39,7 +39,7 @@ class CollaborativeOptions(UserOptions):
 
     @classmethod
     def for_rewritten_log(cls, stored: Mapping[str, Any]) -> Self:
-        """Such a log gives each disliked item the rating 0, and all others 1."""
+        """Return the options for a log rewritten from a dataset: dislikes are 0, the rest 1."""
         return super().for_rewritten_log(stored).model_copy(update={"min_rating": 1.0})
 
 
@@ -148,7 +148,7 @@ class CollaborativeTask(Task):
         )
 
     def queries(self, requests: RequestBatch, stored: StoredIds, timing: Timing) -> UserQueries:
-        """Items that a later catalogue has added are hidden from the users who have had them."""
+        """Build the queries, and hide items added by a later catalogue from users who had them."""
         assert isinstance(stored, CollaborativeIds)
         queries = self._user_queries(requests, stored)
         if len(requests.known) == len(stored.vocabularies.items):

@@ -37,7 +37,7 @@ _ROW_BYTES = 200  # for the rows, and the timelines that training and scoring ma
 
 class HistoryOptions(UserOptions):
     def for_test_log(self) -> Self:
-        """The split stays, since it decides what a visit is."""
+        """Return the options for a test log. `split` is kept, since it defines a visit."""
         return self.model_copy(update={"valid_fraction": 0})
 
     @property
@@ -119,7 +119,7 @@ class HistoryTask(Task):
             yield examples[whole[own] if len(own) else whole[:1]], own, len(whole)
 
     def links(self, dataset: Dataset, kinds: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
-        """The item of each target is linked to the one of the row before it."""
+        """Link each target's item to the item of the row before it."""
         _, examples = dataset.training_visits
         _, row = examples.targets()
         yield examples.items[row - 1], examples.items[row]
@@ -162,7 +162,7 @@ class HistoryTask(Task):
     def default_time(
         self, stored: StoredIds, timing: Timing, latest: int | None, now: int | None
     ) -> int | None:
-        """A model that doesn't know this time needs it too, to place items that have none."""
+        """Choose the request time. Every model trained with times needs it, for untimed items."""
         assert isinstance(stored, HistoryIds)
         if not timing.has_times:
             return None

@@ -1,1 +1,1 @@
-"""The training loop with its step, optimiser, schedule and feed, for any number of workers."""
+"""The training loop with its step, optimiser, schedule and data loader."""

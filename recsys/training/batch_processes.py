@@ -1,4 +1,4 @@
-"""Build padded batches in forked processes, which share the model and hand back shared memory."""
+"""Build padded batches in forked processes, which return them through shared memory."""
 
 import gc
 import mmap
@@ -20,7 +20,7 @@ from torch import Tensor
 from recsys.training.packed import Packed
 
 _SLOTS_EACH = 2
-_SLOT_BYTES = 2**27  # Only the pages that are written take memory. A larger batch takes the pipe.
+_SLOT_BYTES = 2**27  # Only written pages use memory. A larger batch is sent through the pipe.
 
 Build = Callable[[Any], Any]
 Results = Iterator[tuple[Any, Packed]]
@@ -38,7 +38,7 @@ class _Built(NamedTuple):
 def builders(build: Build, count: int) -> Iterator[Callable[[Iterator[Any]], Results]]:
     """Start `count` processes, and yield a function that maps endless jobs through `build`.
 
-    It gives each job with its packed result, in order. The next result may overwrite the last.
+    The function yields (job, packed result) in order. Each result may overwrite the previous one.
     """
     slots = [_shared_bytes(_SLOT_BYTES) for _ in range(count * _SLOTS_EACH)]
     context = multiprocessing.get_context("fork")
@@ -70,7 +70,7 @@ def _shared_bytes(size: int) -> Tensor:
 def _set_up_process(build: Build, slots: list[Tensor], parent: int) -> None:
     global _inherited
     _inherited = build, slots
-    gc.freeze()  # To free what the parent left on the GPU would be an error here.
+    gc.freeze()  # Collecting the parent's CUDA tensors in a forked child would fail.
     torch.set_num_threads(1)
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
@@ -79,8 +79,8 @@ def _set_up_process(build: Build, slots: list[Tensor], parent: int) -> None:
 def _exit_with_parent(parent: int) -> None:
     """Exit when the parent sends SIGTERM or dies, and on no other signal.
 
-    A run that is asked to stop needs batches until it has saved. The processes of a killed run
-    would keep its GPU and its sockets.
+    After Ctrl-C, the run still needs batches until it has saved a checkpoint. After a kill,
+    orphaned processes would keep holding its GPU and sockets.
     """
     while os.getppid() == parent:
         if (received := signal.sigtimedwait([signal.SIGTERM], 1)) and received.si_pid == parent:

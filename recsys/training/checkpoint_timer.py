@@ -21,10 +21,10 @@ class CheckpointTimer:
         self._began, self.is_saving = time.monotonic(), True
 
     def resume(self) -> None:
-        """Note that training goes on, while the rest is written in the background."""
+        """Record that training has resumed, while the checkpoint is written in the background."""
         self._resumed = time.monotonic()
 
     def end(self) -> None:
-        """Note that the checkpoint is complete. Its background work counts, as it takes cores."""
+        """Record that the checkpoint is complete. Background writing counts towards its cost."""
         cost = time.monotonic() - self._began
         self._seconds, self.is_saving = max(cost / _SHARE_OF_TIME, _SHORTEST_SECONDS), False

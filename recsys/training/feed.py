@@ -27,7 +27,7 @@ _OTHER_CORES = 2  # for the step, and for reading the examples
 
 
 def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator[Batch]:
-    """The batches that follow `step` finished ones, without end."""
+    """Yield batches endlessly, starting after `step` finished steps."""
     device = task.group.device
     if device.type == "cpu":  # Every core is busy with the step: another thread would gain nothing.
         yield from on_one_core(task, model, step, padded=padded)
@@ -52,7 +52,7 @@ def feed(task: BoundTask, model: Model, step: int, *, padded: bool) -> Generator
 
 
 def on_one_core(task: BoundTask, model: Model, step: int, *, padded: bool) -> Iterator[Batch]:
-    """The batches of `feed`, built by the thread that asks for them, and left on the host."""
+    """Yield the batches of `feed` on the CPU, built in the calling thread."""
     for own in _step_examples(task, step):
         if padded:
             yield _as_batch(own, Packed.of(_padded(task, model, own)))
@@ -87,7 +87,8 @@ def _in_micro_batches(task: BoundTask, model: Model, own: StepExamples) -> Batch
     parts = [slice(*pair) for pair in pairwise(bounds)]
     inputs = [model.collate(own.examples[part], _draws(task, own, part)) for part in parts]
     sizes = [len(own.positions[part]) for part in parts]
-    # Under a sharded table each pass is a collective. A pass that is repeated reads no new row.
+    # With a sharded table each pass is a collective, so all workers need equally many. Pad by
+    # repeating the last micro-batch, which reads no new rows.
     fillers = passes - number if model.shard.count > 1 else 0
     return Batch(inputs + inputs[-1:] * fillers, sizes + [0] * fillers, own.global_size)
 

@@ -1,4 +1,4 @@
-"""The training loop. Every worker runs it, and all take each decision from the same numbers."""
+"""The training loop. Every worker runs it, and decides from the same all-reduced values."""
 
 import math
 import time
@@ -29,7 +29,7 @@ from recsys.training.feed import feed
 from recsys.training.schedule import learning_rate
 from recsys.training.step import StepResult, TrainStep
 
-# A GPU's losses are read in groups, and some steps late, so that it has work meanwhile.
+# On a GPU, losses are read back late and in groups, so that the GPU never waits for the host.
 _STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 16}
 _STEPS_LEFT_UNREAD = {"cpu": 0, "cuda": 16}
 
@@ -45,7 +45,10 @@ class _UnreadStep(NamedTuple):
 
 
 class Trainer:
-    """Call `restore`, `train` and `select_best`, in that order. Only the leader has a `writer`."""
+    """The training loop of one worker.
+
+    Call `restore`, `train` and `select_best`, in that order. Only the leader has a `writer`.
+    """
 
     def __init__(
         self, run: Run, task: BoundTask, model: Model, observer: LoopObserver, writer: Writer | None
@@ -86,7 +89,7 @@ class Trainer:
             if self._writer:
                 self._writer.wait()
                 self._report_checkpoint()
-            if group.broadcast(stopped):  # Nobody goes on before the last upload has ended.
+            if group.broadcast(stopped):  # Also a barrier: all wait for the leader's last upload.
                 self._observer.on_note(f"Saved the checkpoint of step {self.progress.step:,}.")
                 raise KeyboardInterrupt
         finally:
@@ -112,7 +115,7 @@ class Trainer:
 
             records, asked_to_save, stops = self._read(unread, ready)
             if saves := saves or asked_to_save or stops:
-                if unread:  # A checkpoint must follow the records of all its steps.
+                if unread:  # Log every step before checkpointing it.
                     later, _, stops_now = self._read(unread, len(unread))
                     records, stops = records + later, stops or stops_now
                 self._check_weights(last)
@@ -170,7 +173,7 @@ class Trainer:
         return records, saves > 0, stops > 0
 
     def _check_weights(self, last: _UnreadStep) -> None:
-        """Refuse to save weights that have overflowed, as they can despite a finite gradient."""
+        """Raise if a weight is not finite, which can happen despite a finite gradient."""
         extremes = [end for each in self._model.parameters() for end in each.detach().aminmax()]
         if not all(self._group.gather(bool(torch.stack(extremes).isfinite().all()))):
             cause = f"The weights are not finite (NaN or infinite). {_ADVICE}"
@@ -221,12 +224,12 @@ class Trainer:
             self._observer.on_checkpoint()
 
     def select_best(self) -> tuple[int, Metrics | None]:
-        """Leave the best weights in the model. Returns their step and their validation metrics.
+        """Load the best weights into the model, and return their step and validation metrics.
 
-        Weights that fall between two validations compete too, but leave `progress` alone: the run
-        may yet be resumed, and must then go on as if it had never stopped.
+        If the last step wasn't validated, it is now. That doesn't change `progress`, so that a
+        resumed run goes on as if it had never stopped.
         """
-        del self._train_step  # The best weights need the memory of the optimiser's state.
+        del self._train_step  # Free the optimiser's state to make room for the best weights.
         release_freed_memory()
         progress = self.progress
         if not self._validates:

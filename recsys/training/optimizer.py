@@ -51,7 +51,7 @@ class Optimizer:
         touched = [table.take_gradient(strategy, has_examples=has_examples) for table in tables]
         norms = {name: each.norm for name, each in zip(self._tables, touched, strict=True)}
         norm = strategy.finish_gradients(dense, norms)
-        # Only on a CPU is it free to ask whether clipping would change anything.
+        # On a GPU, comparing the norm would force a sync, so always multiply.
         if strategy.group.device.type != "cpu" or norm > self._config.clip:
             factor = (self._config.clip / norm).clamp(max=1)
             torch._foreach_mul_(dense + [gradient.rows for gradient in touched], factor)
@@ -67,7 +67,7 @@ class Optimizer:
         return norm
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Each weight's moments, as they are saved. Every worker must call this."""
+        """Return each weight's Adam state for a checkpoint. Every worker must call this."""
         moments = {name: table.moments for name, table in self._tables.items()}
         for name, weight in self._weights.items():
             if state := self._adam.state.get(weight):

@@ -1,4 +1,4 @@
-"""A batch's tensors in one buffer, which one copy takes to another process or to a GPU."""
+"""Pack a batch's tensors into one buffer, for a single copy to another process or a GPU."""
 
 import math
 from collections.abc import Callable, Hashable

@@ -15,16 +15,15 @@ _MOST_GRAPHS = 64
 
 class _Recording(NamedTuple):
     graph: torch.cuda.CUDAGraph
-    data: Tensor  # where it reads the batch
-    result: Any  # where it writes
+    data: Tensor  # the graph's static input buffer
+    result: Any  # the graph's static output
 
 
 class Replay(Generic[T]):
-    """Runs a step as a CUDA graph, which it records at the second batch of each shape.
+    """Runs a step as a CUDA graph, captured at the second batch of each shape.
 
-    The first batch is taken eagerly, which also lets torch set up what it does once. A recording
-    repeats kernels and runs no Python. So the step may read nothing back from the device, and must
-    take whatever varies from tensors whose addresses don't change.
+    The first batch runs eagerly, as a warm-up. A replay runs no Python, so the step must not read
+    values back from the device, and must take its varying inputs from tensors at fixed addresses.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -35,7 +34,7 @@ class Replay(Generic[T]):
         self.replayed = 0
 
     def __call__(self, step: Callable[[Any], T], batch: Packed) -> T:
-        """Run `step`, which must be the same in every call. The next may overwrite its result."""
+        """Run `step`, the same function in every call. The next call may overwrite the result."""
         if recording := self._recordings.get(batch.layout):
             recording.data.copy_(batch.data, non_blocking=True)
         else:
@@ -56,7 +55,7 @@ class Replay(Generic[T]):
         return fits and len(self._recordings) < _MOST_GRAPHS
 
     def _eagerly(self, step: Callable[[Any], T], batch: Packed) -> T:
-        """Take the step on the stream that records, since libraries set up each stream apart."""
+        """Run the step eagerly on the capture stream, since libraries initialise per stream."""
         usual = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(usual)
         with torch.cuda.stream(self._stream):

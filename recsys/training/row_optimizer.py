@@ -17,7 +17,7 @@ _DEDUPLICATING_DEVICES = ("cpu",)
 
 
 class RowGradient(NamedTuple):
-    """A table's sparse gradient. A repeated id has its whole gradient each time: one update."""
+    """A table's sparse gradient. Each copy of a repeated id holds that id's summed gradient."""
 
     ids: Tensor  # [n]
     rows: Tensor  # [n, dim]
@@ -32,7 +32,7 @@ class RowOptimizer:
 
     @cached_property
     def moments(self) -> Moments:
-        """Adam's state. It is made at first use, so that a resumed run never holds two."""
+        """Adam's state, allocated lazily so that resuming never holds two copies."""
         mean, square = torch.zeros_like(self._table), torch.zeros_like(self._table)
         return Moments(mean, square, torch.zeros((), device=self._table.device))
 
@@ -42,7 +42,7 @@ class RowOptimizer:
         return torch.zeros(len(self._table), dtype=torch.int64, device=self._table.device)
 
     def take_gradient(self, strategy: Strategy, *, has_examples: bool) -> RowGradient:
-        """Clear the table's gradient, and return its mean over the workers."""
+        """Return the table's gradient, averaged over the workers, and clear it."""
         ids, rows = strategy.table_gradient(self._table, has_examples=has_examples)
         if ids.device.type not in _DEDUPLICATING_DEVICES:
             return self._with_duplicates(ids, rows)

@@ -18,7 +18,7 @@ from recsys.training.replay import Replay
 
 
 class StepResult:
-    """A step's losses, on their way to the host. Reading them waits for no later step."""
+    """A step's losses, copied to the host asynchronously."""
 
     def __init__(self, names: list[str], values: Tensor) -> None:
         self.names = names  # of the loss's terms
@@ -28,7 +28,7 @@ class StepResult:
             self._arrived.record()
 
     def read(self) -> list[float]:
-        """This worker's part of each term's mean over the global batch, and the gradient's norm."""
+        """Return this worker's share of each loss term, followed by the gradient norm."""
         if self._arrived:
             self._arrived.synchronize()
         return self._values.tolist()
@@ -37,8 +37,8 @@ class StepResult:
 class _Output(NamedTuple):
     names: list[str]
     values: Tensor  # the terms and, once the weights are updated, the gradient's norm
-    evaluations: int  # by the solver
-    gradients: tuple[Tensor | None, ...] = ()  # that are yet to be exchanged
+    evaluations: int  # function evaluations by the ODE solver
+    gradients: tuple[Tensor | None, ...] = ()  # local, not yet averaged over the workers
 
 
 class TrainStep:
@@ -51,7 +51,7 @@ class TrainStep:
         self.optimizer = Optimizer(model, config, strategy)
         self._weights = list(model.parameters())
 
-        self._compiled_evaluations: int | None = None  # in each step; compiled code counts none
+        self._compiled_evaluations: int | None = None  # per step; compiled code can't count
         self.replay: Replay[_Output] | None = None
         """If set, the batches must be padded."""
         if self._can_replay():
@@ -70,22 +70,23 @@ class TrainStep:
         if self._compiled_evaluations is not None:
             output = output._replace(evaluations=self._compiled_evaluations)
         elif self.replay and self._config.compile:
-            # The first step has sent the model's constants to the device, and has counted.
+            # The first, uncompiled step has moved constants to the device and counted the solver's
+            # evaluations.
             self._compiled_evaluations = output.evaluations
             self._loss, self.replay = Loss(self._model.compiled_loss()), Replay(self._device)
         self.solver_evaluations += output.evaluations
         return StepResult(output.names, output.values)
 
     def _backward(self, micro_batches: list[Any], shares: Sequence[float | Tensor]) -> _Output:
-        """Accumulate the gradients of micro-batches. Each has its share of the global batch."""
+        """Accumulate gradients over micro-batches, weighted by their `shares` of the batch."""
         before, terms, in_bf16 = self._model.solver_evaluations(), [], self.precision == "bf16"
         for number, (inputs, share) in enumerate(zip(micro_batches, shares, strict=True), 1):
             with self._loss.micro_batch(is_last=number == len(shares)):
                 with torch.autocast(self._device.type, torch.bfloat16, enabled=in_bf16):
                     means = self._loss.compute(inputs)
                 parts = torch.stack(list(means.values())) * share
-                (parts.sum() * self._strategy.replicas).backward()  # They will be averaged.
-            terms.append(parts.detach() / self._strategy.model_shards)  # Each has the same loss.
+                (parts.sum() * self._strategy.replicas).backward()  # undoes the averaging
+            terms.append(parts.detach() / self._strategy.model_shards)  # Shards share one loss.
         evaluations = self._model.solver_evaluations() - before
         return _Output(list(means), sum(terms[1:], terms[0]), evaluations)
 
@@ -94,7 +95,7 @@ class TrainStep:
         return output._replace(values=torch.cat([output.values, norm.view(1)]))
 
     def _can_replay(self) -> bool:
-        """Steps that need several micro-batches are too large to gain from it."""
+        """Whether the step can run as a CUDA graph. Accumulated steps are too large to gain."""
         config = self._config
         allowed = config.replay and config.fused and config.accumulate == 1
         recordable = self._device.type == "cuda" and self._strategy.graph_scope != "nothing"

@@ -31,8 +31,8 @@ from recsys.workflows.memory import check_memory
 from recsys.workflows.profiling import PROFILED_STEPS, summarise
 
 _WARMUP_STEPS = {"cpu": 5, "cuda": 40}
-_SAMPLE_STEPS = {"cpu": 1, "cuda": 20}  # from which the length of a round is chosen
-_MOST_UNREAD = 32  # as in training, where the host is never further ahead of a GPU
+_SAMPLE_STEPS = {"cpu": 1, "cuda": 20}  # timed to choose the steps per round
+_MOST_UNREAD = 32  # most steps that the host runs ahead of a GPU, as in training
 _ROUNDS = 5
 
 
@@ -52,7 +52,7 @@ def measure(
     seconds: float,
     profiled: bool = False,
 ) -> dict[str, Any]:
-    """Time steps in turns with a matrix product, so that a busy machine slows both alike."""
+    """Time training steps, alternating with a matmul benchmark that shows the machine's load."""
     task = BoundTask(dataset, settings, group)
     check_backend(task)
     check_memory(task)
@@ -112,7 +112,7 @@ def measure(
 def measure_reference(
     dataset: Dataset, settings: Settings, device: str, seconds: float
 ) -> dict[str, Any]:
-    """Time the model's reference form in a process of its own, so that memory is counted apart."""
+    """Time the model's reference implementation, in a new process to keep its memory apart."""
     settings = reference_settings(settings, device)
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         figures = process.submit(_measure_alone, dataset, settings, device, seconds).result()
@@ -123,7 +123,7 @@ def measure_reference(
 
 
 def reference_settings(settings: Settings, device: str) -> Settings:
-    """The settings of the model's first reference form that can run on the device."""
+    """Return the settings of the first reference implementation that runs on the device."""
     model, where = settings.model_type, choose_device(device)
     forms = (settings.updated(values) for values in model.references)
     return next(each for each in forms if not model.backend_fault(each.model, where))

@@ -1,4 +1,4 @@
-"""Train a scored run on its held-out splits, which gives the model that recommends."""
+"""Catching up: after scoring, fine-tune on the held-out splits to get the model that is served."""
 
 import math
 from contextlib import nullcontext
@@ -35,12 +35,14 @@ def catch_up(
     scores: dict[str, Any],
     source: Source | None = None,
 ) -> dict[str, Any] | None:
-    """Train the run's served model, or resume it. Returns counts of what it learned, if any.
+    """Fine-tune the scored model on the held-out splits, or resume doing so.
 
-    `dataset` is as the run's model sees it, and `scores` is the result of the scored model.
-    That model is also the one to go on from, unless there is a `source`.
+    Returns the numbers of examples, steps and new items, or None if nothing was held out. `dataset`
+    has the run's vocabulary, and `scores` is the scored model's result. Training starts from
+    `source`, by default the scored model.
     """
-    # After a warm start, the parent's counts live on only in the scored model, and are inherited.
+    # After a warm start, the parent's counts exist only in the scored model, so they are inherited
+    # instead of recounted.
     held_out = run.task.catch_up_data.of(dataset, counts_all=run.parent is None)
     if held_out is None:
         return None
@@ -80,7 +82,7 @@ def learn_held_out(
     held_out: CatchUpData,
     writer: Writer | None,
 ) -> tuple[FitResult, str]:
-    """Train `target` on from a model of `dataset`, and save it. Also returns its weights' hash."""
+    """Fine-tune `source` on `held_out`, and save it as `target`. Also returns its weights' hash."""
     training = replace(target, settings=_settings(source.run, dataset, held_out, source.step))
     task = BoundTask(held_out, training.settings, group, target.counts)
     if writer:
@@ -92,7 +94,10 @@ def learn_held_out(
 
 
 def _carry_over(source: Source, run: Run, task: BoundTask, writer: Writer | None) -> None:
-    """Save the run's first checkpoint. The leader does so alone, unless the table is sharded."""
+    """Save `source` as the checkpoint of step 0.
+
+    Only the leader does, unless tables are sharded.
+    """
     if not task.strategy.shard.names:
         if writer is None:
             return
@@ -104,7 +109,7 @@ def _carry_over(source: Source, run: Run, task: BoundTask, writer: Writer | None
 
 
 def _settings(run: Run, dataset: Dataset, held_out: CatchUpData, best_step: int) -> Settings:
-    """The settings for catching up: a warm start's, with no more passes than the run made."""
+    """Return the settings for catching up: a warm start's, capped at the run's own epochs."""
     settings, train = run.settings, run.settings.train
     warm = warm_schedule(settings)
     before, now = (

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DatasetSource:
-    """The logs and options that decide a dataset. It imports the log readers only when used."""
+    """The inputs that determine a dataset. The log readers are imported lazily."""
 
     log: "Log"
     test: "Log | None"
@@ -90,7 +90,7 @@ def cache_key(*identity: Any) -> str:
 
 
 def paper_data_name(log: Any) -> str | None:
-    """The name of the paper's data that `log` is, if any. A file of that name goes first."""
+    """Return `log` if it names a public dataset. A local file of that name takes precedence."""
     if not isinstance(log, str) or (Path(log).exists() and not Path(log, MANIFEST).exists()):
         return None
     if log not in NAMED and not Path(log).exists() and log.replace("-", "").isalpha():

@@ -27,7 +27,7 @@ def evaluate_run(
     write: Callable[[Any], None] | None = None,
     peers: Sequence[Run] = (),
 ) -> dict[str, Any]:
-    """Score a split. On new data, leave out what the run or any of its `peers` has learned."""
+    """Score a split. On new data, skip the examples that the run or its `peers` trained on."""
     if not dataset.has_rows(split):
         advice = " Give a log with --data." if split == "test" else ""
         raise InputError(f"The {split} split of {dataset.path} is empty.{advice}")
@@ -63,10 +63,10 @@ def evaluate_run(
 def _unlearned(
     run: Run, peers: Sequence[Run], dataset: Dataset, split: SplitName, observer: LoopObserver
 ) -> tuple[Run, Dataset, int]:
-    """Choose a model, and the examples that neither it nor those of its `peers` have learned.
+    """Choose the model to score, and the examples that neither it nor its `peers` trained on.
 
-    That is the served model, unless only the one from before it caught up has any such example.
-    Also returns how many examples are left out.
+    The served model is preferred. If it has trained on every example, the model from before
+    catching up is used. Also returns how many examples are left out.
     """
     dataset = dataset.with_actions(run.data.actions)
     manifest, who = dataset.manifest, "one of the runs" if peers else "the run"
@@ -78,7 +78,7 @@ def _unlearned(
     if not rest.examples:
         if refusal := rest.refusal(who):
             raise InputError(refusal)
-        rest = view.of(dataset, split, [])  # It scores a model's fit to its own training data.
+        rest = view.of(dataset, split, [])  # Nothing is new, so score the training data.
     left_out = rest.left_out
     if model_of(run).part != run.served().part:
         observer.on_warning(

@@ -1,4 +1,4 @@
-"""Refuse a run that can't fit, before anything is allocated or written."""
+"""Reject a run that won't fit in memory, before anything is allocated or written."""
 
 import math
 import socket

@@ -34,7 +34,7 @@ def _kernel_seconds(profiler: profile) -> float:
 
 
 def _calls_per_step(profiler: profile) -> dict[str, int]:
-    """Count a step's top-level operators, and those that make the host wait for the GPU."""
+    """Count a step's top-level operators, and those that synchronise with the GPU."""
     events = [event for event in profiler.events() if event.name.startswith("aten::")]
     inner = {child.id for event in events for child in event.cpu_children}
     names = [event.name for event in events if event.id not in inner]
@@ -51,7 +51,7 @@ def _sent_bytes(profiler: profile) -> int:
 
 
 def _slowest(profiler: profile, device: torch.device) -> list[dict[str, Any]]:
-    """The operators that take the most time of their own."""
+    """List the operators with the highest self time."""
     own_time = "self_cpu_time_total" if device.type == "cpu" else "self_device_time_total"
     events = sorted(profiler.key_averages(), key=lambda event: -getattr(event, own_time))
     return [

@@ -1,4 +1,4 @@
-"""Score a trained model on the test split, beside the free baselines, and store the figures."""
+"""Score a trained model and the training-free baselines on the test split."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -17,7 +17,7 @@ from recsys.settings.resolve import resolve
 from recsys.storage.parquet import parquet_parts, write_table
 from recsys.tasks.bound import BoundTask
 
-_FEW = 200  # sessions or users of a test split
+_FEW = 200  # Warn if the test split has fewer sessions or users than this.
 
 
 def score_test(
@@ -31,7 +31,7 @@ def score_test(
 ) -> dict[str, Any]:
     """Return a result's `test`, `test_counts` and `baselines`.
 
-    If the model has `learned` more than the task's training split, so do the baselines.
+    If the model also trained on the dataset `learned`, the baselines are fitted on that too.
     """
     if not task.dataset.has("test"):
         return {"test": None, "test_counts": None, "baselines": {}}
@@ -67,7 +67,7 @@ def keep_scores(
     writer: Writer | None,
     warnings: Sequence[str],
 ) -> dict[str, Any]:
-    """Make a result of a model's `figures`, and store it until the run has caught up."""
+    """Build the result from a model's `figures`, and store it for use after catching up."""
     scores = {"model": run.settings.name, **figures, "warnings": (kept := list(warnings))}
     scores["knows_request_time"] = run.data.knows_request_time
     scores["parent"] = run.parent and run.parent.model_dump(include={"path", "items", "users"})

@@ -27,7 +27,7 @@ def dataset_to_score(
 ) -> Iterator[Dataset]:
     """Yield the run's dataset, another one, or a temporary one whose test split is a whole log.
 
-    For a log, a user's history is what the run has, or what any of the `peers` has.
+    For a log, users' histories come from the run, or from all of the `peers` together.
     """
     if data is None:
         refuse_log_options(given)
@@ -57,7 +57,7 @@ def refuse_log_options(given: Mapping[str, Any] | None) -> None:
 
 
 def joint_history(runs: Sequence[Run]) -> pa.Table | None:
-    """The pairs that any of the runs has seen, each once, as (position, user, item)."""
+    """Return the distinct user-item pairs that any of the runs has stored, with positions."""
     if not (tables := [own for run in runs if (own := run.served().stored.history()) is not None]):
         return None
     every = pa.concat_tables(tables)

@@ -1,4 +1,4 @@
-"""Train a run to its end, score it beside the baselines, and let it catch up."""
+"""Train a run, score it against the baselines, and fine-tune it on the held-out splits."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -33,7 +33,7 @@ class Validated(BaseModel):
 
 
 def claim_run(run: Run, dataset: Dataset) -> str:
-    """Take the folder from any other writer, unless that would make the run shorter than it is."""
+    """Become the run folder's only writer. Raises if it is already past the last step."""
     if steps := run.checkpoints.steps():  # The parent's histories may give more examples.
         dataset = run.extend(dataset)
     last_step = BoundTask(dataset, run.settings, Group(torch.device("cpu"))).last_step
@@ -62,7 +62,8 @@ def train_run(
     the scored model then catches up on the held-out splits. `warnings` are stored in the result.
     """
     task = BoundTask(dataset := run.extend(dataset), run.settings, group, run.counts)
-    if not any(group.broadcast(run.checkpoints.steps())):  # Lost workers may still hold memory.
+    if not any(group.broadcast(run.checkpoints.steps())):
+        # On resuming, dead workers may still hold memory, so check only a new run.
         check_backend(task)
         check_memory(task, catches_up=serves and run.settings.train.catch_up)
     with (
@@ -105,7 +106,7 @@ def _save_and_score(
 
 
 def _validated(task: BoundTask, fitted: FitResult) -> Validated:
-    """Score a model that took no steps on the same sample as the loop would have."""
+    """Return a run's validation outcome, scoring the usual sample if the loop didn't."""
     sample = task.settings.eval.max_examples
     valid = fitted.valid or task.metrics(task.rank(fitted.model, "valid", max_examples=sample))
     return Validated(

@@ -1,7 +1,7 @@
-"""Make a run of a model that was chosen on validation data: test it once, and let it catch up.
+"""Finish the run of a model that was chosen on validation data: test it once, then catch up.
 
-The validation split lies between the training split and the test split. So a model that hasn't
-learned it is staler in its test than it will ever be in use, and the winner learns it first.
+The validation split lies between the training and test splits in time. The winner trains on it
+before the test, or it would be staler in the test than it ever is in use.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def finish_winner(
 ) -> dict[str, Any]:
     """Write `run`, or resume it, from the unfinished run in its subfolder `trial`.
 
-    The model that it serves is the very one that the trial would serve, had `train` finished it.
+    The served model is the same as if `train` had finished that trial.
     """
     trained = replace(run, path=run.path / trial)
 
@@ -80,7 +80,7 @@ def finish_winner(
 
 
 def _validation_split(run: Run, dataset: Dataset) -> CatchUpData:
-    """What the run would catch up on if its test split were a separate log: that is never read."""
+    """Return the validation split as training data, without reading the test split."""
     options = dataset.manifest.options | {"test_fraction": None}
     apart = replace(dataset, manifest=dataset.manifest.model_copy(update={"options": options}))
     if (valid := run.task.catch_up_data.of(apart, counts_all=True)) is None:
@@ -92,7 +92,7 @@ def _validation_split(run: Run, dataset: Dataset) -> CatchUpData:
 
 
 def _facts_after(facts: DataFacts, valid: CatchUpData) -> DataFacts:
-    """The dataset is still the run's own, but what the model has learned of it ends later."""
+    """Return the run's `DataFacts`, with times advanced past the validation split."""
     ends = DataFacts.of(valid, None).model_dump(
         include={"last_time", "last_start", "first_held_out"}
     )
