@@ -11,26 +11,29 @@ import numpy as np
 from recsys.data.column_names import words
 
 ACTIONS = "actions"
-"""The column with each click's kind of event, as an int8. It takes two kinds to have one."""
+"""The int8 column with each click's event type. It exists only with two or more types."""
 
 IS_TARGET = "is_target"
 """The column that says whether a click is one of the `--target-events`, if those were given."""
 
 MOST_ACTIONS = 16
-"""How many kinds have a number. Rarer ones share the last."""
+"""The most event types that get their own index. Rarer ones share the last."""
 
 _BARRING = re.compile(r"\b(disliked?|shown|hide|not ?interested|thumbs? ?down)\b")
 
 
 def is_barring(name: str, bar_events: Sequence[str] | None) -> bool:
-    """Whether an event bars its item. Without `bar_events`, its name decides."""
+    """Whether an event blocks its item from being recommended. By default, its name decides."""
     if bar_events is None:
         return bool(_BARRING.search(" ".join(words(name))))
     return name.lower() in map(str.lower, bar_events)
 
 
 def action_numbers(names: Sequence[str], actions: Sequence[str]) -> np.ndarray:
-    """Number kinds of events by `actions`. An unlisted one gets 0, unless that list is full."""
+    """Map event names to indices in `actions`.
+
+    An unlisted one gets 0, or the last if it is full.
+    """
     numbers = {name: number for number, name in enumerate(actions)}
     other = MOST_ACTIONS - 1 if len(actions) == MOST_ACTIONS else 0
     return np.array([numbers.get(name.lower(), other) for name in names], np.int8)
@@ -44,7 +47,7 @@ def joined_actions(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
 def renumber_actions(
     columns: Mapping[str, np.ndarray], clicks: int, old: Sequence[str], new: Sequence[str]
 ) -> dict[str, np.ndarray]:
-    """Change the columns of so many `clicks` from the `old` list of kinds to the `new` one."""
+    """Re-index the `ACTIONS` column from the `old` list of event types to the `new` one."""
     others = {name: values for name, values in columns.items() if name != ACTIONS}
     if len(new) < 2:
         return others

@@ -8,7 +8,7 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
 UNKNOWN = -1
-"""The number of an item that is outside the vocabulary."""
+"""The index of an item or user that is outside the vocabulary."""
 
 
 def offsets_of(lengths: Ints | Bools) -> Ints:

@@ -1,4 +1,4 @@
-"""Events such as "disliked", which bar an item for a user until that user shows interest in it."""
+"""Bars: events such as "disliked" that block an item for a user until they show interest in it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -27,7 +27,7 @@ def distinct_bars(*tables: pa.Table) -> pa.Table:
 
 @dataclass(frozen=True)
 class Bars:
-    """A bar holds for a request that is later than its `time`, and no later than its `until`."""
+    """Bars as index arrays. One applies to a request at `t` if `time < t <= until`."""
 
     user: Ints  # [bars], in ascending order
     item: Ints  # [bars]
@@ -38,7 +38,7 @@ class Bars:
     def of(
         cls, bars: pa.Table, users: Vocabulary, items: Vocabulary, rows: Timelines | None = None
     ) -> Self:
-        """Number a table of `BARS`, without those of other ids. A user's later row lifts one."""
+        """Index a `BARS` table, dropping unknown ids. A user's later row in `rows` lifts a bar."""
         if not len(bars):
             return cls(*np.zeros((4, 0), np.int64))
         pair, time = pair_numbers(bars, users, items), bars["time"].to_numpy()
@@ -66,7 +66,8 @@ def _next_row(pair: Ints, time: Ints, rows: Timelines) -> Ints:
     """For each packed (user, item) pair, the time of its first row after `time`."""
     own = pack_pairs(Histories(np.arange(len(rows)), rows.offsets, rows.items))
     is_barred = np.isin(own, pair)
-    # A last row of no pair ends the search. Rows come first, so one of a bar's own time lifts none.
+    # A sentinel row ends the search. Rows sort before bars, so a row at a bar's own time doesn't
+    # lift it.
     pairs = np.concatenate([own[is_barred], [_NEVER], pair])
     times = np.concatenate([rows.times[is_barred], [_NEVER], time])
     order, first_bar = np.lexsort((times, pairs)), len(pairs) - len(pair)

@@ -16,7 +16,10 @@ _SPARE = 16
 
 @dataclass(frozen=True)
 class SessionBatch:
-    """Clicks are in order of session, then of time. A node is a distinct item of one session."""
+    """A packed batch of session prefixes.
+
+    Clicks are sorted by session, then time. A node is a distinct item within one session.
+    """
 
     offsets: Ints  # [sessions + 1], into the clicks
     wait: Floats  # [sessions], seconds from the last click to the request; NaN if not given
@@ -105,7 +108,7 @@ class SessionBatch:
 
     @property
     def max_transitions(self) -> int | None:
-        """In a padded batch, a round number that its transitions don't exceed."""
+        """A rounded upper bound on a padded batch's transitions, or None if not padded."""
         if not self.fillers:
             return None
         half = self.nodes // 2

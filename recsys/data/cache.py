@@ -1,8 +1,8 @@
 """The cache of datasets that are prepared from logs, in `$RECSYS_RUNS/.datasets`.
 
-A command holds its dataset while it works, and a finished run takes a copy into its own folder. Of
-the datasets that nothing holds, only the latest few stay. Beside a dataset `NAME` lie its marks:
-`.NAME.used` has the time of its last use, and each `.NAME.ID.held` is one command's hold.
+A command holds its dataset while it works, and a finished run copies it into its own folder. Of the
+datasets that nothing holds, only the latest few are kept. Marker files lie beside a dataset `NAME`:
+`.NAME.used` has the time of its last use, and each `.NAME.ID.held` is one hold.
 """
 
 import logging
@@ -28,8 +28,8 @@ IN_RUN = "dataset"
 """The name of a run's own copy."""
 
 _MARK_VERSION = 1
-_SPARE = 3  # how many datasets stay though nothing holds them
-_GRACE = 7 * 86_400  # seconds for which a hold lasts though its run's folder is not to be found
+_SPARE = 3  # how many unheld datasets are kept
+_GRACE = 7 * 86_400  # seconds that a hold lasts if its run's folder can't be found
 _DELETABLE = ("log-", "rest-")  # The synthetic shop and the papers' data are few, and stay.
 
 _log = logging.getLogger(__name__)
@@ -41,9 +41,9 @@ class _Mark(BaseModel):
 
 
 class Hold:
-    """A command's claim on the dataset that it gets from the cache. It ends with the block.
+    """A context manager that keeps a command's cached dataset from being deleted.
 
-    It outlasts the block if the command leaves a run that has no copy of the dataset yet.
+    The hold outlasts the block if the command leaves a run that has no copy of the dataset yet.
     """
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class Hold:
 
     @contextmanager
     def for_run(self, run: StoragePath) -> Iterator[None]:
-        """Hold the dataset until the block has finished a run or a search, which gets a copy."""
+        """Hold the dataset for a run or search, and copy it there when the block succeeds."""
         if self._held is None:
             yield
             return
@@ -94,7 +94,7 @@ def open_or_prepare(
 
 
 def keep_if_cached(dataset: Dataset, hold: Hold | None) -> None:
-    """Treat a dataset that was named by its path like any other of the cache, if it is one."""
+    """If a dataset given by path lies in the cache, mark it as used and hold it."""
     if (name := dataset.path.name).startswith(_DELETABLE) and dataset.path == _folder() / name:
         with _lock(name):
             if (_folder() / f".{name}.used").exists():
@@ -108,7 +108,7 @@ def _mark_used(dataset: Dataset, hold: Hold | None) -> None:
 
 
 def _delete_unused() -> None:
-    """Delete the oldest unheld datasets. One without a mark of use stays: runs may need it."""
+    """Delete the oldest unheld datasets. Those without a `.used` marker are kept."""
     last_used, paths = {}, files.children(_folder())
     for mark in (path for path in paths if path.name.endswith(".used")):
         name = mark.name[1:].removesuffix(".used")
@@ -131,7 +131,7 @@ def _holds(name: str, paths: list[StoragePath]) -> list[StoragePath]:
 
 
 def _lasts(hold: StoragePath) -> bool:
-    """Whether the command may be running, or its run is there and has no copy of the dataset."""
+    """Whether a hold still applies: it is recent, or its run has no copy of the dataset yet."""
     mark = _read(hold)
     if mark.run is not None:
         if not is_at_home(mark.run, str(hold)):

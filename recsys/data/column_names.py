@@ -2,8 +2,8 @@
 
 import re
 
-# They are compared in lower case, without spaces or punctuation. A bar parts the ranks: a name
-# counts only where the log has none of an earlier rank.
+# Names are compared in lower case, without spaces or punctuation. `|` separates priority tiers: a
+# name is used only if the log has none from an earlier tier.
 _NAMES = {
     "session": """session sessionid sessionkey sid visitid usersession
         | gasessionid domainsessionid sessionuuid sessionno sessionnumber""",

@@ -1,4 +1,4 @@
-"""Keep the files that a process reads from a store on its own disk."""
+"""Cache a remote store's files on the local disk, for one process."""
 
 import os
 import weakref
@@ -20,9 +20,8 @@ _AT_ONCE = 8
 class Copies:
     """Local copies of a store's files, which never change.
 
-    A pickle of this holds none, and a forked process has those made so far.
-
-    They lie in temporary files without a name, which are gone however the process ends.
+    The copies are in unnamed temporary files, which vanish however the process ends. Pickling drops
+    them, and a forked process inherits those made so far.
     """
 
     def __init__(self) -> None:
@@ -40,14 +39,14 @@ class Copies:
         return RangedFile(lambda count, at: os.pread(descriptor, count, start + at), size, ahead=0)
 
     def fetch(self, paths: Iterable[StoragePath]) -> None:
-        """Download side by side the files that are neither local nor copied yet."""
+        """Download in parallel the remote files that aren't copied yet."""
         if remote := [p for p in paths if isinstance(p, Remote) and str(p) not in self._spans]:
             with self._locks.setdefault(os.getpid(), Lock()):
                 if missing := [path for path in remote if str(path) not in self._spans]:
                     self._download(missing)
 
     def _download(self, paths: list[Remote]) -> None:
-        """Append a file to the one that holds all copies, as a process may open few files."""
+        """Download files into one temporary file, to stay within the limit on open files."""
         lock, end = Lock(), 0
 
         def write(file: Any) -> tuple[int, int, int]:

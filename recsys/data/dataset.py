@@ -39,7 +39,7 @@ CONTENT = re.compile("content-[0-9a-f]{16}")
 
 
 def split_file(split: SplitName) -> str:
-    """The one file of a split of users' rows."""
+    """The file name of a split in a collaborative or history dataset."""
     return f"{split}-00.parquet"
 
 
@@ -55,7 +55,7 @@ class Dataset:
     path: StoragePath
     manifest: Manifest
     copies: Copies = field(default_factory=Copies, kw_only=True, compare=False, repr=False)
-    # The kinds of events by the numbers in the files, where `with_actions` has changed those.
+    # The event types as the files index them, if `with_actions` has re-indexed them.
     stored_actions: Sequence[str] | None = field(default=None, kw_only=True)
 
     @classmethod
@@ -69,7 +69,7 @@ class Dataset:
         return cls(path, read_document(path / MANIFEST, Manifest, FORMAT_VERSION))
 
     def with_actions(self, actions: Sequence[str]) -> "Dataset":
-        """This stored dataset, with its kinds of events numbered as a run's `actions` are."""
+        """Return a view of this dataset with its event types indexed as in `actions`."""
         if list(actions) == self.manifest.actions:
             return self
         manifest = self.manifest.model_copy(update={"actions": list(actions)})
@@ -88,13 +88,13 @@ class Dataset:
         return self.manifest.catalogue is not None
 
     def pairs_outside(self) -> pa.Table:
-        """The `PAIRS` of a user and an item outside the vocabulary, in any split."""
+        """Return the user-item pairs, of any split, whose item is outside the vocabulary."""
         own = self.histories(*SPLITS)
         outside = own.items >= self.manifest.items
         return pair_ids(own.rows[outside], own.items[outside], self.all_users, self.all_items)
 
     def late_items(self) -> pa.Array:
-        """The ids of catalogue rows that came when there was nothing to train on."""
+        """Return the catalogue items that were added by a warm start with nothing to train on."""
         return self.all_items.ids[:0]
 
     def bars(self) -> pa.Table:
@@ -141,11 +141,11 @@ class Dataset:
         return self._items["count"].to_numpy()[: self.manifest.items].copy()
 
     def all_item_counts(self) -> Ints:
-        """The count of each of `all_items`, even rare ones, in all that a model learns from."""
+        """Each of `all_items`' count in the training data, including that of parent runs."""
         return self._items["count"].to_numpy()
 
     def total_counts(self) -> Ints:
-        """The `all_item_counts` of the vocabulary. An item that has none is new to the model."""
+        """`all_item_counts` for the vocabulary only. An item with 0 is a cold-start item."""
         return self.all_item_counts()[: self.manifest.items].copy()
 
     @cached_property
@@ -172,7 +172,7 @@ class Dataset:
             yield from (self.sessions(shard, group) for group in range(len(shard.row_groups)))
 
     def latest_clicks(self) -> pa.Table:
-        """The latest of the clicks that a model learns from sessions with times."""
+        """Return the latest training clicks, as `CLICKS`."""
         ids, parts = self.all_items.ids, self.sessions_of("train")
         return latest(pa.table([ids.take(p.items), p.times], schema=CLICKS) for p in parts)
 
@@ -214,16 +214,16 @@ class Dataset:
 
     @cached_property
     def training_visits(self) -> tuple[Timelines, VisitExamples]:
-        """All that a history model may learn from, and the examples that point into it."""
+        """A history model's training timelines, and the examples that index into them."""
         rows = self.visit_rows.learnable(self.manifest.items)
         return rows.examples(TRAIN, knows_time=bool(self.manifest.knows_request_time))
 
     def held_out_visits(
         self, split: SplitName, numbers: Ints | None = None
     ) -> tuple[Timelines, VisitExamples]:
-        """The visits of all splits, and the examples of one, which point into them.
+        """Return the timelines of all splits, and one split's examples, which index into them.
 
-        `numbers` are a model's for `all_items`. They also decide the order within a visit.
+        `numbers` maps `all_items` to a model's indices, which also order the items within a visit.
         """
         rows, knows_time = self.visit_rows, bool(self.manifest.knows_request_time)
         if numbers is not None:

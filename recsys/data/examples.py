@@ -1,4 +1,4 @@
-"""Sessions, and the examples that point into them. Prefixes are never copied out."""
+"""Sessions, and next-click examples as index ranges into them, so that no prefix is copied."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -87,7 +87,7 @@ class Sessions:
     items: Ints  # [clicks], may be UNKNOWN
     columns: ClickColumns  # [clicks] each
     is_new: Bools | None = None  # [clicks], false where an earlier run has learned the click
-    rows: Ints | None = None  # [clicks], in a log without times: they tell which sessions are late
+    rows: Ints | None = None  # [clicks], log row numbers: the order in a log without times
 
     @property
     def times(self) -> Ints:

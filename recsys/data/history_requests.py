@@ -1,4 +1,4 @@
-"""Requests to a model of users' histories: when they are asked, and from which rows."""
+"""Build a history model's queries from requests and the users' stored histories."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -17,11 +17,11 @@ from recsys.data.visit_rows import VisitRows
 from recsys.data.visits import Timelines, VisitExamples
 from recsys.data.vocabulary import Vocabulary
 
-_CURRENT = parse_duration("30d")  # A history that ends longer ago has missed what happened since.
+_CURRENT = parse_duration("30d")  # After a longer gap, the stored history counts as out of date.
 
 
 def time_of_asking(latest: int, now: int | None) -> int:
-    """The first whole second after the `latest` row, or `now` if that row is recent."""
+    """Return the default request time: `now` if the `latest` row is recent, else just after it."""
     after = latest // SECOND * SECOND + SECOND
     if now is None or latest < now - _CURRENT:
         return after
@@ -55,9 +55,9 @@ def history_queries(requests: RequestBatch, stored: HistoryIds, timing: Timing) 
 
 
 def merged(stored: Timelines, requests: RequestBatch, timing: Timing) -> Timelines:
-    """Each request's rows before its time of asking: its user's stored ones, and its own.
+    """Merge each request's own rows with its user's stored ones, up to the request time.
 
-    Both number their items alike. A row that both have counts once.
+    Both must use the same item indices. A row that is in both counts once.
     """
     count, steps = len(requests.users), not timing.knows_request_time
     [known] = (requests.users != UNKNOWN).nonzero()
@@ -85,7 +85,7 @@ def merged(stored: Timelines, requests: RequestBatch, timing: Timing) -> Timelin
 
 
 def _empty_ones_apart(examples: VisitExamples) -> VisitExamples:
-    """Point empty histories past the pool, since examples with one `start` are one user's."""
+    """Point empty histories past the pool, so that they don't share another user's `start`."""
     if not (is_empty := examples.stop == examples.start).any():
         return examples
     start, stop = (
@@ -95,7 +95,7 @@ def _empty_ones_apart(examples: VisitExamples) -> VisitExamples:
 
 
 def _numbered_as_stored(unknown: pa.Array, stored: Vocabulary) -> tuple[Ints, pa.Array]:
-    """Number ids as the stored rows do, and any others after those. Also returns all the ids."""
+    """Map ids to their stored indices, and new ids to the next ones. Also returns all ids."""
     numbers = stored.encode(unknown.to_pylist())
     if not (is_new := numbers == UNKNOWN).any():
         return numbers, stored.ids
@@ -106,7 +106,7 @@ def _numbered_as_stored(unknown: pa.Array, stored: Vocabulary) -> tuple[Ints, pa
 
 
 def _is_copy(rows: VisitRows, stored: int) -> Bools:
-    """Mark the rows that repeat one of the first `stored`, each of which stands for only one."""
+    """Mark the new rows that duplicate one of the first `stored` rows, matched one to one."""
     order = np.lexsort((rows.item, rows.time, rows.user))
     user, time, item = rows.user[order], rows.time[order], rows.item[order]
     group = (changes(user) | changes(time) | changes(item)).cumsum() - 1
@@ -117,7 +117,7 @@ def _is_copy(rows: VisitRows, stored: int) -> Bools:
 
 
 def _is_retold(old: VisitRows, new: VisitRows) -> Bools:
-    """For each user, whether the new rows have all the old ones in order, as a cumulative log does.
+    """For each user, whether the old rows are a subsequence of the new, as in a cumulative log.
 
     Others may lie between those, since preparing leaves rows out.
     """

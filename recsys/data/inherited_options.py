@@ -1,4 +1,4 @@
-"""A later log is read as the log that a model trained on was."""
+"""Options that a later log inherits from the log that a model trained on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,15 +17,15 @@ class Earlier:
     """What a log inherits from the one that its run was trained on."""
 
     columns: Mapping[str, str | None] = field(default_factory=dict)
-    """These go before the usual names."""
+    """The earlier log's column for each role. It is tried before the usual names."""
     options: frozenset[str] = frozenset()
-    """Those that weren't given. Each lapses if the log lacks the column that it needs."""
+    """The options that were inherited, not given. Each is dropped if its column is missing."""
     day_first: bool | None = None
     """For dates like 03/04/2024, where the log itself doesn't settle it."""
     actions: Sequence[str] = ()
     """The run's kinds of events, by number."""
     bar_events: Sequence[str] = ()
-    """The kinds that barred an item for it."""
+    """The event types that blocked an item in that run."""
 
 
 def options_to_inherit(manifest: Manifest) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def inherit(
     options: Mapping[str, Any],
     given: Mapping[str, Any] | None,
 ) -> tuple[dict[str, Any], Earlier]:
-    """Lay the `given` options over an earlier log's."""
+    """Merge the `given` options into an earlier log's. The given ones win."""
     given = LogOptions.given(given)
     forgotten = {*given, *(_OF_FILES if "format" in given else ())}
     kept = {key: value for key, value in options.items() if key not in forgotten}

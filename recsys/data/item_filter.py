@@ -11,13 +11,13 @@ from recsys.data.ids.values import plain
 
 
 class ItemFilter(NamedTuple):
-    barred: Bools | None = None  # [items], if any item may be barred
+    barred: Bools | None = None  # [items], True if excluded; None if no item is
     exclude_seen: bool = False
     unknown_only: frozenset[str] | None = None  # the ids of `only` that the model doesn't know
     unknown_excluded: frozenset[str] = frozenset()  # likewise, of `exclude`
 
     def together_with(self, other: Self) -> Self:
-        """Bar what either filter bars."""
+        """Combine two filters into one that excludes what either does."""
         return type(self)(
             _combined(self.barred, other.barred, or_),
             self.exclude_seen or other.exclude_seen,
@@ -36,7 +36,7 @@ NO_FILTER = ItemFilter()
 
 
 def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
-    return one | other if one and other else one or other  # A large set isn't copied in vain.
+    return one | other if one and other else one or other  # avoids copying a large set
 
 
 def _combined(one: Any, other: Any, combine: Callable[[Any, Any], Any]) -> Any:

@@ -12,15 +12,15 @@ class Layout:
     columns: Mapping[str, str] = field(default_factory=dict)
     """A role's column, where the usual names would not find it."""
     marks: tuple[str, ...] = ()
-    """A log with all of these columns needs no `--format`. They are spelled as in `names`."""
+    """Columns that identify the layout without `--format`, in lower case and unpunctuated."""
     lines: Literal["rows", "users", "sessions"] = "rows"
     """What a line is: a row of a table, a user and then items, or a session's items."""
     day_unit: str | None = None
-    """Of the numbers that are added to a date."""
+    """The unit of a numeric column that is added to a date column."""
     no_user: str | None = None
     """The user id that stands for none."""
     ties_in_order: bool = False
-    """Whether rows of one time stand in their order even where the file is newest first."""
+    """Whether rows with equal times are in true order even in a newest-first file."""
     task: str = "session"
     gap: str = "30m"
     """The pause that ends a session, in a log that has only users."""

@@ -1,6 +1,6 @@
-"""How ids stand in a CSV file of recommendations, so that it is harmless and reads back exactly.
+"""Escape ids in a CSV file of recommendations, so that it is safe to open and reads back exactly.
 
-A spreadsheet would run an id such as `=1+1`, even in quotes, unless an apostrophe leads.
+A spreadsheet would evaluate an id such as `=1+1`, even in quotes, unless an apostrophe leads.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 COLUMNS = ["rank", "item", "score"]
-"""Those after the user or the session."""
+"""The columns that follow the user or session column."""
 
 _OPTIONAL = {"title", "reason", "reason_item", "source"}
 _FORMULA = r"('* *[-=+@\t\r\n])"

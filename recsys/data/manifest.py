@@ -22,7 +22,7 @@ class Split(BaseModel):
     unknown_targets: int = 0
     unknown_users: int = 0  # examples of a user who is not in the training split
     rows: int = 0  # of a history dataset, in which a split may have rows and yet no example
-    visits: int = 0  # with users' first ones, which are no examples
+    visits: int = 0  # including users' first visits, which aren't examples
     targets: int = 0  # the rows of the visits that are examples
 
     @property
@@ -35,14 +35,14 @@ class Split(BaseModel):
 
 
 class CatalogueFacts(BaseModel):
-    """What `prepare` made of a catalogue."""
+    """A summary of the catalogue that `prepare` read."""
 
     columns: Columns
     rows: int
     out_of_stock: int
     log_items: int  # the distinct items of the log
     described: int  # those of them that have a row
-    joined: int  # items without a click in training that the vocabulary has by their rows alone
+    joined: int  # catalogue items in the vocabulary that have no training click
 
 
 class Manifest(BaseModel):
@@ -62,8 +62,9 @@ class Manifest(BaseModel):
     guesses: list[str] = []  # about the log's format, as sentences
     events: dict[str, int] = {}  # how many rows the commonest event types have
     day_first: bool | None = None  # if the log has dates like 10/03/2024
-    knows_request_time: bool | None = None  # whether a model is told when a visit is, if it has any
-    actions: list[str] = Field([], max_length=MOST_ACTIONS)  # the kinds of interest, by number
+    knows_request_time: bool | None = None  # history only: whether a model sees a visit's time
+    # The event types that show interest, by index.
+    actions: list[str] = Field([], max_length=MOST_ACTIONS)
     bar_events: list[str] = []  # the kinds that bar an item
     bars: int = 0  # how many such events are stored
     catalogue: CatalogueFacts | None = None
@@ -85,7 +86,7 @@ class Manifest(BaseModel):
 
     @property
     def learnable_held_out(self) -> tuple[SplitName, ...]:
-        """The held-out splits that a run catches up on."""
+        """The held-out splits that a run is fine-tuned on after it is scored."""
         return HELD_OUT[:1] if self.has_test_log else HELD_OUT
 
     @property

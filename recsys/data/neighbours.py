@@ -14,8 +14,8 @@ from recsys.data.histories import Histories
 
 _BLOCK = 2**24  # the most entries in a block of the co-occurrence matrix
 _PRODUCTS = 2**27  # that a worker takes at a time
-_PRODUCTS_IN_AN_EDGE = 64  # So it holds at most 2**21 edges.
-_STORED_FROM = 2**22  # products. Fewer take a fraction of a second.
+_PRODUCTS_IN_AN_EDGE = 64  # the cost of an edge; a worker then holds at most 2**21
+_STORED_FROM = 2**22  # Cache the result from this many products on. Fewer are quick.
 _SORTED_ROWS = 512  # at a time
 _ITEMS_OF_A_BOT = 1000
 
@@ -28,7 +28,7 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def of(cls, parts: Iterable[Edges], rows: range, k: int) -> Self:
-        """Fill the table of these `rows`, as int32 and float32, from their items' ordered edges."""
+        """Build the neighbour table of the items `rows` from their sorted edges."""
         found = cls(np.zeros((len(rows), k), np.int32), np.zeros((len(rows), k), np.float32))
         for item, other, weight in parts:
             if len(item):
@@ -66,7 +66,7 @@ class Neighbours(NamedTuple):
 
 
 def cooccurrences(histories: Histories, items: int) -> Iterator[tuple[int, sparse.coo_array]]:
-    """Yield how many users each two items share, in blocks: the first row's item, and the rows."""
+    """Yield the item co-occurrence matrix (shared users) as (first row, block of rows)."""
     return _SharedUsers(histories, items).blocks(0, items)
 
 
@@ -96,7 +96,7 @@ def similar_items(
 
 
 class _SharedUsers:
-    """A user costs the square of their items, so of a bot that was kept only the latest count."""
+    """Computes item co-occurrence. Cost is quadratic per user, so a bot's history is truncated."""
 
     def __init__(self, histories: Histories, items: int) -> None:
         is_counted = (histories.lengths <= USER_ITEMS)[histories.rows]
@@ -117,6 +117,6 @@ class _SharedUsers:
 
 
 def pairs_within(offsets: Ints, window: int) -> tuple[Ints, Ints]:
-    """The earlier and the later of each two elements of a row that are at most `window` apart."""
+    """Return the index pairs (earlier, later) at most `window` apart within each ragged row."""
     row, element = ranges(offsets[:-1], offsets[1:])
     return ranges(element + 1, np.minimum(element + 1 + window, offsets[row + 1]))

@@ -86,7 +86,7 @@ Count = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 class LogOptions(Config):
-    """How to read a log's clicks. A field's title stands for its value in `--help`."""
+    """How to read a log's clicks. A field's title is its metavar in `--help`."""
 
     format: Annotated[str, BeforeValidator(_format)] = Field(
         "auto", title="NAME", description=f"A known layout: {', '.join(list(LAYOUTS)[1:])}."
@@ -192,7 +192,7 @@ class PrepareOptions(LogOptions):
 
     @classmethod
     def for_rewritten_log(cls, stored: Mapping[str, Any]) -> Self:
-        """The options that split a dataset's rows again as its `stored` ones did."""
+        """Return the options that filter and split a dataset's rows again as `stored` did."""
         reading = LogOptions.model_fields.keys() - {"keep", "target_events"}
         kept = {k: v for k, v in stored.items() if k not in reading and v is not None}
         return cls.parse(kept | {"bar_events": []})

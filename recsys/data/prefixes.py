@@ -16,7 +16,7 @@ from recsys.data.times import SECOND
 
 @dataclass(frozen=True)
 class PartlyKnown(Examples):
-    """The known clicks of each prefix, and the `whole` prefixes for a model that can read them.
+    """Prefixes reduced to their known items, with the `whole` prefixes alongside.
 
     Models take no empty prefix, so one without a known click has a placeholder: a click on item 0.
     """

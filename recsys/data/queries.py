@@ -25,9 +25,9 @@ class OwnClicks(NamedTuple):
 
 @dataclass(frozen=True)
 class QueryBatch(ABC):
-    """Each query gets one row of scores, with a column for each item."""
+    """A batch of queries. Each gets one row of scores, with a column for each item."""
 
-    barred: Histories | None = field(default=None, kw_only=True)  # by an event, as columns
+    barred: Histories | None = field(default=None, kw_only=True)  # score columns blocked by events
 
     def __len__(self) -> int:
         return len(self.has_known())
@@ -48,7 +48,7 @@ class QueryBatch(ABC):
         """For each query, whether the model knows its user or any of its items."""
 
     def scorable(self, *, repeats_unknown: bool) -> Bools:
-        """For each query, whether it can be scored by a model that repeats unknown items or not."""
+        """Return which queries can be scored, given whether the model repeats unknown items."""
         return self.has_known() | repeats_unknown
 
     @abstractmethod
@@ -64,11 +64,11 @@ class QueryBatch(ABC):
         return None
 
     def unknown_ids(self, row: Ints, column: Ints) -> pa.Array:
-        """Return the ids that these scores, in columns after the vocabulary's, stand for."""
+        """Return the ids of the unknown items at these score columns, past the vocabulary."""
         raise ValueError("The model gave more scores than it has items.")
 
     def unknown_id(self, number: int) -> str:
-        """Return the id of an item that the model was shown with a number after its own."""
+        """Return the id of an unknown item, given its index past the vocabulary."""
         raise ValueError("The model named an item that it was not shown.")
 
 
@@ -178,7 +178,7 @@ class HistoryQueries(QueryBatch):
         return OwnClicks(example, column, select_clicks(self.examples.columns, row))
 
     def columns_of(self, example: Ints, item: Ints) -> Ints:
-        """Each item's column of the scores. One that is neither known nor own gets `UNKNOWN`."""
+        """Return each item's score column, or `UNKNOWN` for an unknown one not in its history."""
         owner, number, column = self.examples.unknown_items(self.items)
         entry = pc.index_in(pack(example, item), pa.array(pack(owner, number)))
         own = np.append(column, UNKNOWN)[entry.fill_null(-1).to_numpy()]

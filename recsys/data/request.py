@@ -33,14 +33,14 @@ _NAMED = 5  # ids in a message
 
 
 class Timing(NamedTuple):
-    """What a run's model was told of time."""
+    """What time information a run's model was trained with."""
 
     has_times: bool  # whether its log had times
     knows_request_time: bool | None  # see `Manifest`
 
 
 class Refusals(NamedTuple):
-    """For each thing that a request to some model may not hold, the message that says why."""
+    """The error message for each request field that a model doesn't support, or None."""
 
     user: str | None = None
     times: str | None = None
@@ -60,13 +60,13 @@ class Request(NamedTuple):
     items: Sequence[str] = ()  # oldest first
     unknown_items: Sequence[str] = ()  # the distinct `items` that the model doesn't know
     times: Ints | None = None  # of the items, in microseconds
-    at: int | None = None  # the time of asking, likewise
+    at: int | None = None  # the request time, in microseconds
     actions: Sequence[str] | None = None  # of the items, in lower case; "" where it isn't given
-    barring: Sequence[bool] | None = None  # for each item, whether its action only bars it
+    barring: Sequence[bool] | None = None  # for each item, whether its action blocks it
     where: Mapping[str, Sequence[str]] | None = None  # the values that each column may have
     explain: bool = False
     by: str | None = None  # in a request for similar items, one of `RELATIONS`
-    fallback: bool = True  # whether a visitor of whom nothing is known gets what is trending
+    fallback: bool = True  # whether an unknown visitor gets trending items
     warnings: Sequence[str] = ()  # not logged, since they may name the user
 
     def items_of_interest(self) -> list[str]:
@@ -79,7 +79,7 @@ class Request(NamedTuple):
 class RequestChecker:
     """Turns a caller's arguments into a `Request` to one model, or raises `InputError`."""
 
-    refusals: Callable[[], Refusals]  # A message spells arguments as its caller does.
+    refusals: Callable[[], Refusals]  # lazy, since argument names depend on the caller
     vocabularies: Vocabularies  # with the users that a request may name
     item_column: str | None  # its name in the training log
     timing: Timing
@@ -128,7 +128,7 @@ class RequestChecker:
         return self.check_options(**options)._replace(by=by)
 
     def check_item(self, item: object, by: str) -> str:
-        """Return the id of an item to find similar ones for. To be alike, a row is enough."""
+        """Validate the item to find similar ones for. For "alike", a catalogue row is enough."""
         items, id_ = self.vocabularies.items, id_of(item) or ""
         has_row = self.catalogue is not None and id_ in self.catalogue.ids
         if id_ in items or (has_row and by == "alike"):
@@ -200,7 +200,7 @@ class RequestChecker:
         return self.vocabularies.users
 
     def _new_user(self, user: str) -> str:
-        """An answer may reach a visitor, so it shows only the shape of another user's id."""
+        """Describe an unknown user. It shows only the format of real ids, to leak none."""
         shape = re.sub(r"[^\W\d_]", "x", re.sub(r"\d", "9", self.users().example))
         return (
             f"didn't train on the user {quoted(user)}. Its users' ids have the shape "

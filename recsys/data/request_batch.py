@@ -14,14 +14,14 @@ from recsys.data.times import SECOND
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 
 NO_TIME = -(2**63) + 1
-"""The time of asking of a request that has none."""
+"""Stands for a missing request time."""
 
 
 class RequestBatch(NamedTuple):
     """Request i has the clicks `offsets[i]:offsets[i + 1]`, oldest first."""
 
     users: Ints  # [requests], UNKNOWN for anyone whom the run hasn't stored
-    at: Ints  # [requests], the time of asking, or NO_TIME
+    at: Ints  # [requests], the request time, or NO_TIME
     is_timed: Bools  # [requests], false if the clicks' times are made up
     offsets: Ints  # [requests + 1]
     items: Ints  # [clicks], with unknown items numbered after the vocabulary
@@ -114,11 +114,11 @@ class RequestBatch(NamedTuple):
         )
 
     def wait(self) -> Floats:
-        """The seconds from each request's last click to its time of asking, or NaN."""
+        """The seconds from each request's last click to its request time, or NaN."""
         last = np.append(0, self.columns[TIMES])[self.offsets[1:]]
         return np.where(self.at == NO_TIME, np.nan, (self.at - last) / SECOND)
 
 
 def even_times(barring: Bools, median_gap: float | None) -> Ints:
-    """Make up times for clicks: the training data's median gap apart. Barring events take none."""
+    """Make up click times, `median_gap` seconds apart. Barring events don't advance the time."""
     return offsets_of(~barring)[:-1] * round((median_gap or 1) * SECOND)

@@ -20,10 +20,10 @@ Where = Mapping[str, Any] | None
 def checked_actions(
     given: Sequence[Any], known: Sequence[str], bar_events: Sequence[str] | None
 ) -> tuple[list[str], list[bool], list[str]]:
-    """Return each action's name in lower case, whether it only bars its item, and any warnings.
+    """Return the actions in lower case, whether each one blocks its item, and any warnings.
 
-    `known` are the run's kinds of interest. A run that has none takes one name for all interest,
-    since each item needs an action beside one that is barred.
+    `known` are the run's event types. If it has none, one arbitrary name is accepted for all
+    non-blocking actions, since a request that blocks one item must give every item an action.
     """
     names = [(id_of(name) or "").strip() for name in given]
     if len(longest := max(names, key=len, default="")) > ID_CHARACTERS:

@@ -22,8 +22,8 @@ STREAMS = 128
 
 # Streams are read for many steps at a time, which spreads the cost of visiting each of them.
 _BLOCK_EXAMPLES = 65_536
-_UNEVEN = 1.03  # Workers take whole streams if none then has more than this times its share.
-_GOLDEN = (5**0.5 - 1) / 2  # Any run of its multiples is spread evenly between whole numbers.
+_UNEVEN = 1.03  # Workers take whole streams unless one would get over this times its share.
+_GOLDEN = (5**0.5 - 1) / 2  # Its multiples modulo 1 form a low-discrepancy sequence.
 
 
 class Share(NamedTuple):
@@ -49,10 +49,10 @@ def interleave(counts: Ints, start: int, stop: int) -> tuple[Ints, Ints]:
 
 
 class Owners:
-    """Deals the examples of streams with these `counts` to the workers, about equally many to each.
+    """Assigns the examples of the streams, which have these `counts`, evenly to the workers.
 
-    Where whole streams would be uneven, they are laid end to end and cut into equal lengths. The
-    workers whose lengths meet in a stream all read it, and take turns at its examples.
+    If whole streams would be uneven, they are concatenated and cut into equal lengths. Workers that
+    share a stream all read it, and alternate over its examples.
     """
 
     def __init__(self, counts: Ints, workers: int) -> None:
@@ -62,7 +62,7 @@ class Owners:
         if np.bincount(whole, counts).max() > _UNEVEN * share:
             order = stable_order(whole)
             self._starts[order] = offsets_of(counts[order])[:-1] / share
-            self._lengths = counts / share * (1 - 1e-9)  # so that rounding passes no end
+            self._lengths = counts / share * (1 - 1e-9)  # so that rounding can't overshoot
 
     def of(self, number: Ints, index: Ints) -> Ints:
         """The worker of each of the examples (stream, index)."""

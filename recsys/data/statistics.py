@@ -20,7 +20,7 @@ T = TypeVar("T")
 class Statistics:
     """Popularity, trends, transitions and similar items. Results are shared: don't change them.
 
-    The workers that fit a model together count together, so all must ask for the same in turn.
+    Counting is collective, so all workers must call the same methods in the same order.
     """
 
     def __init__(self, data: TrainData) -> None:
@@ -41,7 +41,7 @@ class Statistics:
         return self._cached("trending", lambda: self._sharing.compute_once(scores)[0])
 
     def rises(self) -> tuple[Ints, Floats]:
-        """The items of the latest clicks, and their `rises`. Without times, the log's rows tell."""
+        """Return recently clicked items and their `rises`. Without times, row order is used."""
 
         def count() -> list[np.ndarray]:
             if self._data.has_times:
@@ -85,9 +85,9 @@ class Statistics:
     def similar_items(
         self, k: int, weigh: Callable[[Ints, Ints, Floats], Floats], name: str | None = None
     ) -> Neighbours:
-        """For each item i, the k items j with the most `weigh(i, j, users who have both)`.
+        """For each item i, the k items j with the highest `weigh(i, j, users who have both)`.
 
-        The result is stored only with a `name`, which with the histories must determine `weigh`.
+        The result is cached on disk only if `name` is given, which must identify `weigh`.
         """
         assert self._data.histories is not None
         count = similar_items(self._data.histories, self._items, k, weigh, name)

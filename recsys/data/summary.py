@@ -1,4 +1,4 @@
-"""What `prepare` made of a log: as JSON, and in words."""
+"""Summarise a prepared dataset, as JSON and as text."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

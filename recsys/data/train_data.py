@@ -1,4 +1,4 @@
-"""What a model may learn from the training split outside of its batches."""
+"""`TrainData`: what a model's `fit` can read of the training split, apart from its batches."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ class TrainData:
     total_counts: Ints | None = None  # [items], clicks here and in the runs that this one continues
     resumes: bool = False  # A checkpoint is about to replace the weights and buffers.
     statistics_cache: dict[Any, Any] = field(default_factory=dict)  # one for each dataset
-    sharing: Sharing = field(default_factory=Sharing)  # with whom `Statistics` counts
+    sharing: Sharing = field(default_factory=Sharing)  # the workers that count together
 
     def shared(self, sharing: Sharing) -> Self:
         """The same data, for one of the workers that fit a model together."""

@@ -12,7 +12,7 @@ _FORECAST = 0.1  # the share of the latest clicks by which the half-life is chos
 _LIST = 20
 _RISE_FORECAST = 0.05
 _RISE_HALF_LIVES = 0.2, 0.1, 0.05, 0.025  # as shares of the clicks
-_RISE_PRIORS = 1e9, 32, 8, 4, 2, 1, 0.5  # in clicks. The first says that nothing rises.
+_RISE_PRIORS = 1e9, 32, 8, 4, 2, 1, 0.5  # in clicks; the first makes every rise 0
 
 
 def trending_scores(timed_items: Iterable[tuple[Ints, Ints]], popularity: Ints) -> Floats:
@@ -36,10 +36,10 @@ def trending_scores(timed_items: Iterable[tuple[Ints, Ints]], popularity: Ints) 
 
 
 def rises(timed_items: Iterable[tuple[Ints, Ints]]) -> tuple[Ints, Floats]:
-    """The items of the latest clicks, and for each log(its recent clicks / those at a steady rate).
+    """Return recently clicked items, each with log(recent clicks / clicks at a steady rate).
 
-    Both counts get a prior. That and the half-life of a click are chosen to predict the last clicks
-    from the ones before. So where tastes don't change, all rises are near 0.
+    Both counts are smoothed by a prior. The prior and the half-life are chosen to best predict the
+    last clicks, so all values are near 0 if popularity is stable.
     """
     items, clicks = np.unique(_latest_items(timed_items), return_inverse=True)
     if not (future := int(_RISE_FORECAST * len(clicks))):
@@ -66,7 +66,7 @@ def rises(timed_items: Iterable[tuple[Ints, Ints]]) -> tuple[Ints, Floats]:
 
 
 def _decayed(clicks: Ints, half_life: float, items: int) -> np.ndarray:
-    """Count each item's clicks, of which one counts half as much after each `half_life` others."""
+    """Count each item's clicks with exponential decay. `half_life` is a number of clicks."""
     return np.bincount(clicks, np.exp2(np.arange(1 - len(clicks), 1) / half_life), items)
 
 

@@ -20,7 +20,7 @@ _SPLIT = "split"
 
 @dataclass(frozen=True)
 class VisitRows:
-    """Rows in any order, except that a user's steps of one time stand in theirs."""
+    """A history dataset's rows, in any order. With `steps`, a user's ties keep their order."""
 
     user: Ints
     item: Ints
@@ -55,10 +55,10 @@ class VisitRows:
         return replace(self, time=positions_in_rows(self.user[order])[inverse(order)] * SECOND)
 
     def learnable(self, items: int) -> Self:
-        """The rows that a model of `items` items may learn from.
+        """Return the rows that a model with `items` items may train on.
 
-        A parent run may have stored rows that are later than the training split. Those are no part
-        of it, since they would tell of the held-out visits.
+        A parent run's rows that are later than the training split are dropped, since they would
+        leak the held-out visits.
         """
         is_kept = (self.split <= TRAIN) & (self.item < items)
         if not self.steps and len(times := self.time[self.split == TRAIN]):
@@ -66,7 +66,7 @@ class VisitRows:
         return self[is_kept]
 
     def timelines(self) -> Timelines:
-        """The rows as a model's input, which says nothing of targets."""
+        """Return the rows as timelines for a model's input, without the `IS_TARGET` column."""
         columns = {TIMES: self.time, **self.columns}
         columns.pop(IS_TARGET, None)
         return Timelines.of(self.user, self.item, columns, self.users, steps=self.steps)

@@ -12,10 +12,11 @@ from recsys.data.examples import TIMES, ClickColumns, select_clicks
 
 @dataclass(frozen=True)
 class VisitExamples:
-    """Example i predicts the rows `stop[i]:target_stop[i]` of a pool from `start[i]:stop[i]`.
+    """Next-visit examples, as index ranges into a shared pool of rows.
 
-    No history is empty. The examples of one user have the same `start`, so a model can encode their
-    rows once. A prediction may read nothing from `stop` on.
+    Example i predicts the rows `stop[i]:target_stop[i]` from `start[i]:stop[i]`, which is never
+    empty. The examples of one user have the same `start`, so a model can encode their rows once. A
+    prediction must read nothing from `stop` on.
     """
 
     items: Ints  # [pool]; those outside the model's vocabulary are numbered after it
@@ -25,7 +26,7 @@ class VisitExamples:
     stop: Ints  # [examples]
     target_stop: Ints  # [examples], equal to `stop` in a request
     end: Ints  # [examples], where the user's rows end
-    at: Ints  # [examples], the time of asking or, if the model may not know it, of the last row
+    at: Ints  # [examples], the request time or, if the model may not know it, the last row's
 
     @property
     def times(self) -> Ints:
@@ -60,7 +61,7 @@ class VisitExamples:
         return type(self)(*pool, start, stop, target_stop, end, self.at)
 
     def targets(self) -> tuple[Ints, Ints]:
-        """Each target's example and row. With a column `IS_TARGET`, not all of a visit's are."""
+        """Return each target's example and row, keeping only `IS_TARGET` rows if that is set."""
         example, row = ranges(self.stop, self.target_stop)
         if IS_TARGET not in self.columns:
             return example, row
@@ -131,7 +132,7 @@ class Timelines:
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
     def examples(self, *, knows_time: bool, is_target: Bools | None = None) -> VisitExamples:
-        """An example for each visit that has a target, but for a user's first, in order.
+        """Return an example for each visit with a target, except each user's first visit.
 
         `is_target`, with a value for each row, keeps only the visits whose first row it marks.
         """

@@ -75,7 +75,7 @@ class Vocabulary:
 
     @cached_property
     def _respelled(self) -> dict[str, list[int]]:
-        """The numbers of the ids that `plain` changes, such as `17.0`, by what it makes of them."""
+        """Maps a normalised id (`17`) to the indices of its other spellings (`17.0`)."""
         found: dict[str, list[int]] = {}
         for id_, number in self._numbers.items():
             if (key := plain(id_)) != id_:

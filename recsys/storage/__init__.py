@@ -1,1 +1,1 @@
-"""Paths on a disk or in an object store, with writes that are whole or absent."""
+"""Paths on a disk or in an object store, with atomic writes."""

@@ -45,7 +45,7 @@ def read_document(
     migrate: Callable[[Any], None] | None = None,
 ) -> Document:
     """Read a JSON file of `format_version`, or of an earlier one that `migrate` updates."""
-    from pydantic import ValidationError  # `--help` needn't wait for it.
+    from pydantic import ValidationError  # imported late, to keep `--help` fast
 
     with reading(path):
         values = _parse_json(read_at_most(path, DOCUMENT_BYTES))

@@ -1,4 +1,4 @@
-"""Writes that are whole or absent, and reads that name a damaged file, here or in a store."""
+"""Atomic writes, and reads whose errors name the file, on a disk or in an object store."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ StoragePath: TypeAlias = Path | Remote
 
 LOCK = ".lock"
 WRITER = ".writer"
-COUNTS = ".counts"  # a folder of what can be counted again
+COUNTS = ".counts"  # a cache of training-split statistics
 
 _RUNS = "~/recsys-runs"
 _PARTIAL = ".partial-"
@@ -58,7 +58,7 @@ def local_runs_folder() -> Path:
 
 
 def partial_path(folder: Path) -> Path:
-    """A fresh name in `folder` for something that is not whole yet."""
+    """Return a unique path in `folder` for a file that is still being written."""
     return folder / f"{_PARTIAL}{uuid.uuid4().hex}"
 
 
@@ -150,7 +150,7 @@ def _permitted(folder: object) -> Iterator[None]:
 @contextmanager
 def writing_to(folder: StoragePath) -> Iterator[None]:
     """Create a local `folder` and be its only writer. A store has neither folders nor locks."""
-    from filelock import FileLock, Timeout  # It imports asyncio, which `--help` needn't wait for.
+    from filelock import FileLock, Timeout  # imported late: it loads asyncio, which slows `--help`
 
     with ExitStack() as held:
         if isinstance(folder, Path):
@@ -178,7 +178,7 @@ def reading(path: object) -> Iterator[None]:
     except (InputError, StoreError, MemoryError):
         raise
     except Exception as error:  # Arrow, safetensors and torch share no error type.
-        if is_full_disk(error):  # of a copy
+        if is_full_disk(error):  # while writing a temporary copy
             raise
         raise InputError(f"Can't read {path}: {error}") from error
 

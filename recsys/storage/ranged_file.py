@@ -1,4 +1,4 @@
-"""A file to read, made of a function that gives any range of its bytes."""
+"""A read-only file object over a function that fetches byte ranges."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from fsspec.spec import AbstractBufferedFile
 
 
 class RangedFile(AbstractBufferedFile):  # type: ignore[misc]
-    """`fetch` takes a size and an offset, like `os.pread`. It is asked for `ahead` more bytes."""
+    """A buffered file over `fetch(size, offset)`, which reads `ahead` extra bytes at a time."""
 
     def __init__(self, fetch: Callable[[int, int], bytes], size: int, ahead: int = 2**23) -> None:
         self._fetch = fetch

@@ -128,12 +128,13 @@ class ObjectStore:
                     if number % _PARTS_AT_ONCE == 0:
                         out.flush()  # Arrow queues parts without limit. This waits for them.
 
-        # Arrow publishes whatever a stream holds when it closes, so Ctrl-C must not reach this one.
+        # Arrow commits a partial upload when its stream closes, so upload in a thread that Ctrl-C
+        # can't interrupt.
         with ThreadPoolExecutor(1) as thread:
             self.call(key, lambda *place: thread.submit(upload, *place).result())
 
     def mark_answered(self) -> None:
-        """Note that the store has answered, so that later silence is waited out as an outage."""
+        """Record that the store was reachable, so that later failures are retried as an outage."""
         _answered.add(self)
 
 
@@ -159,15 +160,15 @@ def retried(address: str, request: Callable[[], T], *, waits: bool = True) -> T:
 
 def in_large_reads(address: str, file: Any) -> IO[bytes]:
     """Wrap an Arrow file, whose every read is a request, to make few reads and retry each."""
-    from recsys.storage.ranged_file import RangedFile  # `--help` needn't wait for fsspec.
+    from recsys.storage.ranged_file import RangedFile  # imported late, to keep `--help` fast
 
     return RangedFile(lambda *span: retried(address, partial(file.read_at, *span)), file.size())
 
 
 def is_at_home(address: str, beside: str) -> bool:
-    """Whether a stored `address` leads only to this disk, the user's S3 or the store of `beside`.
+    """Whether a stored `address` is safe to open: local, default S3, or the store of `beside`.
 
-    Its scheme chooses the code that opens it, and its query may name any endpoint.
+    Otherwise its scheme could choose the code that opens it, and its query any endpoint.
     """
 
     def store(text: str) -> tuple[str, ...]:

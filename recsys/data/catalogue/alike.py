@@ -1,4 +1,4 @@
-"""Find the pairs of items whose features are most alike, without comparing all pairs."""
+"""Approximate nearest neighbours of items, by the cosine of their features."""
 
 from typing import NamedTuple, Self
 
@@ -8,16 +8,16 @@ import scipy.sparse as sp
 from recsys.data.arrays import Ints, changes, offsets_of, positions_in_rows, stable_order
 from recsys.data.catalogue.features import Features
 
-_PRODUCTS_PER_ITEM, _MOST_PRODUCTS = 3000, 2**28  # that finding the candidates may take
+_PRODUCTS_PER_ITEM, _MOST_PRODUCTS = 3000, 2**28  # multiplications allowed in the candidate search
 _BLOCK = 2**22  # products at a time
 _CANDIDATES = 2  # for each pair that is wanted
-_LEAST = 0.1  # A lower cosine is no likeness.
+_LEAST = 0.1  # Pairs with a lower cosine are dropped.
 _HASHES = 32
 _LEVELS = 1023  # to which a cosine is rounded for sorting
 
 
 class Alike(NamedTuple):
-    """Pairs in order of `item`, and for each the most alike first."""
+    """Pairs of similar items, sorted by `item` and then by falling cosine."""
 
     item: Ints
     other: Ints
@@ -31,7 +31,7 @@ class Alike(NamedTuple):
         return type(self)(*(each[index] for each in self))
 
     def best(self, k: int) -> Self:
-        """Put pairs of any order in order, and keep each item's first k."""
+        """Sort the pairs, and keep each item's k most similar."""
         level = (self.cosine.clip(0, 1) * _LEVELS).astype(np.int64)
         order = stable_order(self.item * (_LEVELS + 1) + _LEVELS - level)
         return self.take(order[positions_in_rows(self.item[order]) < k])
@@ -41,15 +41,15 @@ class Alike(NamedTuple):
 
 
 def most_alike(features: Features, k: int, first: int = 0) -> Alike:
-    """Pair each item from `first` on with up to k others."""
+    """Find up to k nearest neighbours for each item from index `first` on."""
     return AlikeSearch(features, k, first).pairs(0, len(features) - first)
 
 
 class AlikeSearch:
-    """Finds up to k others for each item from `first` on. Those items are its rows.
+    """Searches up to k nearest neighbours for each item from index `first` on.
 
-    Candidates share a token or a hash of their vectors. The commonest tokens, which say least and
-    cost most, are left out of that search, and then count in the candidates' exact cosines.
+    Candidates share a token or a SimHash of their vectors. The commonest tokens are skipped when
+    finding candidates, but count in their exact cosines. Row 0 is the item `first`.
     """
 
     def __init__(self, features: Features, k: int, first: int = 0) -> None:
@@ -57,7 +57,7 @@ class AlikeSearch:
         self._features, self._k, self._first = features, k, first
         self._own, self._postings = keys[first:], keys.T.tocsr()
         lengths = np.diff(self._postings.indptr)[self._own.indices]
-        self.products = offsets_of(lengths)[self._own.indptr]  # that the rows before each one take
+        self.products = offsets_of(lengths)[self._own.indptr]  # cumulative cost of the rows
 
     def pairs(self, low: int, high: int) -> Alike:
         """The pairs of the rows `low:high`."""

@@ -41,7 +41,7 @@ def as_lists(row: Ints, elements: pa.Array, rows: int) -> pa.Array:
 
 
 def as_type(column: pa.Array | pa.ChunkedArray, type_: pa.DataType) -> pa.Array:
-    """Convert single values to text, tags or numbers. What can't be converted is missing."""
+    """Cast scalar values to text, tags or numbers. Values that can't be cast become null."""
     column = whole(column)
     if column.type == type_:
         return column
@@ -64,7 +64,7 @@ def rewritten(texts: pa.Array, pattern: str, rewrite: Callable[[str], str | None
 
 
 def folded(texts: pa.Array) -> pa.Array:
-    """Texts in the form in which they are compared: in lower case, with accents composed."""
+    """Normalise texts for comparison: Unicode NFKC, in lower case."""
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")
     return pc.utf8_lower(texts)

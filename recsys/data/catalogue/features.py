@@ -1,4 +1,4 @@
-"""Items' features: TF-IDF over their tokens beside the user's vectors, and a short dense form."""
+"""Item features: TF-IDF of catalogue tokens, user-supplied vectors, and a dense projection."""
 
 from typing import NamedTuple, Self
 
@@ -15,11 +15,11 @@ GIVEN_WIDTH = 64
 
 _SAMPLE = 2**15  # rows that principal components are computed from
 _BASIS_TOKENS = 2**14  # Rarer tokens count for likeness, but not in the dense form.
-_GIVEN_LENGTH = 1.0  # against the tokens' length of 1
+_GIVEN_LENGTH = 1.0  # the norm of the supplied vectors, relative to the tokens' norm of 1
 
 
 class Features(NamedTuple):
-    """An item's two parts together have length 1, or 0 if nothing is known of it."""
+    """Sparse and dense item features. Together they have norm 1, or 0 for an item without any."""
 
     words: sp.csr_array  # [items, tokens]
     given: np.ndarray  # [items, GIVEN_WIDTH], or [items, 0] if the catalogue has no vectors
@@ -66,7 +66,7 @@ class Features(NamedTuple):
 
 
 class FeatureSpace(NamedTuple):
-    """What is learned from one catalogue to encode its rows, and later rows with its columns."""
+    """A feature encoder fitted on one catalogue, which also encodes later rows."""
 
     tokens: Ints  # that at least two items have, the commonest first
     rarity: Floats  # [tokens], the inverse document frequency
@@ -107,7 +107,7 @@ class FeatureSpace(NamedTuple):
 
 
 def _given(catalogue: Catalogue) -> np.ndarray:
-    """Each column of vectors at length 1, side by side. A missing vector is zero."""
+    """Concatenate the catalogue's vector columns, each normalised. A missing vector is zero."""
     parts = [np.zeros((len(catalogue), 0), np.float32)]
     for name in catalogue.columns.of_kind("vector"):
         column = catalogue.values[name].combine_chunks()

@@ -36,11 +36,11 @@ class Column(BaseModel):
     reason: str = ""  # why a column of the kind "none" is no feature
     width: int = 0  # of vectors
     separator: str | None = None  # of tags in one cell: "" for none, and None if it isn't known
-    is_absent: bool = False  # The file lacks it, and it is there for a model that reads it.
+    is_absent: bool = False  # not in the file, but kept because the model reads it
 
 
 class Columns(BaseModel):
-    """How a catalogue was understood."""
+    """The role and kind of each of a catalogue's columns."""
 
     item: str  # the name of the ids' column
     title: str | None = None  # the column that lists show
@@ -89,7 +89,7 @@ class Catalogue:
         )
 
     def updated(self, newer: Self) -> Self:
-        """Lay a newer catalogue over this one. Rows and columns that it lacks keep their values.
+        """Merge in a newer catalogue. Rows and columns that it lacks keep their values.
 
         This one's rows keep their numbers, and new ones follow.
         """
@@ -170,7 +170,7 @@ class Catalogue:
 
 
 def _says_less(new: Column, new_type: pa.DataType, old: Column, old_type: pa.DataType) -> bool:
-    """Whether a column keeps its old kind, as when a few new rows have one tag each, or none."""
+    """Whether an update's column is less informative than the old one, whose kind then stays."""
     if new.kind == "none":
         return old.kind != "none" or old_type == TAGS
     return old.kind == "tags" and new_type == pa.string()

@@ -17,7 +17,7 @@ QUANTILES = 63
 """A number is placed among this many quantiles of its column, and among every 4th and 16th."""
 
 _CHARACTERS = 1000  # that are read of a text, without its HTML
-_USUAL_TOKENS = 16  # A value with more, such as a long description, weighs no more in all.
+_USUAL_TOKENS = 16  # A value with more tokens, such as a long description, is scaled down.
 _HTML = r"(?is)<(script|style)\b.*?(</(script|style)>|$)|<!--.*?-->|</?[a-z][^<>]*>"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
@@ -45,7 +45,7 @@ def tokens_of(catalogue: Catalogue, quantiles: Floats) -> Tokens:
 
 
 def _by_column(catalogue: Catalogue, quantiles: Floats) -> Iterator[tuple[Ints, Ints]]:
-    """A word is the same token in every column of text. Other values belong to their column."""
+    """Yield (row, token) for each column. Only text columns share their tokens."""
     names = catalogue.columns.of_kind
 
     def values(name: str) -> pa.Array:
@@ -65,7 +65,7 @@ def _by_column(catalogue: Catalogue, quantiles: Floats) -> Iterator[tuple[Ints, 
 
 
 def _words(texts: pa.Array) -> tuple[Ints, Ints]:
-    """Scripts that are written without spaces give their characters, and each pair of those."""
+    """Tokenise texts into hashed words. Scripts without spaces give character 1- and 2-grams."""
     texts = rewritten(pc.replace_substring_regex(texts, _HTML, " "), r"&#?\w+;", html.unescape)
     texts = folded(pc.utf8_slice_codeunits(texts, 0, _CHARACTERS))
     texts = pc.replace_substring_regex(texts, r"[^\p{L}\p{M}\p{N} ]", " ")

@@ -1,1 +1,1 @@
-"""Count a training split once: in bounded memory, shared among workers, and stored for reuse."""
+"""Compute training-split statistics in bounded memory, divided among workers and cached."""

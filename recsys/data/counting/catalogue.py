@@ -10,7 +10,7 @@ from recsys.data.catalogue.table import Catalogue
 from recsys.data.counting.sharing import Count, Sharing
 from recsys.data.counting.stored_counts import Arrays, fingerprint
 
-_STORED_FROM = 5_000  # items. Fewer take a fraction of a second.
+_STORED_FROM = 5_000  # Cache the results from this many items on. Fewer are quick to compute.
 _PRODUCTS_IN_A_PAIR = 32  # the work of a candidate's exact cosine
 _PRODUCTS = 2**25  # that a worker takes at a time
 
@@ -28,7 +28,7 @@ def shared_features(catalogue: Catalogue, sharing: Sharing) -> tuple[FeatureSpac
 
 
 def shared_alike(features: Features, k: int, sharing: Sharing) -> Alike:
-    """The pairs of `most_alike`."""
+    """Compute `most_alike`, divided among the workers and cached."""
     search = AlikeSearch(features, k)
     key = fingerprint("alike", k, *_arrays(features)) if len(features) >= _STORED_FROM else None
     work = np.diff(search.products) + _PRODUCTS_IN_A_PAIR * k

@@ -16,7 +16,7 @@ _IN_MEMORY = 2**24  # bytes
 
 
 def encode(parts: Iterable[Sessions]) -> np.ndarray:
-    """Twice each click's item, plus 1 if an earlier run has learned it. A break ends a session."""
+    """Encode each click as `2 * item + already_learned`, with `_BREAK` after each session."""
     encoded = [np.zeros(0, np.uint32)]
     for part in parts:
         codes = 2 * part.items if part.is_new is None else 2 * part.items + ~part.is_new
@@ -25,7 +25,10 @@ def encode(parts: Iterable[Sessions]) -> np.ndarray:
 
 
 class ClickFile:
-    """`clicks` has each item's number of clicks, and `longest` is the longest session's."""
+    """Encoded clicks in a temporary file.
+
+    `clicks` counts each item's clicks, and `longest` is the length of the longest session.
+    """
 
     def __init__(self, encoded: Iterable[np.ndarray], items: int) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (it ends with this object)
@@ -47,10 +50,10 @@ class ClickFile:
     def pairs(
         self, first: int, stop: int, window: int, *, both_ways: bool
     ) -> Iterator[tuple[Ints, np.ndarray, int]]:
-        """Yield clicks on the items `first:stop`, the items near them, and how far on those are.
+        """Yield (item, neighbour, distance) for clicks on the items `first:stop`.
 
-        They come later in the session or, `both_ways`, also earlier, at a negative distance. A pair
-        counts only if its later click is new: an earlier run has counted the others.
+        Neighbours follow within `window` clicks or, with `both_ways`, also precede at a negative
+        distance. A pair counts only if its later click is new: an earlier run counted the others.
         """
         for codes in self._read():
             found = np.flatnonzero(codes - np.uint32(2 * first) < 2 * (stop - first))
@@ -69,7 +72,7 @@ class ClickFile:
                         yield own, other >> 1, step * distance
 
     def _read(self) -> Iterator[np.ndarray]:
-        """Each chunk ends with a break, which index -1 also finds before its first session."""
+        """Yield the file in chunks. Each ends with `_BREAK`, so index -1 is a break too."""
         self._file.seek(0)
         for size in np.diff(self._chunks).tolist():
             yield np.frombuffer(self._file.read(4 * size), np.uint32)

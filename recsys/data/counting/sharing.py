@@ -1,4 +1,4 @@
-"""Divide a count among a run's workers by ranges of items, and give each the rows that it wants."""
+"""Divide the counting of item-item edges among workers, and send each the rows that it needs."""
 
 import time
 from bisect import bisect_left
@@ -44,7 +44,7 @@ class _Alone:
 
 
 class Count(NamedTuple):
-    """Edges between items. An item's own must not depend on the range that it is counted in."""
+    """A job that counts item-item edges. Its result must not depend on how items are divided."""
 
     edges: Callable[[int, int], Edges]  # counts those of the items `first:stop`
     work: np.ndarray  # [items], what each one costs
@@ -53,7 +53,7 @@ class Count(NamedTuple):
 
 
 class Progress:
-    """Says now and then how much of a long job is done."""
+    """Logs a long job's progress periodically."""
 
     def __init__(self, note: Callable[[str], None], text: str, total: int) -> None:
         """`text` has a field for the share that is done."""
@@ -69,7 +69,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Sharing:
-    """Who counts together, and where counts are stored. All workers must make the same calls."""
+    """The workers that count together, and their cache folder. All must make the same calls."""
 
     workers: Workers = field(default_factory=_Alone)
     folder: StoragePath | None = None
@@ -89,10 +89,10 @@ class Sharing:
         return joined(parts)
 
     def edges(self, count: Count, wanted: range) -> Iterator[Edges]:
-        """Yield the edges of the items that this worker has `wanted`, in parts of any order.
+        """Yield the edges of the `wanted` items, in chunks of any order.
 
-        In each round, every worker counts one range. The rounds are shuffled, so runs that count
-        the same at the same time mostly find each other's ranges stored.
+        In each round, every worker counts one range. The rounds are shuffled, so that concurrent
+        runs mostly find each other's ranges in the cache.
         """
         workers = self.workers
         spans = list(pairwise(_bounds(count.work, count.most, workers.size)))

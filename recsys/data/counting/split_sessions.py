@@ -1,4 +1,4 @@
-"""A dataset's training sessions, which workers can read between them."""
+"""A dataset's training sessions, with their reading divided among workers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,7 +30,10 @@ class SplitSessions:
     def shared(
         self, part: Dataset, workers: Workers, encode: Callable[[Iterator[Sessions]], T]
     ) -> Iterator[T]:
-        """Yield each shard of one of the `train_parts`, which only one worker reads and encodes."""
+        """Yield every encoded shard of `part`.
+
+        One worker reads each, and sends it to the others.
+        """
         shards = part.manifest.splits["train"].shards
         part.fetch(shards[workers.rank :: workers.size])
         progress = Progress(self.note, _READ, len(shards))

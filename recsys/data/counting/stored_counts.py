@@ -1,4 +1,4 @@
-"""Counts in a folder, for the other runs of a search and for catching up.
+"""A disk cache of training-split statistics, for a search's other runs and for catching up.
 
 A count is named by a hash of everything that it is computed from, so none is ever stale or of
 another split. A file that is missing or damaged is counted again.
@@ -22,14 +22,14 @@ from recsys.storage.files import StoragePath
 Arrays = Sequence[np.ndarray]
 
 Edges = Sequence[np.ndarray]
-"""Arrays with an entry for each pair of items. The first has the pairs' own items, in order."""
+"""Parallel arrays with an entry per item pair. The first holds the source items, sorted."""
 
-_VERSION = 1  # of the ways of counting
+_VERSION = 1  # Raise this when a way of counting changes.
 _RANGE = re.compile(r"(\d+)-(\d+)\.npz")
 
 
 def fingerprint(*inputs: object) -> str:
-    """Name a count by what it is computed from: arrays, and values that their `repr` describes."""
+    """Hash the inputs of a count into a cache key: arrays by content, other values by `repr`."""
     digest = hashlib.sha256(f"{VERSION} {_VERSION}".encode())
     for each in inputs:
         if isinstance(each, np.ndarray):
@@ -79,7 +79,7 @@ class StoredCount:
         return None
 
     def write(self, name: str, arrays: Arrays) -> None:
-        """Write a file whole, if the folder lets it. A run can do without."""
+        """Write arrays atomically. Failures are ignored, since this is only a cache."""
         with (
             suppress(InputError, OSError),
             files.replacing(self.folder / f"{name}.npz") as partial,
@@ -89,7 +89,7 @@ class StoredCount:
 
 
 def _decode(file: IO[bytes]) -> Arrays:
-    """A zip file checks each array's CRC."""
+    """Load the arrays of an `.npz` file, checking their CRCs."""
     with np.load(io.BytesIO(file.read()), allow_pickle=False) as archive:
         if archive.zip.testzip():
             raise ValueError("it is damaged.")

@@ -1,4 +1,4 @@
-"""Count the items that most follow each item in sessions, exactly, a range of items at a time."""
+"""Count each item's top successors in sessions, exactly, for one range of items at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
@@ -14,10 +14,10 @@ from recsys.data.counting.stored_counts import Edges, fingerprint, joined
 from recsys.data.examples import Sessions
 from recsys.data.neighbours import Neighbours
 
-_PAIRS = 2**22, 2**26  # the least and the most that are held at a time, at 8 bytes each
-_PAIRS_IN_AN_EDGE = 32  # An edge that is kept counts as this many, for its copies on the way.
-_STORED_FROM = 2**18  # clicks. Fewer are counted in a fraction of a second.
-_ADDED_TO_FROM = 2**22  # examples of a training split that catching up doesn't count again
+_PAIRS = 2**22, 2**26  # bounds on the pairs held in memory, at 8 bytes each
+_PAIRS_IN_AN_EDGE = 32  # the memory cost of a kept edge and its copies, in pairs
+_STORED_FROM = 2**18  # Cache the counts from this many clicks on. Fewer are quick to count.
+_ADDED_TO_FROM = 2**22  # From this many training examples on, catching up adds to their counts.
 
 Sums = tuple[Ints, np.ndarray]
 """Distinct pairs of items, packed and in order, and each one's weight."""
@@ -70,7 +70,7 @@ class _Counter:
         self._keys = np.empty(0, np.int64)  # reused, since fresh memory is slow to touch
 
     def count(self) -> Count:
-        """Its items end at the last that has a click, so that it also fits a larger vocabulary."""
+        """Return the counting job. It ends at the last clicked item, to fit larger vocabularies."""
         clicks = self._file.clicks
         items = len(clicks) - int(np.argmax(clicks[::-1] > 0))
         key = fingerprint("transitions", self._file.digest, self._weights, self._k)
@@ -105,7 +105,7 @@ class _Counter:
         return item.astype(np.int32), other.astype(np.int32), weight
 
     def _strongest(self, pair: Ints, weight: np.ndarray) -> tuple[Ints, np.ndarray]:
-        weight = weight.astype(np.float32)  # The bits of positive floats are in their order.
+        weight = weight.astype(np.float32)  # Positive floats sort like their bits as integers.
         best = strongest(pair >> self._item_bits, weight.view(np.int32), self._k)
         return pair[best], weight[best]
 
@@ -141,7 +141,7 @@ class _Counter:
             yield pair[is_first], np.bincount(is_first.cumsum(), self._weights[code])[1:]
 
     def _summed_by_item(self, found: Iterator[tuple[Ints, np.ndarray, int]], item: int) -> Sums:
-        """The sums of one item whose pairs are too many to hold."""
+        """Sum the pairs of one very frequent item in a dense array, instead of by sorting."""
         totals = np.zeros(len(self._file.clicks))
         for _, other, distance in found:
             np.add.at(totals, other, self._weights[distance + self._window])
@@ -150,7 +150,7 @@ class _Counter:
 
 
 def _with(sums: Iterable[Sums], pair: Ints, weight: np.ndarray) -> Iterator[Sums]:
-    """Add the weights of other distinct pairs to the sums. Those that they lack come last."""
+    """Add the weighted pairs to `sums`. Pairs that aren't in `sums` are yielded last."""
     order = np.argsort(pair)
     pair, weight, is_left = pair[order], weight[order], np.ones(len(pair), bool)
     for own, total in sums:

@@ -1,1 +1,1 @@
-"""Item ids that a caller gives in a request or a filter, read as those of a log are."""
+"""Read the item ids that a caller gives in a request or a filter, by the same rules as a log's."""

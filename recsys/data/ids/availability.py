@@ -30,7 +30,7 @@ def offered(table: Table, item_column: int, ids: Sequence[str | None]) -> list[s
     rows = {row: id_ for row, id_ in enumerate(ids) if id_ is not None}
     barred: set[int] = set()
     for n, (name, column) in enumerate(zip(table.header, table.columns, strict=True)):
-        is_index = n == 0 and not name  # as pandas saves it
+        is_index = n == 0 and not name  # an index column, as pandas saves it
         if n == item_column or is_index or item_rank(name, None) or is_attribute(name):
             continue
         cells = {row: _text(column[row]) for row in rows}
@@ -52,9 +52,9 @@ def offered(table: Table, item_column: int, ids: Sequence[str | None]) -> list[s
 
 
 def says_for_sale(cell: str, positive: bool) -> bool | None:
-    """Read a cell of a `positive` column like `in_stock`, or of one like `sold_out`.
+    """Return whether a stock cell means "for sale", or None if it is unclear.
 
-    Returns None if it is unclear.
+    `positive` is True for a column like `in_stock`, and False for one like `sold_out`.
     """
     answer = _as_boolean(cell)
     return _status(cell) if answer is None else answer == positive

@@ -29,7 +29,7 @@ _DESCRIPTIVE = _words(
 
 
 def item_rank(name: str, log_column: str | None) -> int:
-    """Rate a name as that of item ids: 3 for the log's own, 2 for a usual one, 1 for `id`, or 0."""
+    """Score a column name as item ids: 3 for the log's, 2 for a usual one, 1 for `id`, else 0."""
     names = spellings(name)
     if names & spellings(log_column or ""):
         return 3

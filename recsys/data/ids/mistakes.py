@@ -31,7 +31,7 @@ def check_ids(table: Table, column: int, ids: list[str], items: Vocabulary) -> N
 
 
 def check_spelling(table: Table, lacking: Vocabulary) -> None:
-    """Check whether a table's only column has damaged forms of the ids that it is `lacking`."""
+    """Raise if a one-column table has mangled spellings of the ids in `lacking`."""
     ids = list(table.columns[0])
     _refuse(table, [_garbled(table, ids, ids, lacking), _reformatted(ids, ids, lacking)])
 
@@ -43,7 +43,7 @@ def _refuse(table: Table, problems: list[_Problems]) -> None:
 
 
 def _joined(unknown: list[str], items: Vocabulary) -> _Problems:
-    """Find cells like `17,18`, in which separators that no id has set off a known id."""
+    """Find cells like `17,18`, in which a known id is joined to others by a separator."""
     separators = re.escape("".join(sorted(_SEPARATORS - items.characters)))
     splitter = re.compile(f"[{separators}\0]" + ("" if ":" in items.characters else "|::"))
     for id_ in filter(splitter.search, unknown):
@@ -87,7 +87,7 @@ def _reformatted(ids: list[str], unknown: list[str], items: Vocabulary) -> _Prob
 
 
 def _of_another_kind(table: Table, ids: list[str], items: Vocabulary) -> _Problems:
-    """In a list without any known id, find ids in another letter case, or text for numbers."""
+    """If no id is known, find ids in the wrong letter case, or text where ids are numbers."""
     for id_ in ids:
         if twin := _ids_by(items, str.casefold).get(id_.casefold()):
             yield id_, f"where the model has {twin!r}. Letter case counts in ids"

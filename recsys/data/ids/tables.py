@@ -50,7 +50,7 @@ class Table:
         best = max(ranks[n] for n in holding or named)
         chosen = [n for n in holding or named if ranks[n] == best]
         rivals = []
-        if not holding or best == 1:  # A plain `id` may be the row's own.
+        if not holding or best == 1:  # A column named `id` may be a row id.
             others = [n for n in ranks if not ranks[n] and not self._has_no_ids(n)]
             rivals = [n for n in others if self._has_known(n, items)]
         candidates = (chosen if holding else chosen[:1]) + rivals

@@ -64,7 +64,7 @@ class CollaborativeIds(StoredIds):
         return self._table(_OUTSIDE_FILE, PAIRS)
 
     def had_among_added(self, users: Ints, items: Vocabulary) -> Histories:
-        """What each user has had or rated low, of the `items` that a catalogue has added."""
+        """Return each user's liked and disliked items among those that a later catalogue added."""
         [row], (every, ids) = np.nonzero(users != UNKNOWN), self._outside
         own = every[users[row]]
         number = items.translate(Vocabulary(ids.take(own.items)))
@@ -73,7 +73,7 @@ class CollaborativeIds(StoredIds):
 
     @cached_property
     def _outside(self) -> tuple[Histories, pa.Array]:
-        """Each user's liked and disliked items that the model lacks, as positions among ids."""
+        """Each user's liked and disliked unknown items, as indices into the returned ids."""
         users = self.vocabularies.users
         assert users is not None
         pairs = pa.concat_tables([self.pairs_outside(), self._table(DISLIKED, PAIRS)])
@@ -82,7 +82,7 @@ class CollaborativeIds(StoredIds):
         return Histories.of(user[pair], pair, len(users)), pairs["item"].combine_chunks()
 
     def latest_interactions(self) -> pa.Table:
-        """The `CLICKS` that the model has learned last, from which trends carry on."""
+        """The latest `CLICKS` that the model trained on, for a warm start's trending scores."""
         return self._table(CLICKS_FILE, CLICKS)
 
     def history(self) -> pa.Table:
@@ -112,13 +112,13 @@ class CollaborativeIds(StoredIds):
             self._write_optional(_OUTSIDE_FILE, dataset.pairs_outside())
 
     def _learned(self, dataset: Dataset) -> tuple[Ints, Ints]:
-        # That module needs this one.
+        # Imported here to avoid a circular import.
         from recsys.data.warm_start.learned_interactions import latest_interactions
 
         return self._keep_clicks(latest_interactions(dataset), dataset)
 
     def _bars_to_keep(self, dataset: Dataset) -> pa.Table:
-        """Positions mean nothing to a later log, so without times a bar precedes all its rows."""
+        """Return the bars to store. Without times, each is placed before all of a later log."""
         bars = dataset.bars()
         if dataset.manifest.has_times:
             return bars

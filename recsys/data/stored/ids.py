@@ -36,7 +36,7 @@ class StoredIds(ABC):
 
     folder: StoragePath
 
-    kinds: ClassVar[tuple[str, ...]]  # what has ids, as a model's constructor names their counts
+    kinds: ClassVar[tuple[str, ...]]  # "items" and maybe "users": constructor arguments
     _optional_files: ClassVar[tuple[str, ...]]  # written only if they have rows
 
     @cached_property
@@ -60,7 +60,10 @@ class StoredIds(ABC):
 
     @property
     def feature_columns(self) -> Columns | None:
-        """The catalogue's columns, if any is a feature. A warm start must read its own alike."""
+        """The catalogue's columns, if any is a feature.
+
+        A warm start reads its catalogue by them.
+        """
         return self.catalogue.columns if self.catalogue and self.catalogue.has_features else None
 
     def bars(self) -> pa.Table:
@@ -80,7 +83,7 @@ class StoredIds(ABC):
         return self._column(ITEMS, "count", pa.int64()).to_numpy()
 
     def trending(self) -> Floats:
-        """Each item's `trending_scores` in all of that. Without times or in format 1, its count."""
+        """Each item's trending score or, without times or in format 1, its count."""
         name = _TRENDING if _TRENDING in self._columns(ITEMS) else "count"
         scores = self._column(ITEMS, name, pa.float64())
         with files.reading(self.folder / ITEMS):
@@ -127,7 +130,7 @@ class StoredIds(ABC):
             write_table(self.folder / BARRED, bars)
 
     def copy_to(self, folder: StoragePath) -> None:
-        """Copy the files after decoding them, since a link could lead to any of the user's."""
+        """Copy the files. They are parsed first, so that a symlink can't leak a private file."""
         self._decode()
         _ = self.catalogue, self.bars(), self.late_items()
         names = (*self._optional_files, CATALOGUE)
@@ -146,7 +149,7 @@ class StoredIds(ABC):
         """
 
     def _keep_clicks(self, clicks: pa.Table, dataset: Dataset) -> tuple[Ints, Ints]:
-        """Write `CLICKS`, and number them. They are shuffled, since ids order those of one time."""
+        """Write `CLICKS`, and return their items and times, shuffled to break ties fairly."""
         write_table(self.folder / CLICKS_FILE, clicks)
         items = dataset.vocabulary.translate(Vocabulary(clicks["item"].combine_chunks()))
         known = np.random.default_rng(0).permutation(np.flatnonzero(items != UNKNOWN))

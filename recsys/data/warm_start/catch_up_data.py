@@ -1,4 +1,4 @@
-"""A dataset's held-out splits as training data, for a run to catch up on once it is scored."""
+"""A dataset's held-out splits as training data, to fine-tune a run on after it is scored."""
 
 import hashlib
 from abc import ABC, abstractmethod

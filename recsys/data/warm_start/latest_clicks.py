@@ -1,4 +1,4 @@
-"""The latest clicks that a session model has learned, kept to recognise them in a later log.
+"""The latest clicks that a session model trained on, kept to recognise them in a later log.
 
 They are a table of `item` ids and `time`s, oldest first. It doesn't say whose clicks they were.
 """

@@ -1,4 +1,4 @@
-"""What a trained model has learned, which a warm start or a later test leaves out."""
+"""The data that a model has trained on, which a warm start or a later test leaves out."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ class LearnedRows:
     items: Vocabulary
     pairs: pa.Table | None = None  # `user` and `item`: what a collaborative model trained on
     last_start: int | None = None  # when the latest session began, if that is known
-    first: int | None = None  # the time of the first click. Without it, no row counts as late.
+    first: int | None = None  # the first click's time; needed to accept late-arriving rows
     clicks: pa.Table | None = None  # `item` and `time`: a session model's `latest_clicks`
     unrecorded_until: int | None = None  # Up to this time, `clicks` may lack learned ones.
     rare: pa.Table | None = None  # `id` and `count`: items that a session model found too rare
@@ -47,7 +47,7 @@ class LearnedRows:
         return digest.hexdigest()
 
     def reaches(self, time: int) -> bool:
-        """Whether anything of that time or later was learned, even a click with a wrong clock."""
+        """Whether the model trained on any row at or after `time`, even a wrongly dated one."""
         if self.clicks and time <= self.clicks["time"][-1].as_py():
             return True
         if self.visits and (self.visits.timelines.times[self.visits.is_learned] >= time).any():
@@ -55,10 +55,10 @@ class LearnedRows:
         return self.until is not None and time <= self.until
 
     def is_new(self, sessions: Sessions, items: Vocabulary) -> Bools:
-        """For each click, whether it is later than all of its session that was learned.
+        """For each click, whether it comes after the last trained-on click of its session.
 
-        It takes two remembered clicks to know a session, since another visitor may have clicked
-        the same item at the same time. `items` are those of the `sessions`.
+        A session is recognised only by two remembered clicks, since another visitor may have
+        clicked the same item at the same time. `items` is the vocabulary of `sessions`.
         """
         session, _ = ranges(sessions.offsets[:-1], sessions.offsets[1:])
         never = np.iinfo(np.int64).min

@@ -18,7 +18,7 @@ from recsys.data.vocabulary import Vocabulary
 
 VISITS = pa.schema({"user": pa.string(), "item": pa.string(), "time": pa.int64()})
 
-_ALIKE = 0.9  # the share of positions at which a log without times agrees with one that it repeats
+_ALIKE = 0.9  # An untimed log repeats the stored rows if over this share of positions match.
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class JoinedVisits:
     bars: pa.Table = field(default_factory=BARS.empty_table)
 
     def after(self, stored: StoredVisits, *, has_times: bool, learns_again: bool = False) -> Self:
-        """Add the stored rows that are missing here, as input to the later visits.
+        """Merge in the stored rows that are missing here, as history for the later visits.
 
-        A row that is here and was learned stops being a target, unless it `learns_again`.
+        A row that the model already trained on stops being a target, unless `learns_again`.
         """
         users, user = _extended(self.users, stored.users)
         items, item = _extended(self.items, stored.items)
@@ -110,7 +110,10 @@ def _keys(one: VisitRows, other: VisitRows, *names: str) -> tuple[Ints, Ints]:
 
 
 def _delays(own: VisitRows, old: VisitRows) -> Ints:
-    """What moves each user of a log without times behind the `old` rows. 0 if it repeats them."""
+    """Return each user's time offset that puts an untimed log after the `old` rows.
+
+    The offsets are 0 if the log repeats those rows, as a cumulative log does.
+    """
     earlier = np.bincount(old.user, minlength=old.users) * SECOND
     alike = np.isin(*_keys(own, old, "user", "time", "item")).sum()
     return 0 * earlier if alike > _ALIKE * (own.time < earlier[own.user]).sum() else earlier

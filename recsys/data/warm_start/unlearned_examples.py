@@ -54,13 +54,13 @@ class UnlearnedExamples(Dataset, ABC):
 class UnlearnedSessions(UnlearnedExamples):
     """A learned click is no target, but stays in its session's prefixes."""
 
-    later_only: bool = False  # whether it also lacks the unlearned sessions of the models' time
+    later_only: bool = False  # whether to drop all sessions from the models' training period
 
     @classmethod
     def of(cls, own: Dataset, split: SplitName, learned: Sequence[LearnedRows]) -> Self:
         """If the split overlaps the models' log, keep only the sessions that come after that log.
 
-        Its other unlearned sessions are those that filters left out, and no fair sample.
+        The unlearned sessions within that period are those that filters dropped: a biased sample.
         """
         rest = super().of(own, split, learned)
         is_whole = rest.examples == own.manifest.splits[split].examples
@@ -125,7 +125,7 @@ class UnlearnedVisits(UnlearnedExamples):
 
     @classmethod
     def of(cls, own: Dataset, split: SplitName, learned: Sequence[LearnedRows]) -> Self:
-        """The first of `learned` is the model to score. It gets no time that it never knew."""
+        """Build the view for scoring `learned[0]`, with request times only if it trained so."""
         knows_time = own.manifest.knows_request_time and learned[0].knows_request_time
         manifest = own.manifest.model_copy(update={"knows_request_time": knows_time})
         return cls(own.path, manifest, own, split, learned, copies=own.copies)

@@ -88,7 +88,7 @@ class WithParentIds(Dataset):
         return self.own.has_catalogue or self.parent.has_catalogue
 
     def late_items(self) -> pa.Array:
-        """The parent's, and without a training split the rows that are new or back in stock."""
+        """The parent's late items and, if nothing is trained, the new or restocked ones."""
         late, earlier, newer = self.parent.late_items(), self.parent.catalogue, self.own.catalogue
         if earlier and newer and not (self.has("train") or self.manifest.options.get("top_items")):
             in_stock_before = Vocabulary(earlier.ids.ids.filter(earlier.in_stock))

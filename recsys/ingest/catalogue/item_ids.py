@@ -23,14 +23,14 @@ from recsys.ingest.catalogue.types import NO_VALUE
 
 _MAY_BE_RESPELLED = r"""^[\s'=]|\s$|^-?\d+\.\d|[^\x00-\x7f]"""  # by `plain`
 _FRACTION = r"^-?\d+\.\d*[1-9]\d*$"
-_SHARE = 0.2  # of the ids that a column must have, to go before one that is named like ids
+_SHARE = 0.2  # of the ids that a column must match, to beat one that is named like ids
 _CHECKED = 20_000  # unmatched ids of each side that are searched for signs of damage
 
 
 def split_ids(
     parts: list[Part], items: Vocabulary, column: str | None, earlier: str | None
 ) -> list[tuple[str, pa.Array, pa.Table]]:
-    """For each part: the name of its ids, the ids, and the other columns. Rows without an id go.
+    """Split each part into (id column's name, ids, other columns), dropping rows without an id.
 
     If the parts update a catalogue, `earlier` is its item column, and all of their ids may be new.
     """
@@ -69,7 +69,7 @@ def _split(
 
 
 def _id_column(part: Part, items: Vocabulary, column: str | None, earlier: str | None) -> str:
-    """Choose by name among the columns that have the log's ids, and then by how many they have."""
+    """Find the id column: by name among those with the log's ids, then by how many match."""
     table = part.table
     ranks = {f.name: item_rank(f.name, column) for f in table.schema if f.type == pa.string()}
 
@@ -82,12 +82,12 @@ def _id_column(part: Part, items: Vocabulary, column: str | None, earlier: str |
         return bool(pc.is_in(items.ids, whole(table[name][:100])).true_count or known(name))
 
     def may_be(name: str) -> bool:
-        """Beside a column named like ids, a few numbers that equal ids are chance."""
+        """Whether a column may be the ids. If another is named so, a few matches are chance."""
         least = _SHARE * min(len(table), len(items)) if any(ranks.values()) else 0
         return known(name) > 0 if ranks[name] else names.may_be_ids(name) and known(name) > least
 
     def groups() -> Iterator[list[str]]:
-        """The candidates, the likeliest first. A plain `id` may be the row's own."""
+        """Yield groups of candidate columns, likeliest first. A plain `id` may be a row id."""
         yield [name for name in ranks if name == earlier and ranks[name] == 3]
         yield [name for name in ranks if ranks[name] > 1 and has_known(name)]
         yield [name for name in ranks if name == earlier]
@@ -123,7 +123,8 @@ def _respelled(ids: pa.Array, items: Vocabulary) -> tuple[pa.Array, pa.Array]:
     others = pc.if_else(numbers == UNKNOWN, ids, None)
     simple = rewritten(others, _MAY_BE_RESPELLED, plain)
     if simple is not others:
-        if pc.any(pc.match_substring_regex(ids, _FRACTION)).as_py():  # Beside 1.5, 1.0 is no 1.
+        if pc.any(pc.match_substring_regex(ids, _FRACTION)).as_py():
+            # Among ids like 1.5, keep 1.0.
             simple = pc.utf8_trim_whitespace(others)
         numbers = np.maximum(numbers, items.translate(Vocabulary(simple)))
     own = items.ids.take(pa.array(numbers, mask=numbers == UNKNOWN)).cast(pa.string())

@@ -1,4 +1,4 @@
-"""Decide what a catalogue's column is to a model, from its name and its values."""
+"""Infer the kind of a catalogue column (text, category, tags, number or vector)."""
 
 import re
 
@@ -12,10 +12,10 @@ from recsys.ingest.catalogue import names, parsing
 from recsys.ingest.catalogue.parsing import sample, share
 from recsys.ingest.catalogue.variants import Variants
 
-_MOST = 0.9  # of a column's values decide what it is
-_ENOUGH = 20  # values, before it means anything that they all differ
+_MOST = 0.9  # the share of a column's values that decides its kind
+_ENOUGH = 20  # values needed before "all distinct" means anything
 _LABEL_CHARACTERS = 40  # on average, in a category or a tag
-_LONG_LIST = 16  # numbers: a list of so many fractions is meant as a vector
+_LONG_LIST = 16  # A list of this many real numbers is taken to be a vector.
 _ADDRESS = (
     r"(?i)^(\w+://|www\.|data:\w+/|//?[\w.-]+/)|^[^\s@]+@[^\s@]+\.\w+$"
     r"|\.(jpe?g|png|gif|webp|avif|svg|pdf|html?|mp[34])(\?\S*)?$"
@@ -25,12 +25,12 @@ _CODE = r"^[\w.:/#-]*\d[\w.:/#-]*$"
 
 
 def understand(name: str, cells: pa.Array, ids: pa.Array, variants: Variants) -> Column:
-    """The kind by which to parse a column. It has a `reason` if it is no feature all the same."""
+    """Infer a column's kind. Its `reason` is set if it must not be used as a feature."""
     column = _by_values(name, cells, ids, variants)
     if column.reason != "empty" and not (column.kind == "vector" and names.is_vector(name)):
         column.reason = names.reason_against(name) or column.reason
     if column.reason == "ids" and column.kind == "number":
-        column.kind = "none"  # Its zeros and its last digits are kept.
+        column.kind = "none"  # Keep them as text, to preserve leading zeros and all digits.
     return column
 
 
@@ -113,7 +113,7 @@ def _vector_width(name: str, some: pa.Array) -> int:
 
 
 def _separator(name: str, values: pa.Array) -> str | None:
-    """What parts the tags in a cell. It is "" for plain paths, and None if there are no tags.
+    """Return the separator of tags in a cell: "" for one path per cell, None if not tags.
 
     Tags recur in different combinations, unlike the parts of a name like `Home, Garden & DIY`.
     """

@@ -75,7 +75,7 @@ def is_measure(name: str) -> bool:
 
 
 def is_code(name: str) -> bool:
-    """Whether numbers in the column stand for something, as in `brand_id`."""
+    """Whether the name says that the column's numbers are codes, as in `brand_id`."""
     return _ends_in(name, _CODES) or words(name)[:1] == ["id"]
 
 
@@ -101,7 +101,7 @@ def stock_sense(name: str) -> bool | None:
 
 
 def reason_against(name: str) -> str:
-    """Why a column of this name is no feature whatever it holds, or else an empty string."""
+    """Return why a column with this name must not be a feature, or "" if it may be."""
     if (
         _has(name, _IDS)
         or plain(name) in _ROW_NUMBERS

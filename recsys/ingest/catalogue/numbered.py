@@ -32,7 +32,7 @@ def join_numbered(table: pa.Table) -> pa.Table:
 
 
 def _vectors(columns: list[pa.ChunkedArray], *, is_named: bool) -> pa.Array | None:
-    """Returns None unless the columns have only numbers, and fractions or a vector's name."""
+    """Stack numeric columns into vectors, if they have fractions or a vector's name."""
     matrix = np.empty((len(columns), len(columns[0])), np.float32)
     for n, column in enumerate(map(whole, columns)):
         numbers = column

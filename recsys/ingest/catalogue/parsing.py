@@ -23,7 +23,7 @@ from recsys.ingest.catalogue.types import FLOATS, cleaned, shortened
 
 SEPARATORS = "|;,"
 PATH = r"[^<>=-]\s*[>\x{203a}»]\s*[^<>\s]"
-"""Finds the step in a path like `Home > Kitchen`."""
+"""Matches the separator in a category path like `Home > Kitchen`."""
 
 _SAMPLE = 1000
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|JPY|CNY|INR|BRL|PLN|[SDN][EKO]K|kr\.?)"
@@ -38,7 +38,7 @@ _ELEMENT = r"""[\s,\[\]{}]*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\[\]{}
 
 
 def sample(values: pa.Array) -> pa.Array:
-    """Up to 1,000 of the values that are there, from all over the column."""
+    """Sample up to 1,000 non-null values, evenly over the column."""
     [rows] = np.nonzero(as_mask(values.is_valid()))
     return values.take(rows[:: max(-(-len(rows) // _SAMPLE), 1)])
 
@@ -49,7 +49,7 @@ def share(texts: pa.Array, pattern: str) -> float:
 
 
 def numbers(texts: pa.Array) -> pa.Array:
-    """Read `12.5`, `12,50 €` or `$1,299.00`. The column as a whole shows its decimal mark."""
+    """Parse numbers like `12.5`, `12,50 €` or `$1,299.00`, inferring the column's decimal mark."""
     is_plain = pc.match_substring_regex(texts, NUMBER)
     if is_plain.false_count:
         coded = texts.dictionary_encode()
@@ -111,7 +111,7 @@ def lists(cells: pa.Array, separator: str | None) -> pa.Array:
 
 
 def tags(cells: pa.Array, separator: str | None) -> pa.Array:
-    """Lists of tags. A path gives each of its steps, and each path that leads up to it."""
+    """Parse cells as lists of tags. A path like `A > B` gives `A`, `B` and `A > B`."""
     row, elements = flattened(lists(cells, separator))
     if elements.type != pa.string():
         elements = cleaned(elements.cast(pa.string()))
@@ -153,7 +153,7 @@ def number_lists(cells: pa.Array) -> pa.Array | None:
 
 
 def _unbracketed(cells: pa.Array) -> pa.Array:
-    """Part the elements of lists, as JSON, Python, NumPy and Postgres write them, with 0x1f."""
+    """Rewrite JSON, Python, NumPy or Postgres lists as elements separated by 0x1f."""
     if not share(cells, r"[^-+\d.eE\s,\[\]{}]"):
         return pc.replace_substring_regex(cells, r"[\s,\[\]{}]+", "\x1f")
     cells = pc.replace_substring_regex(cells, rf"^[\s,\[\]{{}}]*$|([{{,])\s*{_KEY}", r"\1")

@@ -19,7 +19,7 @@ from recsys.ingest.catalogue.tables import read_tables
 from recsys.ingest.catalogue.types import cleaned, stacked
 from recsys.ingest.catalogue.variants import Variants
 
-_TITLE_CHARACTERS = 200  # on average, in a column whose name doesn't say that it has titles
+_TITLE_CHARACTERS = 200  # most mean length of a title column that isn't named as one
 
 
 def read_catalogue(
@@ -53,7 +53,7 @@ def read_catalogue(
 
 
 def _refuse_log(cells: dict[str, pa.Array], variants: Variants) -> None:
-    """Given by mistake, a log's `quantity` would be taken for stock."""
+    """Raise if the catalogue looks like a log, whose `quantity` would be misread as stock."""
     roles = USUAL["user"] | USUAL["session"] | USUAL["order"]
     owners = [name for name in cells if plain(name) in roles]
     if owners and len(variants.item) > 2 * variants.items:
@@ -70,7 +70,7 @@ def _columns(
     stock: list[str],
     like: Columns | None,
 ) -> Iterator[Column]:
-    """Each column, with the kind to parse it by. One that has a `reason` is then no feature."""
+    """Yield each column with its kind. One with a `reason` is parsed, but isn't a feature."""
     features = {each.name: each for each in (like.others if like else ()) if each.kind != "none"}
     yield from features.values()
     for name in (name for name in cells if name not in features):

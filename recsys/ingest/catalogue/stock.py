@@ -20,7 +20,7 @@ _AMBIGUOUS = ("status", "quantity", "qty", "published", "available")
 
 
 def read_stock(columns: dict[str, pa.Array], variants: Variants) -> tuple[list[str], Bools]:
-    """Returns the columns that tell the stock, and which items are in stock.
+    """Return the names of the stock columns, and a mask of the items in stock.
 
     A row is out of stock if any column says so, and an item if all of its rows are. An empty cell
     takes the answer of the item's other rows, and otherwise says nothing.
@@ -35,7 +35,7 @@ def read_stock(columns: dict[str, pa.Array], variants: Variants) -> tuple[list[s
 
 
 def _answers(name: str, cells: pa.Array) -> tuple[Bools, Bools] | None:
-    """Which rows have a value that says yes, and which no. None if the column is not stock."""
+    """Return masks of the rows that say "in stock" and "out", or None if it isn't stock."""
     positive = names.stock_sense(name)
     if positive is None or cells.null_count == len(cells):
         return None
@@ -53,7 +53,7 @@ def _answers(name: str, cells: pa.Array) -> tuple[Bools, Bools] | None:
             "and neither yes nor no. Write 1 or 0 there, or rename the column if it isn't stock."
         )
     found = pa.array(answers.values(), pa.bool_()).take(coded.indices)
-    if {cell.lower() for cell in answers} == {"x"}:  # marks, beside which a blank is an answer
+    if {cell.lower() for cell in answers} == {"x"}:  # With only "x" marks, a blank means "no".
         found = found.fill_null(not positive)
     yes, no = (row[as_mask(pc.equal(found, answer))] for answer in (True, False))
     return np.bincount(yes, minlength=len(cells)) > 0, np.bincount(no, minlength=len(cells)) > 0

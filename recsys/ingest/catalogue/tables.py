@@ -109,7 +109,7 @@ def _others(
     from recsys.ingest.logs.rows import select_all
 
     def roles_named(cells: list[str]) -> int:
-        """A row without any id or number may be a header, also in an unknown language."""
+        """Score a row as a header. One without ids or numbers may be, in any language."""
         cells = [cell.strip() for cell in cells]
         has_ids = any(item_rank(cell, column) for cell in cells)
         if any(re.fullmatch(r"[\d.,]+", cell) for cell in cells) or _has_any(items, cells):

@@ -91,7 +91,7 @@ def shortened(texts: pa.Array) -> pa.Array:
 
 
 def _leaves(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
-    """A list of records gives a list for each field, and lists within a list are joined."""
+    """Flatten a nested column. A list of records gives a list per field; nested lists merge."""
     type_ = column.type
     if isinstance(type_, pa.UuidType):
         texts = [each and str(uuid.UUID(str(each))) for each in column.to_pylist()]
@@ -143,7 +143,7 @@ def _text(values: pa.Array) -> pa.Array:
 
 
 def _bracketed(column: pa.Array) -> pa.Array:
-    """Write lists as text like `["a","b"]`, to go below a file that has them so."""
+    """Format lists as text like `["a","b"]`, to match a file that stores them so."""
     if column.type == pa.string():
         return column
     row, elements = flattened(column)

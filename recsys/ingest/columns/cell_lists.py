@@ -1,4 +1,4 @@
-"""Cells that hold a list of items: split them, or refuse them as such."""
+"""Detect and split log cells that hold a list of items."""
 
 import re
 from dataclasses import replace
@@ -33,7 +33,7 @@ def split_cells(db: Database, source: Source, items: Field, separator: str | Non
 def _refuse_lists(source: Source, items: Field, cells: list[str]) -> None:
     """Raise if the cells look like lists of ids.
 
-    In lists, the same part may come first or later. In a name or a code, each has its position.
+    In lists, the same part occurs both first and later. In names and codes, it keeps its position.
     """
     for separator in _SEPARATORS:
         lists = {tuple(filter(None, map(str.strip, cell.split(separator)))) for cell in cells} - {
@@ -42,7 +42,7 @@ def _refuse_lists(source: Source, items: Field, cells: list[str]) -> None:
         several = [parts for parts in lists if len(parts) > 1]
         parts = {part for each in several for part in each}
         if separator == " " and not all(re.search(r"\d", part) for part in parts):
-            continue  # These are words.
+            continue  # Words separated by spaces are a name, not a list.
         first, later = {each[0] for each in lists}, {p for each in several for p in each[1:]}
         lengths = {len(each) for each in lists}
         is_shared = len(first & later) >= max(min(len(first), len(later)) / 5, 1)

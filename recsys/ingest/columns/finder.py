@@ -23,10 +23,9 @@ _MOST_ROWS = 0.9
 class Columns:
     layout: Layout
     fields: dict[str, list[Field]]
-    """Of each role in which every click needs a value. A time or a session may take two."""
+    """The columns of each required role. A time or a session may span two."""
     extras: dict[str, Field]
-    """Of the roles that only help to read a row: its `event`, `quantity` and `position`, and the
-    `user`, `anonymous` id and `order` that tell whose it is."""
+    """The columns of the optional roles, such as `event`, `quantity`, `position` and `order`."""
 
     @property
     def owner(self) -> str:
@@ -101,7 +100,7 @@ class ColumnFinder:
         return "session", sessions
 
     def _has_orders(self, source: Source, order: Field, item: Field) -> bool:
-        """Whether most rows have an order, and some order has several.
+        """Whether orders can serve as sessions: most rows have one, and some have several rows.
 
         In a log of events only a purchase has an order, or each row has a number of its own.
         """
@@ -145,7 +144,8 @@ class ColumnFinder:
                 fitting = self._known(source, layout, role) or fitting
             for field in fitting:
                 is_in_step = not field.is_list or (item.is_list and _parent(field) == _parent(item))
-                may_be_a_slot = plain(field.name) == "position" and not are_orders  # in a list
+                # Outside a log of orders, `position` may be the item's rank in a displayed list.
+                may_be_a_slot = plain(field.name) == "position" and not are_orders
                 if role not in fields and field not in used and is_in_step and not may_be_a_slot:
                     extras.setdefault(role, field)
         return extras
@@ -168,7 +168,7 @@ class ColumnFinder:
         return getattr(self._options, f"{role}_col", None)
 
     def _inherited(self, role: str) -> str | None:
-        """The earlier log's column for a role. Its positions were first taken for its times."""
+        """The earlier log's column for a role. For "time", its position column also counts."""
         columns = self._earlier.columns
         return columns.get(role) or (columns.get("position") if role == "time" else None)
 

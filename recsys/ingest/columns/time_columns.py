@@ -17,7 +17,7 @@ _CLOCK = re.compile(r"\d\d?:\d\d.*")
 _DAY = re.compile(
     r"\d{5}|\d{8}|(?![\d.,]*$)[^:]*|\d+\.\d+\.\d+|.* 00:00:00"
 )  # without a time of day
-_LARGE_NUMBER = re.compile(r"([12]\d{7,18}|[345]\d{4})([.,]\d*)?")  # Unix time, a date or a day
+_LARGE_NUMBER = re.compile(r"([12]\d{7,18}|[345]\d{4})([.,]\d*)?")  # Unix, YYYYMMDD or Excel
 _SMALL_NUMBER = re.compile(r"\d{1,6}([.,]\d*)?")
 _TIME_WORDS = re.compile(
     r"at|on|ts|dt|utc|when|epoch|hour|hora|heure|fecha|.*(time|date|stamp|zeit|datum)"
@@ -36,7 +36,7 @@ _ROWS, _COLUMNS = 200, 300  # whose values are looked at
 def time_fields(
     db: Database, source: Source, named: list[Field], item: Field
 ) -> tuple[list[Field], list[Field]]:
-    """Returns a date and a time of day that belong together, or else the candidates, if any.
+    """Return (a date and a time-of-day column, []), or else ([], candidate time columns).
 
     `named` are the columns that have a usual name for a time.
     """
@@ -80,7 +80,7 @@ def time_fields(
 
 
 def _folders(source: Source) -> list[Field]:
-    """The folders' columns that are dates. In year=2024/month=3/day=1, the day is none."""
+    """Return the partition columns that are dates. `day` isn't one if there is a `month`."""
     folders = {field.name: field for field in source.fields if field.is_outer}
     names = _FOLDER_TIMES | {"date"} if "month" not in folders else {"dt", "ds", "date"}
     return [field for name, field in folders.items() if name in names]

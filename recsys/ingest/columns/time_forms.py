@@ -1,4 +1,4 @@
-"""Settle from a whole time column what one value leaves open: 03/04/2024, 45361 or 20240310."""
+"""Infer a time column's format where one value is ambiguous: 03/04/2024, 45361 or 20240310."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,9 +22,9 @@ _MOST_ROWS = 0.9
 def time_form(
     db: Database, source: Source, field: Field, usual_order: Callable[[], bool | None]
 ) -> tuple[TimeForm, list[str]]:
-    """The column's form, and the guesses that it rests on.
+    """Return the column's time format, and the guesses that were made.
 
-    `usual_order` says whether the day comes first, for a file that doesn't settle that itself.
+    `usual_order` says whether the day comes first, if this file's own dates don't show it.
     """
     sample, form, guesses = source.sample(db, field), TimeForm(), []
     if numbers := sorted(int(found[1][:20]) for found in map(_NUMBER.fullmatch, sample) if found):
@@ -66,7 +66,7 @@ def day_comes_first(db: Database, source: Source, field: Field) -> bool | None:
 
 
 def agreed(orders: Iterator[bool | None]) -> bool | None:
-    """Whether the day comes first, if all the files that settle it agree."""
+    """Whether the day comes first, or None unless the files that show it all agree."""
     settled = set(orders) - {None}
     return settled.pop() if len(settled) == 1 else None
 
@@ -84,7 +84,7 @@ def _refuse_half_converted(db: Database, source: Source, field: Field, example: 
 
 
 def _has_form(db: Database, source: Source, field: Field, form: str) -> bool:
-    """Whether most of a column's numbers are times in that form. The first ones are tried first."""
+    """Whether most of a column's numbers parse in that format. A sample is tried first."""
     is_number = r"regexp_full_match(text, '\d+([.,]\d*)?')"
     fits = f"avg(({as_number_form('text', form)} IS NOT NULL)::INTEGER) >= {_MOST_ROWS}"
     numbers = f"FROM {_texts(source, field)} WHERE {is_number} AND text <> '0'"

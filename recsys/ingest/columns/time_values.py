@@ -22,12 +22,12 @@ _CLOCKS = [
     for hour, noon in (("%H", ""), ("%I", " %p"))
     for seconds in (":%S", "", ":%S.%f")
 ]
-_UTC_ENDS = ("", ".___", "%Z", ".__")  # of ISO times that are quick to parse, having no other zone
+_UTC_ENDS = ("", ".___", "%Z", ".__")  # endings of ISO times in UTC, which have a fast path
 _CLOCK = r"(?:^|\D)(\d\d?:\d\d.*)$"
 
 
 class TimeForm(NamedTuple):
-    """How a column writes its times, where one value alone doesn't show it."""
+    """A time column's format, for values that would be ambiguous alone."""
 
     given: str | None = None  # by --time-format
     numbers: str | None = None  # EXCEL, or a pattern like %Y%m%d, where numbers aren't Unix times

@@ -1,4 +1,4 @@
-"""SQL that turns a column's values into ids, ratings and the like, and finds those that aren't."""
+"""SQL that parses a column's values as ids, ratings and the like, and flags the invalid ones."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""CSV and its kin. This finds the separator, the quoting and the header. DuckDB parses the rows."""
+"""Detect a delimited file's separator, quoting and header. DuckDB then parses the rows."""
 
 import csv
 import re
@@ -41,7 +41,7 @@ class DelimitedFile:
     path: Path
     separator: str
     escape: str
-    """What stands before a quote within quotes. If empty, every separator and line end counts."""
+    """The character that escapes a quote inside quotes. If empty, quoting is off."""
 
     @classmethod
     def of(cls, db: Database, name: str, path: Path, expected: Expected) -> "DelimitedFile":
@@ -137,7 +137,7 @@ class DelimitedFile:
         return f"{self.name}, {_line(rows, f'line {found[1]}')}: {cause}"
 
     def _escapes(self) -> Iterator[str]:
-        """The ways of quoting to try. None comes first, as a stray quote could swallow rows."""
+        """Yield the `escape` values to try. No quoting is first: a stray quote swallows rows."""
         if self.separator in _OFTEN_UNQUOTED and self._has(b'"'):
             yield ""
         yield '"'
@@ -149,9 +149,10 @@ class DelimitedFile:
             return content.find(text) >= 0
 
     def _swallows_rows(self, db: Database, cells: list[str]) -> str:
-        """SQL that is true where a cell has the separators of a row for each of its line breaks.
+        """SQL that is true where a stray quote has merged several rows into one cell.
 
-        Those that a space follows are taken for the punctuation of a text.
+        Such a cell has a row's worth of separators per line break. A separator before a space
+        counts as punctuation.
         """
         separator, others = db.bind(self.separator), len(cells) - 1
         tests = []
@@ -210,9 +211,9 @@ def _usual_width(rows: list[_Row]) -> tuple[int, int]:
 
 
 def _header(rows: list[_Row], expected: Expected) -> _Row | None:
-    """The row that names the most roles. One name is enough only in the first row.
+    """Find the header: the row that names the most roles, at least two unless it is first.
 
-    Only titles, which fill fewer cells, may stand above it: no row of data is skipped.
+    Only title rows, which fill fewer cells, may precede it, so that no data row is skipped.
     """
     possible, widest = [], 0
     for row in rows:

@@ -1,4 +1,4 @@
-"""Open each file of a log or a list with the reader that its first bytes call for."""
+"""Open each file of a log or an id list, choosing the reader by its first bytes."""
 
 import glob
 import re
@@ -36,9 +36,9 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_sources(db: Database, log: Log, expected: Expected, label: str = "") -> Iterator[Source]:
-    """Each file or sheet of a log, or its frame. A source can be read until the next is asked for.
+    """Yield a `Source` for each file, sheet or frame. Each is valid until the next is yielded.
 
-    `label` tells this log's sessions from those of another, where they have no ids.
+    `label` prefixes generated session ids, to keep them distinct from another log's.
     """
     if isinstance(log, pa.Table):
         with parsing("the table"):

@@ -9,7 +9,7 @@ from recsys.ingest.files.text import WESTERN, encoding_advice
 
 _LETTER = r"[^\W\d_¹²³¼½¾ªº]"
 _HIGH = r"[^\x00-\x7f]"
-_SIGNS = r"¹£¥¤¦¬¶¯¨ƒ\xb8\u201a\u02c6\u02dc"  # which Western words don't touch
+_SIGNS = r"¹£¥¤¦¬¶¯¨ƒ\xb8\u201a\u02c6\u02dc"  # never next to a letter in Western words
 _NOT_WESTERN = re.compile(
     rf"""{_HIGH}{{3}}                                              # a word in another alphabet
     | (?<!{_LETTER}) (?={_HIGH}{{2}}) {_LETTER}{{2}} (?!{_LETTER})  # a short one
@@ -25,9 +25,9 @@ _CONFIDENT = 0.05
 
 
 def check_western(name: str, ids: list[str]) -> None:
-    """Raise unless these ids, which are a file's that aren't ASCII, look like Western text.
+    """Raise unless a file's non-ASCII ids look like Western European text.
 
-    A few short ids are too little for the library's guess, so their spelling is checked too.
+    chardet is unreliable on a few short ids, so their spelling is checked too.
     """
     raw = " ".join(ids).encode(WESTERN)
     guess = chardet.detect(raw, encoding_era=chardet.EncodingEra.MODERN_WEB)

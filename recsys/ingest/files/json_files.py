@@ -17,10 +17,10 @@ from recsys.storage import files
 
 MAX_DEPTH = 100
 MAX_WHOLE = 2**28
-"""The bytes of a file that is neither an array nor lines, and so is read whole."""
+"""The size limit for a file that is neither an array nor JSON Lines, and is read whole."""
 
-_SHAPES = 2000  # The keys are those of this many different shapes of rows, the commonest.
-_MAX_KEYS = 500  # A nested object with more is a map, whose keys are data and no columns.
+_SHAPES = 2000  # The columns are collected from this many of the commonest row structures.
+_MAX_KEYS = 500  # A nested object with more keys is taken as a map, not as columns.
 _ELEMENTS = None  # In a path of keys, the step into a list.
 _SPACE = re.compile(r"\s*")
 
@@ -101,7 +101,7 @@ def _values(text: str) -> Iterator[Any]:
 
 
 def _rows_within(document: dict[str, Any], expected: Expected) -> tuple[str, list[Any]]:
-    """The rows of a table as pandas writes it, or else the likeliest list, and its key."""
+    """Find the rows in a JSON object: a pandas table, or the likeliest list. Also its key."""
     columns = list(document.values())
     if document.keys() >= {"columns", "data"}:
         return "data", [
@@ -128,7 +128,7 @@ def _lists(document: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[An
 
 
 def _leaves(shapes: list[Any], path: _Path, has_inner_lists: bool) -> Iterator[_Path]:
-    """The paths to the plain values of these shapes. A list within a list is one, or is skipped."""
+    """Yield the key paths to scalars. A nested list counts as one if `has_inner_lists`."""
     if len(path) > MAX_DEPTH:
         raise RecursionError
     children: dict[str | None, list[Any]] = {}

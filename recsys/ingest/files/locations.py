@@ -87,7 +87,7 @@ def _members(file: LogFile) -> list[LogFile]:
 
 
 def _in_order(root: LogFile, paths: set[str]) -> list[LogFile]:
-    """The files at these paths, by name. There are none if all of them are notes."""
+    """Return the files in natural order, or none if all are READMEs or the like."""
     notes = set(filter(_NOTES.search, paths))
     ordered = sorted(paths, key=_natural) if notes < paths else []
     return [replace(root, path=path, is_note=path in notes) for path in ordered]

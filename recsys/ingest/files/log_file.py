@@ -58,7 +58,7 @@ class LogFile:
 
     @property
     def partitions(self) -> dict[str, str]:
-        """The columns that the folders right above the file give, like `date=2024-03-01`."""
+        """The Hive-style partition columns in the file's path, like `date=2024-03-01`."""
         folders = takewhile(lambda part: "=" in part, PurePosixPath(self.path).parts[-2::-1])
         pairs = (folder.split("=", 1) for folder in reversed(list(folders)))
         return {unquote(key): unquote(value) for key, value in pairs}

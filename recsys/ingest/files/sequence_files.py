@@ -46,7 +46,7 @@ def session_pickle(db: Database, name: str, label: str, path: Path) -> Source:
         isinstance(pair, list | tuple)
         and len(pair) == 2
         and all(type(part) is list and all(type(row) is list for row in part) for part in pair)
-        # A pickle can name one list many times, and so hold far more than its size.
+        # A pickle can reference one list many times, and so expand far beyond its size.
         and sum(len(row) for part in pair for row in part) <= len(data)
         and all(type(value) in (int, float) for part in pair for row in part for value in row)
     ):

@@ -22,10 +22,10 @@ class Expected:
     """What a file is expected to hold, which helps to find its header."""
 
     roles_named: Callable[[list[str]], int]
-    """For how many roles the cells of a row have a name."""
+    """Counts the roles (item, time and so on) that a row's cells name, to score it as a header."""
     layout: Layout
     encoding: str | None
-    """Of text that isn't Unicode."""
+    """The encoding to assume for text that isn't Unicode."""
     is_list: bool = False
     """Whether a text file without a header has one value on each line."""
     has_inner_lists: bool = False
@@ -54,7 +54,7 @@ class Source:
     flaws: Mapping[str, str] = field(default_factory=dict)
     """SQL that is true for a row that wasn't parsed properly, and what to say about it."""
     guesses: Sequence[str] = ()
-    """What the reader took the file to be, for the summary."""
+    """The guesses made about the file's format, for the summary."""
     explain: Callable[[str], str | None] = lambda message: None
     """Puts DuckDB's message about a row that it couldn't parse in the user's terms."""
     whole_row: str | None = None
@@ -64,7 +64,7 @@ class Source:
     is_exact: bool = False
     """Whether recsys wrote it, so that its ids and rows are to be taken as they are."""
     first_row: list[str] | None = None
-    """Of a file without a header."""
+    """The first row, if the file has no header."""
 
     def sample(self, db: Database, column: Field, size: int = 300) -> list[str]:
         """The first values of a column that aren't missing, as text."""
@@ -83,8 +83,9 @@ def parsing(name: str, explain: Callable[[str], str | None] | None = None) -> It
     except duckdb.Error as error:
         cause = str(error).splitlines()[0]
         if isinstance(error, duckdb.OutOfMemoryException) or "/spill" in cause:
-            raise  # A lack of room is not the file's fault.
-        cause = re.sub(r" (in )?file [\"']/.*?[\"']", "", cause, flags=re.IGNORECASE)  # a copy
+            raise  # Running out of memory or disk is not the file's fault.
+        # Remove the path of the temporary copy.
+        cause = re.sub(r" (in )?file [\"']/.*?[\"']", "", cause, flags=re.IGNORECASE)
         explained = explain and explain(str(error))
         raise InputError(explained or f"Can't read {name}: {cause}") from error
 

@@ -35,8 +35,8 @@ def copy_sheets(name: str, path: Path, folder: Path) -> dict[str, Path]:
 
 
 def _copy(sheet: Any, copy: Path) -> bool:
-    """Write the rows as wide as the widest so far. Returns whether there were any."""
-    sheet.reset_dimensions()  # Those that a file states may be wrong.
+    """Write a sheet as CSV, padding rows to the widest so far. Returns False if it is empty."""
+    sheet.reset_dimensions()  # The dimensions that a file states may be wrong.
     width = 0
     with copy.open("w", encoding="utf-8", newline="") as out:
         writer = csv.writer(out, lineterminator="\n")

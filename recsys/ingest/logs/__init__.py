@@ -1,1 +1,1 @@
-"""From a log's rows to its clicks: whose they are, their order, and which rows are none."""
+"""Clean a log's rows into clicks: assign owners, put them in order, and drop non-clicks."""

@@ -1,4 +1,4 @@
-"""Refuse a log that can't be what was meant, and point out what may have been misread."""
+"""Reject a log that was clearly misread, and warn of one that may have been."""
 
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn

@@ -9,23 +9,22 @@ from recsys.ingest.database import Database
 
 @dataclass
 class Clicks:
-    """Describes the view `clicks` (is_test, row, owner, item, time, and maybe more).
+    """Describes the DuckDB view `clicks` (is_test, row, owner, item, time, and maybe more).
 
-    It may have a `rating`, a `visitor` and the `event_columns`. Only a log that is read for lists
-    keeps its barring rows.
-
-    `row` is a click's place in the logs, and is also its `time` in a log without times.
+    It may also have `rating`, `visitor` and the `event_columns`. Barring rows are kept only in a
+    log that is read for `recommend`. `row` is a click's position in the logs, and doubles as its
+    `time` in a log without times.
     """
 
     columns: Columns
-    options: PrepareOptions  # without the inherited ones that lapsed
+    options: PrepareOptions  # without inherited options that don't apply
     rows: int
     dropped: dict[str, int] = field(default_factory=dict)
     guesses: list[str] = field(default_factory=list)  # as sentences
     events: dict[str, int] = field(default_factory=dict)  # the rows of the commonest kinds
     day_first: bool | None = None  # if the log has dates like 10/03/2024
     has_visitors: bool = False  # whether a log of sessions also says whose they are
-    actions: list[str] = field(default_factory=list)  # the kinds of interest, by number
+    actions: list[str] = field(default_factory=list)  # the event types that show interest, by index
     bar_events: list[str] = field(default_factory=list)  # the log's kinds that bar an item
     event_columns: list[str] = field(default_factory=list)  # of action, is_target and is_barring
     gap: str | None = None  # that sessions were cut at
@@ -66,7 +65,7 @@ class Clicks:
     def is_new(self) -> str:
         """SQL that is true for a row later than the last click of a warm start's parent.
 
-        An interaction of that very time may be new too, as where times are whole days.
+        For a task that isn't sequential, that very time counts too, since times may be whole days.
         """
         later = ">" if self.options.is_sequential else ">="
         return "true" if self.learned_until is None else f"time {later} {self.learned_until}"

@@ -1,4 +1,4 @@
-"""Settle what each kind of event means: a bar, a sign of interest, or a target as well."""
+"""Classify a log's event types: those that block an item, show interest, or are targets."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from recsys.ingest.logs.clicks import Clicks
 
 KINDS_LISTED = 30
 _KINDS_JUDGED = 10_000
-_SHOWN_SHARE, _SHOWN_CLICKS = 0.2, 20  # the least that a log of impressions announces
+_SHOWN_SHARE, _SHOWN_CLICKS = 0.2, 20  # least share and count of clicks that impressions precede
 
 
 def count_kinds(db: Database) -> dict[str, int]:
@@ -52,7 +52,10 @@ def check_names(clicks: Clicks, kinds: Iterable[str], earlier: Earlier) -> None:
 
 
 def barring_kinds(clicks: Clicks, kinds: Iterable[str]) -> list[str]:
-    """The kinds that bar an item. The usual names don't if an option keeps them as clicks."""
+    """Return the event types that block an item.
+
+    The default names don't apply under `--events` or `--keep no_interest`.
+    """
     options = clicks.options
     if options.bar_events is None and (options.events or "no_interest" in options.keep):
         return []
@@ -61,7 +64,7 @@ def barring_kinds(clicks: Clicks, kinds: Iterable[str]) -> list[str]:
 
 
 def number_events(db: Database, clicks: Clicks, actions: Sequence[str] | None) -> dict[str, str]:
-    """List the kinds of interest, or take a run's `actions`. Returns SQL for their columns."""
+    """Set `clicks.actions`, and return SQL for the columns `action` and `is_target`."""
     if not clicks.options.has_actions:
         return {}
     kinds = {k: n for k, n in count_kinds(db).items() if k.lower() not in clicks.bar_events}
@@ -102,7 +105,7 @@ def set_bars_aside(db: Database, clicks: Clicks, every_row: str) -> None:
 
 
 def _drop_impressions(db: Database, clicks: Clicks) -> None:
-    """Bar nothing by a kind that goes before many of the clicks, as `shown` does in some logs."""
+    """Stop an event type from blocking items if it precedes many clicks, as impressions do."""
     kinds = db.rows(
         f"""WITH earliest AS (
             SELECT event, bars.owner, bars.item, min(bars.time) AS time
@@ -122,7 +125,7 @@ def _drop_impressions(db: Database, clicks: Clicks) -> None:
 
 
 def _commonest(kinds: dict[str, int], targets: Sequence[str]) -> list[str]:
-    """The kinds in lower case, commonest first. A target never has to share the last number."""
+    """Return the event types in lower case, commonest first. Targets keep their own index."""
     counts = Counter[str]()
     for kind, rows in kinds.items():
         counts[kind.lower()] += rows

@@ -1,4 +1,4 @@
-"""Read `17850.0` as `17850`: pandas writes a column of integers so once it has a gap."""
+"""Read the id `17850.0` as `17850`. pandas writes integers so if a column has missing values."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,7 @@ def respell_floats(
 ) -> None:
     """Remove the `.0` from the ids in the table `log`, or spell them as the `known` ids are.
 
-    In a log that is read `for_lists`, a user gains no `.0`, so that the lists join back to it.
+    With `for_lists`, no `.0` is added to a user id, so that the output still joins to the log.
     """
     users = known.users if known and clicks.columns.owner == "user" else None
     roles = {"owner": users, "item": known.items if known else None}

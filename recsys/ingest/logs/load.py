@@ -78,7 +78,7 @@ class Loader:
 
     @cached_property
     def _day_first(self) -> bool | None:
-        """Whether the day comes first, as the log's other files or an earlier log settle it."""
+        """Whether the day comes first, according to the log's other files or an earlier log."""
 
         def orders() -> Iterator[bool | None]:
             for _, source in self._sources():

@@ -52,10 +52,10 @@ def drop_returns(db: Database, clicks: Clicks) -> None:
 
 
 def drop_stray_times(db: Database, clicks: Clicks) -> None:
-    """Drop the rows whose times lie decades from the rest.
+    """Drop the rows whose times lie decades from the main period.
 
-    The rest are the run of years with the most different times, so that a default value such as
-    1970 loses however many rows have it.
+    That period has the most distinct times, so a default such as 1970 is dropped however many rows
+    have it.
     """
     [(first, last)] = db.rows("SELECT min(time), max(time) FROM log")
     if first is None or last - first < STRAY_YEARS * _YEAR:

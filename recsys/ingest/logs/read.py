@@ -1,4 +1,4 @@
-"""Read logs into the view `clicks`: load them, settle who and when, and keep what is a click."""
+"""Read logs into the view `clicks`: load them, resolve owners and times, and drop non-clicks."""
 
 import logging
 from itertools import islice
@@ -72,7 +72,7 @@ def read_clicks(
 
 
 def _choose_events(db: Database, clicks: Clicks, earlier: Earlier) -> list[str]:
-    """Count the kinds of events, and drop those that mean nothing. Returns those that bar."""
+    """Count the event types, and drop the irrelevant ones. Returns those that block an item."""
     kinds = events.count_kinds(db)
     clicks.events = {kind[:60]: rows for kind, rows in islice(kinds.items(), events.KINDS_LISTED)}
     events.check_names(clicks, kinds, earlier)
@@ -102,7 +102,7 @@ def _create_view(
 
 
 def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], users: Vocabulary | None) -> None:
-    """Settle whose and when each row of the table `log` is, and drop those that aren't clicks."""
+    """Resolve the owner and order of each row of the table `log`, and drop non-clicks."""
     columns = clicks.columns
     settle_owners(db, clicks, users)
     checks.check_filled(db, clicks)

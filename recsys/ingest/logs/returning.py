@@ -1,4 +1,4 @@
-"""Count how much of a log is of users who come back, without preparing it."""
+"""Measure the share of a log that comes from returning users, without preparing it."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from recsys.ingest.logs.visitors import settle_owners
 
 class Returning(NamedTuple):
     users: int  # with more than one visit. Without times, each row is a visit.
-    share: float  # theirs, of the rows. A user's only row is left aside, since no task can use it.
+    share: float  # their share of the rows, not counting users with a single row
     has_times: bool
     has_sessions: bool  # whether the log has a column of sessions too
 

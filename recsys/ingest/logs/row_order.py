@@ -1,4 +1,4 @@
-"""Put the table `log` in the order of its clicks, which decides among rows of one time."""
+"""Sort the table `log` into click order, which breaks ties between equal times."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ _MAX_POSITION = 10**6
 
 
 def take_times_as_positions(db: Database, clicks: Clicks) -> None:
-    """If the times start again at 0 or 1 in most sessions, sort by them and forget them."""
+    """If most sessions' times restart at 0 or 1, treat them as positions: sort, and drop them."""
     [(first, last)] = db.rows("SELECT min(time), max(time) FROM log")
     if first not in (0, SECOND) or not first < last <= _MAX_POSITION * SECOND:
         return
@@ -33,7 +33,7 @@ def take_times_as_positions(db: Database, clicks: Clicks) -> None:
 
 
 def follow_positions(db: Database, clicks: Clicks) -> None:
-    """Order an owner's rows of one time by their positions, if those count them one by one."""
+    """Break ties in time by the position column, if its values are mostly consecutive."""
     group = "is_test, owner, time"
     counted = f"""SELECT max(position) - min(position) + 1 = count(*) AS counts
         FROM log GROUP BY {group} HAVING count(*) > 1"""
@@ -61,9 +61,10 @@ def join_orders(db: Database, clicks: Clicks) -> None:
 
 
 def reverse_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:
-    """Reverse those of the `files` whose times fall from row to row. Returns whether any does.
+    """Reverse those `files` that are sorted newest first. Returns whether any was.
 
-    Steps within a session or user decide, as those may stand in any order. With few such, all do.
+    The direction is judged from consecutive rows of one session or user, or from all rows if few
+    are consecutive.
     """
     steps = """SELECT file, time - lag(time) OVER () AS step, file = lag(file) OVER () AS is_next,
         hash(owner) = lag(hash(owner)) OVER () AS is_own FROM log"""

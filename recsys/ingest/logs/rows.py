@@ -24,10 +24,9 @@ _ROW_NUMBERS = re.compile(r"|Unnamed: 0|__index_level_0__")  # as pandas saves i
 def create_log(db: Database) -> None:
     """Create the empty table `log`.
 
-    `file` numbers the sources, and `rest` is a hash of a row's other columns.
-
-    A column for any other role is added with the first source that has it. `quantity` is whether
-    that is negative.
+    `file` numbers the sources, and `rest` is a hash of a row's other columns. A column for any
+    other role is added with the first source that has it. `quantity` is a boolean: true if the
+    quantity is negative.
     """
     db.run(
         """CREATE TABLE log (is_test BOOLEAN, file INTEGER, is_header BOOLEAN, owner VARCHAR,

@@ -1,4 +1,4 @@
-"""Make the owner of each of the `clicks` a session."""
+"""Group the `clicks` into sessions, so that each click's `owner` is a session id."""
 
 import logging
 
@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 def form_sessions(db: Database, clicks: Clicks) -> None:
     """Cut at long pauses, and drop immediate repeats. The third session of `ann` is `ann#3`.
 
-    A warm start drops the sessions that have no new click, but a test log's. They take no number.
+    A warm start drops the sessions without a new click before numbering, except in a test log.
     """
     options, stays = clicks.options, f"is_test OR {clicks.is_new}"
     clicks.gap = options.gap

@@ -1,4 +1,4 @@
-"""Settle whose each row of the table `log` is, where its session or user column alone doesn't."""
+"""Resolve each row's session or user, where ids are missing, placeholders or shared."""
 
 from recsys.data.times import parse_duration
 from recsys.data.vocabulary import Vocabulary
@@ -13,9 +13,9 @@ _LOGIN_PAUSE = parse_duration("30m")
 
 
 def settle_owners(db: Database, clicks: Clicks, users: Vocabulary | None) -> None:
-    """Drop placeholders, fill in missing users, and part the sessions that visitors share.
+    """Drop placeholder ids, fill in missing users, and split sessions that visitors share.
 
-    `users` are those of the run that the log is read for. However many rows one has, it is real.
+    `users` are the ids that the run knows, which are never taken for placeholders.
     """
     present = set(db.connection.table("log").columns)
     by_user = clicks.columns.owner == "user"
@@ -38,11 +38,11 @@ def settle_owners(db: Database, clicks: Clicks, users: Vocabulary | None) -> Non
 def _is_placeholder(
     db: Database, clicks: Clicks, column: str, real: Vocabulary | None = None
 ) -> str:
-    """SQL that is true for a word for no value, and for an id like `0` with too many rows."""
+    """SQL that is true for ids like `NULL`, and for ids like `0` with implausibly many rows."""
     if "placeholder" in clicks.options.keep:
         return "false"
     is_word = is_no_value(column)
-    # The comparisons spare nearly all ids the slower test of their form.
+    # Cheap comparisons first, so that few ids reach the regular expression.
     may_be = f"""if({column} < '1' OR (ascii({column}) | 32) IN {_FIRST_LETTERS},
         regexp_full_match({column}, '{_MAY_MEAN_NONE}'), false)"""
     counts = db.rows(f"SELECT {column}, count(*) FROM log WHERE {may_be} GROUP BY 1 ORDER BY 1")
@@ -92,14 +92,14 @@ def _stand_in(db: Database, clicks: Clicks, user: str, role: str, has_none: str)
 
 
 def _settle_sessions(db: Database, clicks: Clicks, visitor: str | None) -> None:
-    """Make a session id that several visitors share a session of each, named like `ann/1`.
+    """Split a session id that several visitors share into one session each, like `ann/1`.
 
-    Where most rows have a shared id, sessions are numbered for each visitor, and `0` is real.
+    If most rows have a shared id, sessions are numbered per visitor, and `0` is no placeholder.
     """
     if visitor is None:
         clicks.drop(db, "placeholder", _is_placeholder(db, clicks, "owner"))
         return
-    # One visitor who follows another at once, under an id that is no number, has logged in.
+    # Two visitors in quick succession under a non-numeric session id are one person logging in.
     is_login = f"""count(*) = 2 AND NOT regexp_full_match(owner, '\\d+')
         AND coalesce(max(first) - min(last) BETWEEN 0 AND {_LOGIN_PAUSE}, false)"""
     db.run(

@@ -33,7 +33,7 @@ class CatalogueSource(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """A catalogue whose items are in the table `listed`."""
+    """A catalogue whose in-stock items are in the table `listed`, to join the vocabulary."""
 
     catalogue: Catalogue
     log_items: Vocabulary
@@ -42,9 +42,9 @@ class Listing:
     def of(
         cls, db: Database, clicks: Clicks, catalogue: Catalogue, learned: LearnedRows | None
     ) -> Self:
-        """List the items that are in stock, spelled as in the log, but for those a parent has met.
+        """Fill `listed` with the in-stock items that no parent run has seen, spelled as in the log.
 
-        A catalogue without features says nothing by which a model could offer an item.
+        Nothing is listed if the catalogue has no features, since a model couldn't score such items.
         """
         logged = _known_items(db, None)
         if catalogue.has_features and not clicks.options.top_items:

@@ -1,7 +1,7 @@
-"""Tell the rows that are new to a warm start from those that its parent has learned.
+"""Separate a warm start's new rows from those that its parent has trained on.
 
-A row is new if it is later than the parent's last click. It is new too if it *arrived late*: it is
-a little older than that, and the parent would have learned it but has not.
+A row is new if it is later than the parent's last click. It is also new if it *arrived late*: it is
+slightly older, would have passed the parent's filters, and yet wasn't trained on.
 """
 
 import pyarrow as pa
@@ -23,10 +23,10 @@ _LATENESS = parse_duration("7d")
 def leave_out(
     db: Database, clicks: Clicks, learned: LearnedRows | None, *, was_cut: bool = False
 ) -> None:
-    """Set up the tables by which splitting drops `learned` rows. A log without times is new.
+    """Set up the tables with which splitting drops `learned` rows. An untimed log is all new.
 
-    Rows up to `clicks.learned_until` are old for certain. The functions below decide on the others.
-    The log `was_cut` if its sessions already have the numbered names that `--gap` gives.
+    Rows up to `clicks.learned_until` are certainly old. The functions below decide on the others.
+    `was_cut` says that sessions already have the numbered names that `--gap` gives.
     """
     if learned is None or learned.until is None or not clicks.has_times:
         return
@@ -65,7 +65,7 @@ def new_interaction(clicks: Clicks) -> str:
 def new_visit_rows(clicks: Clicks, rows: str) -> str:
     """SQL for those of the `rows` (is_test, user, item, time) that a history warm start takes.
 
-    What the parent's filters would have left out did not arrive late.
+    An old row that the parent's filters would have dropped doesn't count as a late arrival.
     """
     options, late = clicks.options, [clicks.is_new]
     if options.min_item_count > 1 or options.k_core > 1 or options.top_items:
@@ -80,8 +80,8 @@ def mark_new_clicks(db: Database, clicks: Clicks) -> str:
     """Drop a warm start's sessions that have no new click. Returns SQL that is true for a new one.
 
     A session is learned up to its last click that the parent remembers. It takes two such clicks,
-    since another visitor may have clicked the same item at the same time. What the parent's filters
-    would have left out did not arrive late.
+    since another visitor may have clicked the same item at the same time. An old row that the
+    parent's filters would have dropped doesn't count as a late arrival.
     """
     if clicks.learned_until is None:
         return "true"

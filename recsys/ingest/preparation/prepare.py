@@ -181,7 +181,7 @@ def _write(
     noted = {key: getattr(clicks, key) for key in _NOTED}
     columns = clicks.columns.names
     if options.event_col and (event := clicks.columns.extras.get("event")):
-        columns["event"] = event.name  # No usual name may find it in a later log.
+        columns["event"] = event.name  # Store it, since it may not have a usual name.
     reading = {"options": stored, "columns": columns} | noted | reading
     with files.writing_to(out), files.staging(out) as content:
         manifest = Manifest(

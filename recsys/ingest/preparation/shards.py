@@ -124,7 +124,7 @@ class _Writer:
         return self.write_query(BARRED, distinct, hashes_times=True)
 
     def write_query(self, file: str, query: str, *, hashes_times: bool = False) -> int:
-        """Write, hash and count a query's rows. Times matter if a model sees more than order."""
+        """Write, hash and count a query's rows. `time` is hashed only with `hashes_times`."""
         table = self._db.table(query)
         self.hash.update(f"{file} {len(table)}".encode())
         for column in (

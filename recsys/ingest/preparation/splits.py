@@ -42,9 +42,9 @@ def time_split(
     given_test: bool,
     cut: Callable[[int, int], int] = lambda wanted, rows: wanted,
 ) -> tuple[int, int]:
-    """How many of the oldest rows of `table` (is_test, time) train, and how many don't test.
+    """Return how many of the oldest rows of `table` train, and how many train or validate.
 
-    Where a fraction wants to cut some rows, `cut(wanted, rows)` gives the nearest allowed cut.
+    `table` has (is_test, time). `cut(wanted, rows)` moves a fraction's cut to the nearest allowed.
     """
     own = f"{table} WHERE NOT is_test"
     rows, end = db.count(own), None
@@ -62,7 +62,7 @@ def time_split(
 
 
 def nearest_cut(db: Database, table: str) -> Callable[[int, int], int]:
-    """A `cut` for `time_split` that parts no group. `table` has each group's `rows_so_far`."""
+    """Return a `cut` for `time_split` that keeps groups whole, from their `rows_so_far`."""
 
     def cut(wanted: int, rows: int) -> int:
         """The cut of the first `rows` that is nearest to `wanted`, with a group on each side."""

@@ -22,7 +22,7 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     drop_users_with_many_items(db, clicks)
     _find_pairs(db, clicks)
     pairs = clicks.kept
-    if options.split == "time":  # It comes first, so that held-out rows have no say in the core.
+    if options.split == "time":  # Split first, so that held-out rows don't affect the k-core.
         _hold_out_latest(db, options, given_test)
     before_core = db.count("pairs WHERE split = 0")
     keep_core(db, options, "learned_pairs" if is_warm else None)
@@ -40,7 +40,7 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         )
     clicks.count_dropped(db.count("pairs"), "rare_user_or_item")
 
-    # Leave-one-out has no moment before its test split, so its catalogue is the whole log's.
+    # Leave-one-out has no global cut-off time, so every item of the log is in the vocabulary.
     knows_all = options.split == "leave-one-out" and not given_test
     split = "split" if options.split == "time" else leave_one_out(options, given_test)
     db.run(
@@ -136,7 +136,7 @@ def _hold_out_latest(db: Database, options: PrepareOptions, given_test: bool) ->
 
 
 def keep_core(db: Database, options: PrepareOptions, learned: str | None) -> None:
-    """Drop rare users and items until none is left: dropping one can make another rare.
+    """Apply the k-core filter: drop rare users and items repeatedly until none is left.
 
     In a warm start, the parent's rows count too. They are the table `learned`.
     An item that is dropped leaves the table `listed` as well.

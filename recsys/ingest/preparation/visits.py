@@ -32,13 +32,13 @@ def split_visits(db: Database, clicks: Clicks, given: set[str]) -> None:
     drop_users_with_many_clicks(db, clicks)
     drop_users_with_many_items(db, clicks)
     _find_rows(db, clicks)
-    if options.split == "time":  # It comes first, so that held-out rows have no say in the core.
+    if options.split == "time":  # Split first, so that held-out rows don't affect the k-core.
         _hold_out_latest(db, options, given_test)
     _filter(db, clicks)
     if options.split == "leave-one-out":
         split = leave_one_out(options, given_test)
         db.run(f"CREATE OR REPLACE TABLE pairs AS SELECT * REPLACE ({split} AS split) FROM pairs")
-    # Leave-one-out has no moment before its test split, so its catalogue is the whole log's.
+    # Leave-one-out has no global cut-off time, so every item of the log is in the vocabulary.
     knows_all = options.split == "leave-one-out" and not given_test
     known = "true" if knows_all else "split <= 0"
     _find_targets(db, clicks, known)
