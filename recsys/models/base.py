@@ -51,7 +51,7 @@ class Footprint(NamedTuple):
     device: int = 0
     host: int = 0
     advice: str = "Use another model"
-    carrying: int = 0  # on the host, while a run copies its weights to catch up
+    carrying: int = 0  # host memory needed to copy the weights for catching up
 
 
 class Repeats(NamedTuple):
@@ -80,11 +80,11 @@ class Queries(NamedTuple):
 
 
 OFTEN = 3
-"""The least count for a reason to say "often". A weaker one is of the kind "because"."""
+"""The least count for a reason to say "often". Below it, the reason's kind is "because"."""
 
 
 class Reason(NamedTuple):
-    """The term that weighs most in an item's score, or "none" if no true one can be named."""
+    """The largest term in an item's score, or the kind "none" if there is no clear one."""
 
     kind: Literal["repeat", "follows", "like", "together", "because", "trending", "popular", "none"]
     item: int = UNKNOWN  # the request's item, for the kinds from "follows" to "because"
@@ -99,23 +99,26 @@ class Model(nn.Module):
 
     config_type: ClassVar[type[Config]] = Config
     defaults: ClassVar[Mapping[str, Any]] = {}
-    """The `train.` and `eval.` settings that this model would have otherwise."""
+    """This model's own defaults for the `train.` and `eval.` settings."""
     space: ClassVar[Mapping[str, Any]] = {}
     """What `recsys tune` searches by default, as a file for `--space` would have it."""
     presets: ClassVar[Mapping[str, Preset]] = {}
     references: ClassVar[Sequence[Mapping[str, Any]]] = ()
-    """Settings of the forms that `recsys bench --reference` compares with: the first that runs."""
+    """Settings of the reference implementations. `bench --reference` times the first that runs."""
     id_tables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """The parameters with a row for each id, and the kinds of ids in order: "users", "items"."""
     item_tables: ClassVar[tuple[str, ...]] = ()
-    """The saved tensors of which, under a sharded table, a worker has only its `shard`'s rows."""
+    """The saved tensors that are split by rows among the workers under a sharded table."""
     warm_defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings that override the `defaults` in a warm start."""
     one_pass: ClassVar[bool] = False
-    """Whether it encodes a history once for all its visits, which a batch then keeps together."""
+    """Whether it encodes a user's history once for all visits, so that batches must group them."""
 
     def __init__(self, config: Any, items: int) -> None:
-        """A collaborative model also takes `users`."""
+        """Build the model for a vocabulary of `items` items.
+
+        A collaborative one also takes `users`.
+        """
         super().__init__()
         self.config = config
         self.items = items
@@ -147,12 +150,12 @@ class Model(nn.Module):
 
     @classmethod
     def splittable_width(cls, config: Any) -> int:
-        """The table's width if workers can split it, as its columns are independent, else 0."""
+        """The embedding width if workers can split the table by columns, else 0."""
         return 0
 
     @classmethod
     def shardable_bytes(cls, config: Any) -> int:
-        """An item's bytes in the `item_tables`, with moments, or 0 if workers can't divide them."""
+        """The bytes per item in `item_tables`, with Adam's state, or 0 if they can't be sharded."""
         return 0
 
     def fit(self, data: TrainData) -> None:
@@ -224,11 +227,11 @@ class Model(nn.Module):
         return False
 
     def add_items(self, catalogue: Catalogue) -> None:
-        """Number these items after its own, in a loaded model. They have no clicks."""
+        """Append these catalogue items to a loaded model, as items without clicks."""
         raise self._lacks("add_items")
 
     def index_vectors(self) -> dict[str, Tensor]:
-        """The vectors of the "items" and any "users" for a vector index, if scores are products."""
+        """The vectors of the "items" and any "users", if scores are dot products of those."""
         return {}
 
     def queries(self, inputs: Any) -> Queries:

@@ -1,4 +1,4 @@
-"""The part of an item's vector that comes from its row in the catalogue."""
+"""Encode an item's catalogue features, and add them to its id embedding."""
 
 from typing import Self
 
@@ -33,10 +33,10 @@ class CatalogueConfig(Config):
 
 
 class CatalogueEncoder(nn.Module):
-    """Adds a learned projection of items' features to their own vectors.
+    """Adds a learned projection of items' features to their id embeddings.
 
-    An item that has features and had no click in training has no vector of its own. The feature
-    space is saved with the weights, so that a loaded model can encode new rows.
+    An item that has features but no training click uses its features alone. The feature space is
+    saved with the weights, so that a loaded model can encode new rows.
     """
 
     def __init__(self, items: int, dim: int, config: CatalogueConfig) -> None:
@@ -57,7 +57,7 @@ class CatalogueEncoder(nn.Module):
         self.offsets, self.words, self.weights = saved(np.int64), saved(np.int32), saved(np.float32)
 
     def forward(self, own: Tensor, items: Tensor | slice) -> Tensor:
-        """`own` are the table's vectors of `items`."""
+        """Add the projected features of `items` to their id embeddings, `own`."""
         tables = self.rows, self.has_id, self.has_row
         rows, has_id, has_row = (each[items] for each in tables)
         if self.training and self._rate:
@@ -85,7 +85,7 @@ class CatalogueEncoder(nn.Module):
         self._keep(features)
 
     def add_items(self, catalogue: Catalogue) -> None:
-        """Append these rows, which have the columns that it was fitted to, as items without ids."""
+        """Append new items that have only features. The columns must be those of `fit`."""
         features = FeatureSpace(*(saved.values for saved in self._space)).encode(catalogue)
         self._keep(self.features.followed_by(features))
         rows = torch.from_numpy(features.dense(self.basis.values)).to(self.rows)
@@ -95,10 +95,10 @@ class CatalogueEncoder(nn.Module):
 
     @torch.no_grad()
     def take_over(self, old: Self, source: Ints) -> None:
-        """Continue from `old`, in which each item has the number `source`, or `UNKNOWN`.
+        """Carry the projection over from `old`. `source` is each item's index there, or `UNKNOWN`.
 
-        Another catalogue has other principal directions. So the projection is the one that best
-        gives the shared items the vectors that they had.
+        A new catalogue has other principal components, so the projection is refitted by least
+        squares to keep the shared items' vectors.
         """
         [shared] = np.nonzero(source != UNKNOWN)
         shared = shared[:: 1 + len(shared) // _ALIGNED_ROWS]

@@ -13,8 +13,8 @@ from recsys.models.row_shard import BLOCK, current_shard
 class ItemEncoder(nn.Embedding):
     """A table with a learned vector for each item. `encoder(items)` is `[*items.shape, dim]`.
 
-    With a catalogue, `described` adds what an item's row says. Where workers divide the table,
-    `weight` has only the rows of this one's `shard`. So models never read `weight`.
+    With a catalogue, `described` adds the item's features. Under a sharded table, `weight` has only
+    this worker's rows, so models must not read `weight` directly.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class ItemEncoder(nn.Embedding):
 
     @torch.no_grad()
     def draw(self, init: Callable[[Tensor], Tensor]) -> None:
-        """Initialise the table. Every shard draws all rows, to get those of one process."""
+        """Initialise the table. Each shard draws all rows, to match an unsharded model."""
         items = self.num_embeddings
         for first in range(0, items, BLOCK):
             if self.shard.count == 1:
@@ -50,7 +50,7 @@ class ItemEncoder(nn.Embedding):
             self.weight[self.shard.length(first) :][: len(own)] = own
 
     def smooth(self, neighbours: Tensor, counts: Tensor, hops: int) -> None:
-        """Turn the random initial vectors towards their neighbours', and keep their mean length.
+        """Move the random initial vectors towards their neighbours', keeping their mean length.
 
         `neighbours` and their `counts` have a row for each item of the `shard`.
         """

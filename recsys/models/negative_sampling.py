@@ -15,7 +15,7 @@ class NegativeSampler:
     """Draws half of the items uniformly and half by popularity. A draw costs log(items)."""
 
     def __init__(self, counts: Ints, cold: Bools | None = None) -> None:
-        """`cold` items are never drawn: nobody has clicked them, but nobody may have seen them."""
+        """`cold` items are never drawn: they may lack clicks only because nobody saw them."""
         self.items = len(counts)
         self.pool = np.arange(self.items) if cold is None else np.flatnonzero(~cold)
         self._counts = counts
@@ -42,9 +42,10 @@ class NegativeSampler:
     ) -> tuple[Ints, Floats]:
         """Draw `size` times. Returns the sorted distinct items, and their logits' corrections.
 
-        That is log(times drawn / times expected), which makes the sum of the exponentials an
-        unbiased estimate of the sum over the catalogue. The count is rounded up with repeats of no
-        weight, because each new shape costs bf16 a new kernel. If `padded`, it is always the same.
+        A correction is log(times drawn / times expected), which makes the sum of the exponentials
+        an unbiased estimate of the sum over the catalogue. The result is padded to a multiple of 64
+        with entries of no weight, since each new shape costs a new bf16 kernel. With `padded`, its
+        length is fixed.
         """
         clicks, popular = self._cumulative[-1], size // 2
         picks = np.sort(random.integers(clicks, size=popular))  # In order, they are found faster.

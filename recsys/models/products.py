@@ -6,7 +6,7 @@ from torch import Tensor
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-_MANY_QUERIES = 64  # Fewer are bound by reading the vectors.
+_MANY_QUERIES = 64  # Smaller batches are memory-bound.
 
 
 def item_products(queries: Tensor, columns: Tensor) -> Tensor:

@@ -22,10 +22,10 @@ _MAX_SCORES = 2**25  # at a time
 def confirmed(
     model: Model, examples: Any, row: Ints, column: Ints, reasons: list[Reason]
 ) -> list[Reason]:
-    """Withdraw a reason if the score is no lower without the item that it names.
+    """Drop each reason whose named item can be removed without lowering the score.
 
-    A reason stands if there is nothing to compare: the request has no other item, or the item is
-    one of a known user's that the model has learned.
+    A reason is kept if it can't be tested: the request has no other item, or the item is in a known
+    user's training history.
     """
     named, reasons = np.array([reason.item for reason in reasons], np.int64), list(reasons)
     [asked] = np.nonzero(named != UNKNOWN)

@@ -99,7 +99,7 @@ MODELS = (
 
 def entries() -> list[Entry]:
     """List all models, with those of other packages, which can't take a name that recsys has."""
-    from importlib.metadata import entry_points  # `--help` needn't wait for it.
+    from importlib.metadata import entry_points  # imported late, to keep `--help` fast
 
     own = {entry.name for entry in MODELS}
     added = [

@@ -1,4 +1,4 @@
-"""Which rows of the item table a process holds, and how a model reads the other rows."""
+"""Row sharding of the item table: which rows a process holds, and how it reads the others."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,19 +13,18 @@ from torch import Tensor
 T = TypeVar("T")
 
 BLOCK = 2**16
-"""The number of rows that are drawn, copied or sent at a time, where all of them must be."""
+"""The number of rows to initialise, copy or send at a time in a pass over a whole table."""
 
 
 @dataclass(frozen=True, eq=False)
 class RowShard:
-    """The rows `index`, `index + count`, `index + 2 * count`... of tables with a row for each item.
+    """One shard of the item tables: the rows `index`, `index + count`, `index + 2 * count`...
 
-    Items are numbered by popularity, so rows that are dealt in turn give all shards the same work.
-    A shard's scores have the columns of its own items, in the same order.
+    Items are numbered by popularity, so round-robin rows give all shards the same work. A shard's
+    scores have the columns of its own items, in the same order.
 
-    This class is the only shard of an undivided table. `parallel.WorkerShard` is one of several.
-    There, `look_up` and the methods after it exchange with the other workers, which must all make
-    the same calls in the same order.
+    This base class is an unsharded table. In `parallel.WorkerShard`, `look_up` and the methods
+    after it are collectives, which all workers must call in the same order.
     """
 
     index: int = 0
@@ -67,11 +66,11 @@ class RowShard:
         return items[is_own] // self.count, *(each[is_own] for each in others)
 
     def look_up(self, items: Tensor, *tables: Tensor) -> list[Tensor]:
-        """The rows of any `items`, from divided tables. They pass no gradient on."""
+        """Look up the rows of any `items` in sharded tables, without gradient."""
         return [table.detach().index_select(0, items) for table in tables]
 
     def vectors(self, items: Tensor, weight: Tensor, *, sparse: bool) -> Tensor:
-        """The rows of any `items`, from a divided weight that they train."""
+        """Look up the rows of any `items` in a sharded weight, with gradient."""
         return F.embedding(items, weight, sparse=sparse)
 
     def broadcast(self, value: T) -> T:

@@ -90,7 +90,7 @@ def only_relative_times_matter(recipe: Recipe) -> None:
 
 
 def unknown_items_come_again_or_are_skipped(recipe: Recipe) -> None:
-    """A model offers each of a prefix's unknown items once, or scores as if they weren't there."""
+    """Check that a model offers each unknown item of a prefix once, or ignores them all."""
     model, whole = recipe.build(), random_examples(sessions=4)
     items, score = model.items, partial(scores_of, model)
     whole = replace(whole, items=np.where(whole.items % 2, items + whole.items, whole.items))
@@ -119,7 +119,7 @@ def an_item_that_nobody_trained_on_barely_moves_a_new_user(recipe: Recipe) -> No
 
 
 def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
-    """DDP waits for every gradient, even after one click, or for a user who has every item."""
+    """Check that every parameter gets a gradient, as DDP needs, even from a minimal batch."""
     arguments, examples = SAMPLES[recipe.task].smallest
     for bf16 in (False, True):
         model = recipe.build(**arguments, dropout=0.3)
@@ -131,7 +131,7 @@ def every_parameter_gets_a_gradient(recipe: Recipe) -> None:
 
 
 def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
-    """A meta tensor has no values to read, and can't be mixed with one left on the host."""
+    """Check that the loss runs on the meta device, where reading a value or a CPU tensor fails."""
     model = recipe._replace(device="cpu").build().train()
     examples = SAMPLES[recipe.task].examples
     inputs = to_device(model.collate(examples, draws_for(examples)), torch.device("meta"))
@@ -139,7 +139,7 @@ def a_step_reads_no_value_back_from_the_device(recipe: Recipe) -> None:
 
 
 def id_tables_names_what_grows_with_the_ids(recipe: Recipe) -> None:
-    """A warm start matches the rows of `id_tables` by id, so it must list them all."""
+    """Check that `id_tables` lists every parameter with a row per id, as a warm start needs."""
     model, sizes = recipe.build(), {"items": 41, "users": 47}
     larger: Model = type(model)(model.config, **recipe.sizes(**sizes))
     for name, each in larger.named_parameters():

@@ -33,7 +33,7 @@ def the_weights_for_features_get_gradients(recipe: Recipe) -> None:
 
 @torch.no_grad()
 def an_added_item_is_like_one_without_a_click(recipe: Recipe) -> None:
-    """It gets the vector of an unclicked item with the same row, and no other vector changes."""
+    """Check that an added item gets the vector of an identical unclicked one, and no more."""
     model, requests = recipe.build(features=_FEATURES), recipe.requests()
     if not model.can_add_items():
         return
@@ -63,7 +63,7 @@ def actions_are_saved_and_keep_predictions_apart(recipe: Recipe) -> None:
 
 
 def the_weights_for_actions_get_gradients(recipe: Recipe) -> None:
-    """Also from a batch that has no such column."""
+    """Check that the action weights get gradients, even from a batch without actions."""
     _assert_gradients(recipe.build(actions=True), SAMPLES[recipe.task].examples)
 
 
@@ -73,7 +73,7 @@ def _with_actions(examples: Any, kinds: int) -> Any:
 
 
 def _assert_sound(recipe: Recipe, model: Model, requests: Any) -> None:
-    """A copy from the saved weights gives a few requests, each alone, the scores of the batch."""
+    """Check that a model reloaded from its weights scores single requests as the batch does."""
     scores, some = scores_of(model, requests), range(0, len(requests), 3)
     assert scores.shape == (len(requests), model.items) and not scores.isnan().any()
     fresh = type(model)(model.config, **recipe.sizes(model.items, len(LISTS)))

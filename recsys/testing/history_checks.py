@@ -31,7 +31,7 @@ def a_users_visits_may_share_a_batch_in_any_order(recipe: Recipe) -> None:
 
 
 def a_prediction_never_sees_its_own_visit_or_later_ones(recipe: Recipe) -> None:
-    """A visit scores as a request without a future does, even beside its user's later visits."""
+    """Check that a visit's scores don't depend on that visit or later ones in the batch."""
     model, (other,) = recipe.build(), random_visits(users=1)
     past = [(0, [1, 2]), (30, [2]), (55, [1, 5, 6])]
     futures = [(80, [1]), (90, [2, 7])], [(80, [5, 8, 9]), (81, [8]), (700, [1, 2, 8])]
@@ -55,7 +55,7 @@ def the_order_of_a_baskets_rows_does_not_matter(recipe: Recipe) -> None:
 
 
 def unknown_items_come_again_or_are_skipped(recipe: Recipe) -> None:
-    """A model offers each of a history's unknown items once, or scores as if they weren't there."""
+    """Check that a model offers each unknown item of a history once, or ignores them all."""
     model = recipe.build()
     only_unknown: Visits = [(0, np.array([1, 3])), (9, np.array([3]))]
     users = [
@@ -80,7 +80,7 @@ def unknown_items_come_again_or_are_skipped(recipe: Recipe) -> None:
 
 
 def a_request_may_come_at_any_later_time(recipe: Recipe) -> None:
-    """No score overflows, from the moment of the last visit to centuries after it."""
+    """Check that no score overflows, from the last visit's time to centuries later."""
     model, timelines = recipe.build(), random_timelines(users=2)
     for wait in (0, 1, 2**53):
         scores = scores_of(model, timelines.requests(timelines.requests(None).at + wait))
@@ -89,7 +89,7 @@ def a_request_may_come_at_any_later_time(recipe: Recipe) -> None:
 
 @torch.no_grad()
 def the_loss_is_a_mean_over_the_examples(recipe: Recipe) -> None:
-    """Workers and passes divide a batch anywhere, also among the visits of one user."""
+    """Check that the loss is unchanged when a batch is split, even within one user's visits."""
     model, examples = recipe.build(), SAMPLES[recipe.task].examples
     count = len(examples)
 

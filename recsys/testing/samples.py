@@ -44,8 +44,8 @@ class Samples(NamedTuple):
     train_data: Callable[[Sequence[Sequence[int]], int | None], TrainData]  # from lists and items
     requests: Callable[[int], Any]  # from a seed
     examples: Any  # to train on
-    smallest: tuple[dict[str, Any], Any]  # arguments of `build`, and the least to train it on
-    has_log_probabilities: bool  # as its scores
+    smallest: tuple[dict[str, Any], Any]  # `build`'s arguments, and a minimal batch
+    has_log_probabilities: bool  # whether its scores are log-probabilities
 
 
 class Recipe(NamedTuple):

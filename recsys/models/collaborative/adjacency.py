@@ -1,6 +1,6 @@
-"""Build the normalised adjacency matrix Â a block of rows at a time, in little more than its size.
+"""Build the normalised adjacency matrix Â in blocks of rows, to keep the peak memory low.
 
-An entry takes 8 bytes, and an edge has two. The transitions between two items share theirs.
+An entry takes 8 bytes, and an edge has two. All transitions between two items share one edge.
 """
 
 from collections.abc import Iterator

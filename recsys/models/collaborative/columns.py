@@ -15,15 +15,15 @@ class Columns:
     workers = 1
 
     def join(self, own: Tensor) -> Tensor:
-        """Give rows all their columns, on every worker. It has a gradient."""
+        """All-gather the rows' columns. It is differentiable."""
         return own
 
     def total(self, own: Tensor) -> Tensor:
-        """Sum the workers' terms, on every worker. It has a gradient."""
+        """All-reduce a sum over the workers. It is differentiable."""
         return own
 
     def to_rows(self, own: Tensor, counts: Sequence[int]) -> Tensor:
-        """Give each worker in turn its count of the rows, with all their columns."""
+        """Re-shard from columns to rows: worker n gets `counts[n]` rows with all their columns."""
         return own
 
     def to_columns(self, rows: Tensor, counts: Sequence[int]) -> Tensor:

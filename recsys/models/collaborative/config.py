@@ -71,13 +71,13 @@ _STEPS_PER_EPOCH = 16
 
 
 def in_large_batches(examples: int) -> dict[str, Any]:
-    """Fix the number of an epoch's steps. Each passes over the whole graph and the whole table."""
+    """Return large-batch settings: few steps an epoch, since each propagates the whole graph."""
     return {
         "train.batch_size": math.ceil(examples / _STEPS_PER_EPOCH),
         "model.group_size": DEFAULTS["train.batch_size"],
         "train.lr": 0.05,
         "train.beta2": 0.9,  # In so few steps, Adam would never forget the first, large gradients.
-        "train.epsilon": 1e-12,  # A row's gradient shrinks as the rows get more.
+        "train.epsilon": 1e-12,  # A row's gradient shrinks as the table grows.
     }
 
 

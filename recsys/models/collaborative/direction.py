@@ -1,4 +1,4 @@
-"""What the direction of users' histories adds to scoring. The graph is symmetric, and has none."""
+"""Scoring adjustments from the order of users' histories, which the symmetric graph ignores."""
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from recsys.models.tensors import to_device
 
 _WINDOW = 10  # An item's followers are this many of its users' next items.
 _WEIGHTS = 1 / np.sqrt(np.arange(1, _WINDOW + 1, dtype=np.float64))
-_SHRINKAGE = 4  # is added to the sum of those weights, so that a rare item's followers count less
+_SHRINKAGE = 4  # added to an item's total weight, so that a rare item's followers count less
 _PART = 2**18  # interactions at a time, each with up to `_WINDOW` followers
 
 
@@ -41,10 +41,10 @@ def lateness(histories: Histories, items: int) -> Floats:
 def turn_ahead(
     users: Tensor, items: Tensor, histories: Histories, amount: float, decay: float
 ) -> None:
-    """Turn the `users`' vectors towards the `items` that have followed theirs, in place.
+    """Rotate the `users`' vectors in place towards the items that tend to follow theirs.
 
-    That direction weighs `amount`, against 1 for the user's own. Lengths stay. A user's items count
-    by their `recency`.
+    That direction has the weight `amount`, against 1 for the user's own, and norms are kept. A
+    user's items count by their `recency`.
     """
     (followers, totals), first = _followers(histories, unit(items)), 0
     for part in histories.parts(_PART):

@@ -24,7 +24,7 @@ from recsys.models.reasons import confirmed
 from recsys.models.sparse import Csr
 
 _BYTES_PER_CLICK = 24  # in the histories, and in the order of an epoch
-_NEW_ITEM_WEIGHT = 3  # against an item that the user's vector stands for; chosen on validation data
+_NEW_ITEM_WEIGHT = 3  # a request's item against a stored one; chosen on validation data
 _FEATURE_SCALE = 0.04  # At full scale they outgrow the propagated vectors, and overfit.
 
 
@@ -32,7 +32,7 @@ class EmbeddingModel(Model):
     """One table of users and items. A subclass adds `vectors`, `targets` and their `loss`.
 
     Features are added to an item's final vector, after any propagation. An item without an edge
-    then has just the vector that training gives to one whose own is hidden.
+    thus has only its feature vector, which id dropout trains.
     """
 
     defaults: ClassVar[Mapping[str, Any]] = DEFAULTS
@@ -108,7 +108,7 @@ class EmbeddingModel(Model):
 
     @torch.no_grad()
     def reasons(self, examples: Histories, row: Ints, column: Ints) -> list[Reason]:
-        """Take each user as the mean of their items, and name the one that lifts a score most."""
+        """Name the user's item that adds most to each score, taking a user as their items' mean."""
         strangers = replace(examples, users=np.full(len(examples), UNKNOWN), added=None)
         weights, vectors = self._node_weights(strangers).values, self._final()[self.users :]
         if examples.added is not None:
@@ -152,7 +152,7 @@ class EmbeddingModel(Model):
         return self._vectors if self._vectors is not None else self.vectors()
 
     def _node_weights(self, histories: Histories) -> Csr:
-        """Each user as weights on nodes: their own, and those of the items that it doesn't reflect.
+        """Express each user as weights on their own node and on items it wasn't trained on.
 
         Those are all of a new user's items, and the ones that a request adds to a known user's.
         They are averaged, favouring recent and rare ones, and get their share of the recency
@@ -166,7 +166,7 @@ class EmbeddingModel(Model):
         degree, recent = self.graph.degree[node], recency(histories.later(), self._decay)
         if self.described:  # Features are worth one interaction.
             degree = np.maximum(degree, self.described.has_row[node - self.users].cpu().numpy())
-        # An item of which nothing is known counts only if all are such.
+        # An item without edges or features counts only if the user has no other.
         trust = np.where(degree > 0, 1, 1e-6)
         weight = recent[is_new] / np.sqrt(degree + 1) * trust
         weight /= np.bincount(row, weight)[row]

@@ -72,7 +72,7 @@ class GodeCf(RankingModel):
 
     @classmethod
     def splittable_width(cls, config: GodeCfConfig) -> int:
-        """The width, unless a weight for each state or the literal form's norm mixes columns."""
+        """The width, or 0 if a state-dependent weight or the reference backend mixes columns."""
         return config.dim if config.backend == "tuned" and config.weight != "state" else 0
 
     @classmethod
@@ -102,7 +102,7 @@ class GodeCf(RankingModel):
         return graph.select(final + initial if config.add_initial else final), graph.select(initial)
 
     def can_replay(self) -> bool:
-        """A step that takes its pairs in groups is too large to gain from it."""
+        """Whether a step can be a CUDA graph. A grouped batch is too large to gain from it."""
         return self.uses_last_hop and not self.config.group_size
 
     def solver_evaluations(self) -> int:

@@ -25,7 +25,7 @@ def random_int32(random: np.random.Generator, count: int) -> Tensor:
 
 
 class Graph(nn.Module):
-    """The graph. Its interactions are saved with the weights, and the rest is built when used."""
+    """The user-item graph. Only its interactions are saved; the matrices are built lazily."""
 
     def __init__(self, users: int, items: int, decay: float, window: int) -> None:
         super().__init__()
@@ -76,10 +76,10 @@ class Graph(nn.Module):
         return SparseMatrix(_csr(rows), _csr(rows.T.tocsr()))
 
     def after_dropout(self, rate: float, key: Tensor) -> Tensor:
-        """Drop entries of Â, and return the values on the device of `key`: two random int32.
+        """Apply edge dropout to Â, and return its values. `key` is two random int32 on a device.
 
-        Each entry has a fixed random number, and the key maps those to new ones. So every worker
-        and every kind of device drops the same entries, and only the key is sent to it.
+        Each entry has a fixed random number, which the key rehashes. So every worker and every kind
+        of device drops the same entries, and only the key is sent to it.
         """
         values = self.on_device("values", key.device, lambda: tensor(self.edges.values))
         numbers = self.on_device("numbers", key.device, self._entry_numbers)
@@ -105,7 +105,7 @@ class Graph(nn.Module):
         self.fill(Histories.of(user, item, self.users))
 
     def on_device(self, name: str, device: torch.device, build: Callable[[], T]) -> T:
-        """Build something from the graph and move it to a device, at its first use there."""
+        """Return the result of `build` on a device, cached by `name`."""
         if (name, device) not in self._resident:
             self._resident[name, device] = to_device(build(), device)
         return self._resident[name, device]

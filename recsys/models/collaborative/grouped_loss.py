@@ -1,7 +1,7 @@
-"""The loss of a large batch, a group of pairs at a time, in memory that doesn't grow with it.
+"""The loss of a large batch, computed one group of pairs at a time in constant memory.
 
-A step propagates once. Each group then adds its gradient to that of the final table, which goes
-back over the graph once. Workers that split the table's columns take the groups in turn.
+A step propagates once. Each group adds its gradient to that of the final table, which is then
+backpropagated through the graph once. Workers that split the table's columns divide the groups.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,7 +45,7 @@ def mean_penalty(table: Tensor, groups: Sequence[PairGroup], columns: Columns) -
 
 
 class _WithGradient(torch.autograd.Function):
-    """A function of `table` whose value and gradient are known. It serves one backward pass."""
+    """Attaches a precomputed value and gradient of `table` to autograd, for one backward pass."""
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, value: Tensor, gradient: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""GTN (Fan et al., SIGIR 2022): trend filtering, under which an unlikely edge pulls less."""
+"""GTN (Fan et al., SIGIR 2022): graph trend filtering, which limits the effect of noisy edges."""
 
 import numpy as np
 import torch

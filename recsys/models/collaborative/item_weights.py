@@ -16,9 +16,9 @@ from recsys.models.tensors import tensor
 
 
 class ItemWeights(Model):
-    """Its tables leave out a catalogue's items without a click, which it never recommends.
+    """An item-item model over only the clicked items. It never recommends any other.
 
-    A subclass therefore numbers items by their place among the `clicked`. Its buffers start empty.
+    A subclass indexes items by their position in `clicked`. Its buffers start empty.
     """
 
     clicked: Tensor | None  # in order; None if that is every item

@@ -27,7 +27,7 @@ class LayerGcn(RankingModel):
         return draws if self.config.dropout else None
 
     def entry_values(self, drawn: Draws) -> Tensor:
-        """Prune `dropout` of the edges for an epoch: by degree and uniformly, in turn."""
+        """Drop a share `dropout` of the edges, by degree in even epochs and uniformly in odd."""
         if self._pruned is None or self._pruned[0] != drawn.epoch:
             edges, count = self.graph.edges, len(self.graph.edges.weights)
             chance = edges.normalised(np.ones(count))[:count] if drawn.epoch % 2 == 0 else 1

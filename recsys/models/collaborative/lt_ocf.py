@@ -37,7 +37,8 @@ class LtOcf(RankingModel):
 
     def __init__(self, config: LtOcfConfig, items: int, users: int) -> None:
         super().__init__(config, items, users)
-        # Adam ignores a gradient's scale, so a factor on a weight is a factor on its rate.
+        # Scaling these by `time_rate` in `times` scales their learning rate, since Adam normalises
+        # gradients.
         self.shifts = nn.Parameter(torch.zeros(config.inner_times))
 
     def times(self) -> Tensor:
@@ -47,7 +48,7 @@ class LtOcf(RankingModel):
         wanted = even + F.pad(config.time_rate * self.shifts, (1, 1))
         margins = _APART * torch.arange(len(even), device=device)
         ordered = (wanted - margins).clamp(0, config.end_time - _APART * (len(even) - 1))
-        # The gradient passes the clamp, so that a time that has met another can part from it.
+        # A straight-through gradient, so that two times that have met can separate again.
         return wanted + (ordered.cummax(0).values + margins - wanted).detach()
 
     @classmethod

@@ -16,7 +16,7 @@ from recsys.models.collaborative.graph import Graph
 from recsys.models.negative_sampling import NegativeSampler, find
 from recsys.models.tensors import tensor
 
-_DENSE = 0.1  # the share of masked entries from which a boolean for each entry is cheaper
+_DENSE = 0.1  # above this share of masked entries, a boolean mask is cheaper than indices
 
 
 class Pairs(NamedTuple):
@@ -47,7 +47,7 @@ class PairSampler:
         self._mean_weight = graph.sum_by_item(1).sum() / len(graph.histories.items)
 
     def __call__(self, interactions: Ints, draws: Draws, *, masks: bool, padded: bool) -> Pairs:
-        """Draw a step's pairs. Only with `masks` does the time grow with the users' histories."""
+        """Draw a step's pairs. `masks` adds a mask of the negatives that each user has."""
         user, item, weight, negatives = self._pairs(interactions, draws)
         group = self._group(user, item, weight, negatives, draws, padded=padded)
         rows, indices = group.nodes.numpy(), np.arange(len(group.nodes))
@@ -82,7 +82,8 @@ class PairSampler:
         if self._config.pairs == "by-user":
             user = (draws.per_example() * len(histories)).astype(np.int64)
             within = (draws.per_example() * histories.lengths[user]).astype(np.int64)
-            # After a warm start, a user's only item may be held out: the draw then moves on.
+            # After a warm start a user may have no training item. The draw then takes the next
+            # user's.
             interactions = (histories.offsets[user] + within) % len(histories.items)
         order, user = np.argsort(interactions), np.empty_like(interactions)  # for a faster search
         user[order] = histories.offsets.searchsorted(interactions[order], "right") - 1
@@ -127,7 +128,7 @@ class PairSampler:
 
 
 class UnseenItems:
-    """Draws from the items that a user lacks, without retrying, however few they are."""
+    """Samples the items that a user doesn't have, exactly and without rejection."""
 
     def __init__(self, histories: Histories, items: int) -> None:
         self._histories, self._items = histories, items

@@ -70,7 +70,7 @@ class UltraGcn(EmbeddingModel):
     def fit(self, data: TrainData) -> None:
         super().fit(data)
         histories, self._pool = self.graph.histories, np.flatnonzero(~Statistics(data).cold())
-        # Each item's row sum in the matrix of co-occurrences.
+        # Each item's row sum in the co-occurrence matrix.
         sums = np.bincount(histories.items, histories.lengths[histories.rows], self.items)
 
         def weigh(i: Ints, j: Ints, shared: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""Models that predict a user's next visit from the earlier ones and the time of asking."""
+"""Models that predict a user's next visit from the earlier ones and the request time."""

@@ -1,4 +1,4 @@
-"""The columns of the scores for a history's items, of which some may be outside the vocabulary."""
+"""Map a history's items, including out-of-vocabulary ones, to columns of the scores."""
 
 import numpy as np
 

@@ -36,10 +36,10 @@ class Inputs(NamedTuple):
 
 
 class Frequent(Model):
-    """Ranks a user's own items by their visits, then by the latest, then by what is trending.
+    """Ranks a user's own items by number of visits, then by recency, then by trending score.
 
-    They score 2, 3, 4 and so on from the last of them up. All other items follow, with scores up
-    to 1, by what is trending. No two items tie.
+    They score 2, 3, 4 and so on, from the worst up. All other items follow by trending score, with
+    scores up to 1. No two items tie.
     """
 
     def __init__(self, config: Config, items: int) -> None:

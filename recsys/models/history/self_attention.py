@@ -1,4 +1,4 @@
-"""Causal self-attention by matrix products: a history has too many pairs of rows to list them."""
+"""Dense causal self-attention for histories, which have too many row pairs for the sparse form."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from recsys.models.session.layers import AttentionBlock, Pairs
 from recsys.models.tensors import tensor
 
 _HOUR = 3600
-_DOUBLINGS = 8  # of an interval, that the upper half of the steps covers
+_DOUBLINGS = 8  # the upper half of the steps covers this many doublings of an interval
 
 
 class Grid(NamedTuple):

@@ -36,11 +36,11 @@ class LatestRowsConfig(NeuralConfig):
 
 
 class SessionAdapter(NeuralSessionModel):
-    """Goes before a neural session model among the base classes of a history model.
+    """A mixin that makes a neural session model a history model. List it first among the bases.
 
     A history is encoded once for all the items of its next visit, and their losses are averaged.
     Items' neighbours are counted in the order in which users first had them, so a user adds to a
-    pair's count once, and training can take exactly that out again.
+    pair's count once, and training can subtract exactly that.
     """
 
     config_type: ClassVar[type[NeuralConfig]] = LatestRowsConfig

@@ -99,9 +99,10 @@ class TrainingUsers(nn.Module):
 
 
 class TifuKnn(Model):
-    """TIFU-KNN. A user's own training history is no neighbour: it already has the weight alpha.
+    """TIFU-KNN. A user's own training history is excluded from their neighbours.
 
-    A model is told no user's id, so it knows that history by a hash of its items and times.
+    That history already has the weight alpha. Models aren't given user ids, so it is recognised by
+    a hash of its items and times.
     """
 
     config_type = TifuKnnConfig

@@ -13,11 +13,11 @@ from recsys.data.train_data import TrainData
 from recsys.models.tensors import tensor
 
 _KEPT = 16  # for each item
-_PACE = 4  # Adam ignores a gradient's scale, so a factor on a weight is a factor on its rate.
+_PACE = 4  # Scaling `log_weight` by this scales its learning rate under Adam.
 
 
 class AlikeItems(nn.Module):
-    """A pair counts as its squared cosine, times a weight that is learned and small for noise."""
+    """Each item's most similar items. A pseudo-count is a learned weight times cosine squared."""
 
     def __init__(self, items: int) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class AlikeItems(nn.Module):
         self._store(Statistics(data).alike(_KEPT))
 
     def add_items(self, features: Features) -> None:
-        """Add rows for the last of `features`. They may displace an earlier item's least alike."""
+        """Add the new items at the end of `features`, and update older items' neighbours."""
         first = len(self.items)
         more = 0, 0, 0, len(features) - first
         self.items, self.cosines = F.pad(self.items, more), F.pad(self.cosines, more)

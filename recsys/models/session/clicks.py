@@ -64,7 +64,7 @@ class Sequences(NamedTuple):
         return states.index_select(0, self.undo)
 
     def _step_by_step(self, gru: nn.GRU, ordered: Tensor) -> Tensor:
-        """On a CPU, torch's own gradient takes time that grows with the square of the length."""
+        """Run the GRU step by step: on a CPU, torch's backward is quadratic in the length."""
         no_bias = ordered.new_zeros(3 * gru.hidden_size)
         w_x, w_h, b_x, b_h = [*gru.parameters(), no_bias, no_bias][:4]
         states = [ordered.new_zeros(self.sizes[0], gru.hidden_size)]

@@ -3,7 +3,7 @@
 from recsys.models.base import Footprint, Load
 from recsys.models.session.config import NeuralConfig
 
-_STATES = 20  # vectors that even a session of one click leaves for the backward pass
+_STATES = 20  # vectors saved for the backward pass, even for a session of one click
 
 
 def footprint(config: NeuralConfig, load: Load) -> Footprint:
@@ -25,7 +25,7 @@ def footprint(config: NeuralConfig, load: Load) -> Footprint:
 
 
 def shardable_bytes(config: NeuralConfig) -> int:
-    """A row of the table, its moments and its neighbours. A full softmax needs all rows at once."""
+    """The bytes of an item's row, Adam state and neighbours. 0 under a full softmax."""
     return 4 * (3 * config.dim + _neighbour_numbers(config)) if config.negatives else 0
 
 

@@ -55,7 +55,7 @@ def _strongest(votes: Votes, example: int, item: int, scores: Tensor) -> int | N
 
 
 def _of_vote(votes: Votes, vote: int, voting: NeighbourVotes) -> Reason:
-    """Neighbours are counted both ways, so they tell no direction."""
+    """Choose a vote's reason. Never "follows", since neighbours are counted both ways."""
     assert votes.voter is not None and votes.by_likeness is not None
     voter, item = int(votes.voter[vote]), int(votes.item[vote])
     if votes.by_likeness[vote]:

@@ -31,7 +31,7 @@ def weighted_sums(values: Tensor, logits: Tensor, segment: Tensor, segments: int
 
 
 class SessionGraph(NamedTuple):
-    edges: SparseMatrix  # Row 2i averages the even columns of i's sources, 2i + 1 its targets' odd.
+    edges: SparseMatrix  # row 2i: node i's incoming messages; row 2i + 1: its outgoing ones
     clicks: Clicks
 
     @classmethod

@@ -1,7 +1,7 @@
-"""Each of a session's items votes for its neighbours: those clicked near it in training.
+"""Neighbour votes: a session's items give probability to those clicked near them in training.
 
 Counts are informative after a few clicks on a rare item, long before its vector is. With a
-catalogue it also votes for the items most like it, which need no click at all.
+catalogue, an item also votes for its most similar items, which need no click at all.
 """
 
 from typing import NamedTuple
@@ -30,14 +30,15 @@ from recsys.models.tensors import tensor
 
 WINDOW = 10  # Two clicks count as 1 / their distance, up to this distance.
 _LOOKAHEAD = 200  # clicks that are searched for a session's own counts, to bound a step's cost
-_SHRINKAGE = 4.0  # is added to an item's total count, so that a rare item's votes weigh less
-# Votes are trained against popularity, but compete with the stronger softmax.
+_SHRINKAGE = 4.0  # added to an item's total count, so that a rare item's votes weigh less
+# Votes are scaled down in scoring: they train against popularity, but then compete with the
+# stronger softmax.
 _VOTE_SCALE, _WEIGHED_VOTE_SCALE = 0.5, 0.22
-_EVEN_TRUST = 0.5  # Before votes are weighed, a session's items share this beside the head's trust.
+_EVEN_TRUST = 0.5  # with `weigh_votes`, a weight shared evenly by a session's voters
 
 
 def pair_weights(distances: Ints, backward: float) -> Floats:
-    """What a click adds to the counts of another, which it comes that many clicks after."""
+    """The weight of a pair of clicks `distances` apart: 1 / distance, times `backward` if < 0."""
     apart = np.abs(distances).clip(1)
     return np.where(distances < 0, backward, 1) * (apart <= WINDOW) / apart
 
@@ -144,7 +145,7 @@ class NeighbourVotes(nn.Module):
     def loss(self, voters: Choice, nodes: Nodes, rows: NodeRows, next_clicks: NextClicks) -> Tensor:
         """For each session, -log P(its next click), by the votes or else by popularity.
 
-        A session's own clicks are taken out of the counts: they would give its next click away.
+        A session's own clicks are subtracted from the counts, or they would leak its next click.
         """
         items, counts, totals = rows
         is_next = items == next_clicks.item.index_select(0, nodes.session)[:, None]

@@ -35,7 +35,7 @@ from recsys.models.session.unknown_items import RepeatsUnknown, UnknownNodes
 from recsys.models.session.vote_weights import SOFTENING
 from recsys.models.tensors import SavedNumber, to_device
 
-_FIRST_FEATURES = 0.3  # the initial length of an item's features, against that of its own vector
+_FIRST_FEATURES = 0.3  # the initial scale of an item's features, relative to its id embedding
 
 
 class Inputs(NamedTuple):
@@ -49,10 +49,10 @@ class Inputs(NamedTuple):
 class NeuralSessionModel(Model):
     """A session model whose scores are log-probabilities. A subclass adds `encode`.
 
-    Without the repeat head they are a softmax of scaled cosines between the session's vector and
-    the items. With it, the head gives the session's own items theirs, and the other items share
-    P(new) by that softmax and by any votes. These train apart, each with its own loss.
-    The head needs no trained vector, so it also scores own items that are outside the vocabulary.
+    Without the repeat head, they are a softmax of scaled cosines between the session's vector and
+    the items. With it, the head scores the session's own items, and the others share the remaining
+    probability, P(new), by that softmax and by any neighbour votes. Each part has its own loss. The
+    head needs no trained vector, so it also scores own items outside the vocabulary.
     """
 
     config_type: ClassVar[type[NeuralConfig]] = NeuralConfig
@@ -228,7 +228,7 @@ class NeuralSessionModel(Model):
         return super().train(mode)
 
     def _before_weighing(self, inputs: Inputs) -> Queries:
-        """The `queries`, but with votes that know only the counts."""
+        """Compute the `queries`, with the votes not yet reweighted by `VoteWeights`."""
         nodes = inputs.nodes
         embeddings, columns = self.table(nodes.item), nodes.item
         if inputs.unknown:
@@ -282,7 +282,7 @@ class NeuralSessionModel(Model):
         return Inputs(self._nodes(batch), structure, targets, next_clicks)
 
     def _with_unknown(self, batch: SessionBatch) -> Inputs:
-        """Collate with unknown items, which get the last item's number and a blank embedding."""
+        """Collate a batch with unknown items, which get a placeholder index and no embedding."""
         clicked = batch.node_item[batch.click_node]
         in_range = batch.node_item.clip(max=self.items - 1)
         batch, structure = self.arrange(replace(batch, node_item=in_range))

@@ -19,7 +19,7 @@ def _buckets(counts: Ints) -> Ints:
     return np.minimum(np.minimum(counts, coarse), BUCKETS - 1)
 
 
-_BUCKET_OF = _buckets(np.arange(512))  # The last bucket begins below that.
+_BUCKET_OF = _buckets(np.arange(512))  # Larger counts are all in the last bucket.
 
 
 def bucket(counts: Ints) -> Tensor:

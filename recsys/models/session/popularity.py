@@ -11,14 +11,14 @@ from recsys.data.train_data import TrainData
 
 
 class Popularity(nn.Module):
-    """Where only purchases are targets, few items' vectors are trained well enough to say this."""
+    """Each item's session count. With few targets, the item vectors can't learn popularity."""
 
     def __init__(self, items: int) -> None:
         super().__init__()
         self.sessions: Tensor = nn.Buffer(torch.zeros(items))
 
     def forward(self, items: Tensor, *, in_training_split: bool) -> Tensor:
-        """The logarithm of each item's count, `[items, 1]`, without the asking session's own."""
+        """Return log(1 + count), `[items, 1]`. In training, the current session is left out."""
         others = self.sessions.index_select(0, items) - int(in_training_split)
         return others.relu_().log1p_()[:, None]
 

@@ -19,7 +19,7 @@ Inputs = tuple[int, int, Tensor, Tensor, Tensor]
 
 
 class Recent(Model):
-    """The session's own items, known or not, score 1 / (1 + the clicks since). No other does."""
+    """Scores each of a session's own items, known or not, by 1 / (1 + the clicks since)."""
 
     config_type = SessionConfig
     space: ClassVar[dict[str, Any]] = {"model.max_length": [5, 20, 200]}

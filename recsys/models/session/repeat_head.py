@@ -10,7 +10,7 @@ from recsys.models.session.config import NeuralConfig
 from recsys.models.session.nodes import ACTION_FLAGS, BUCKETS, Nodes
 
 _WIDTH = 64
-_COMMON = 60  # of an item's total count with its neighbours, which takes some 20 clicks
+_COMMON = 60  # the least total neighbour count of a common item: about 20 clicks
 _COSINE_SCALE = 4  # Cosines vary little, against the other inputs.
 
 
@@ -22,9 +22,9 @@ class Choice(NamedTuple):
 
 
 class RepeatHead(nn.Module):
-    """A softmax over an MLP's score for each node and a fixed 0 for "something new".
+    """A softmax over an MLP's score for each node, and a fixed 0 for "a new item".
 
-    With votes, a second one says which node's neighbour a new item will be.
+    With votes, a second softmax weighs which node's neighbours a new item will come from.
     """
 
     def __init__(self, config: NeuralConfig, state_dim: int) -> None:
@@ -48,9 +48,10 @@ class RepeatHead(nn.Module):
         popularity: Tensor | None,
         cosines: Tensor | None,
     ) -> list[Choice]:
-        """With actions it also reads each node's `popularity`, `[nodes, 1]`.
+        """Return the repeat choice and, with votes, the choice of a voter.
 
-        The `cosines` are from `likeness`.
+        With actions, it also reads each node's `popularity`, `[nodes, 1]`. `cosines` is from
+        `likeness`.
         """
         context = self.session(sessions) + self.length(nodes.length) + self.distinct(nodes.distinct)
         hidden = context.index_select(0, nodes.session)
@@ -70,10 +71,10 @@ class RepeatHead(nn.Module):
 
 @torch.no_grad()
 def likeness(embeddings: Tensor, totals: Tensor, nodes: Nodes) -> Tensor:
-    """Each node's cosine to its session's last item, and whether it has one, `[nodes, 2]`.
+    """Each node's cosine to its session's last item, and a flag that it is valid, `[nodes, 2]`.
 
-    Both items need enough counts with their neighbours, the `totals`. Rare items' vectors are close
-    because of the very session that is trained on, and the head would learn to rely on that.
+    Both items must be common by their `totals`. Rare items' vectors are close only because of the
+    very session that is trained on, which would leak into the head.
     """
     items, last = unit(embeddings), nodes.last.index_select(0, nodes.session)
     is_common = totals >= _COMMON

@@ -23,7 +23,7 @@ class ItemMatrix(NamedTuple):
 
     @classmethod
     def of(cls, table: Tensor, similarity: str) -> Self:
-        """Make a transposed copy. Under cosines a large table is spared that, and gets a scale."""
+        """Make a normalised, transposed copy or, for a large cosine table, a view and a scale."""
         if similarity == "cosine" and table.nbytes > _COPIED_BYTES:
             return cls(table.T, 1 / table.norm(dim=1).clamp(min=1e-12))
         return cls(normalised(table, similarity).T.contiguous())
@@ -49,7 +49,7 @@ def log_probabilities(
         column, session, score = shard.select(repeats.item, repeats.session, repeats.score)
         known = column < logits.shape[1] if unknown else slice(None)
         logits[session[known], column[known]] = -torch.inf
-    # The scores are the largest tensor by far: a second would be paged in anew each time.
+    # Work in place: the scores are by far the largest tensor, and a copy would fault in new pages.
     if shard.count == 1:
         scores = torch.log_softmax(logits, dim=1, out=None if logits.requires_grad else logits)
     else:

@@ -1,4 +1,4 @@
-"""What lets a session model recommend a session's own items that are outside its vocabulary."""
+"""Support for recommending a session's own items that are outside the model's vocabulary."""
 
 from typing import NamedTuple
 

@@ -1,7 +1,7 @@
-"""Share a session's votes out again, by what else is known of the items that get them.
+"""Reweight a session's neighbour votes by each item's softmax score, trend and count.
 
-Training can't learn these powers: the softmax has seen its targets, and today's trends don't hold
-for its earlier sessions. They were fitted on the validation sessions of four logs together.
+The exponents are constants, fitted on the validation sessions of four logs. Training can't learn
+them: the softmax has seen its targets, and today's trends don't hold for earlier sessions.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from recsys.models.row_shard import current_shard
 from recsys.models.tensors import tensor
 
 SOFTENING = 0.85
-"""A factor on the softmax's logits in scoring. It is surer of itself than new sessions justify."""
+"""A factor on the softmax's logits in scoring, since it is overconfident on new sessions."""
 
 _SOFTMAX_POWER = 0.39
 _RISE_POWER = 0.9
@@ -37,7 +37,7 @@ class VoteWeights(nn.Module):
         self.log_weights: Tensor = nn.Buffer(torch.zeros(self._shard.length(items)))
 
     def forward(self, votes: Votes, logits: Logits, sessions: int) -> Votes:
-        """Return the votes for the shard's items. Over all shards, a session's sum stays."""
+        """Return the reweighted votes for the shard's items. Each session's total is preserved."""
         before = votes.probability.new_zeros(sessions)
         before.index_add_(0, votes.session, votes.probability)
         column, *fields = self._shard.select(votes.item, *votes)
@@ -49,7 +49,7 @@ class VoteWeights(nn.Module):
         return own._replace(probability=shares * before[own.session])
 
     def fit(self, data: TrainData) -> None:
-        """Start from the items' rises, for items without counts."""
+        """Initialise the weights from the items' `rises`. `counts_grew` adds the count's term."""
         rows, rises = self._shard.select(*map(tensor, Statistics(data).rises()))
         self.log_weights.zero_()[rows] = _RISE_POWER * rises
 

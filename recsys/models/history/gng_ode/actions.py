@@ -12,9 +12,10 @@ _WIDTH = 8
 
 
 class ActionStates(nn.Module):
-    """A user's state, and that of each of their items, jumps by a vector for the kind of event.
+    """Decaying states of a user and of each of their items, driven by event types.
 
-    Each is read together with the vector of its latest event.
+    Each event adds a learned vector for its type. A state is read together with the vector of its
+    latest event.
     """
 
     width = 2 * _WIDTH
@@ -25,14 +26,14 @@ class ActionStates(nn.Module):
         self.decay = spread_decay(config, _WIDTH)
 
     def of_users(self, inputs: Inputs) -> Tensor:
-        """`[examples, width]`"""
+        """Return each user's state at the request, `[examples, width]`."""
         rows, last = inputs.rows, inputs.requests.last_visit
         sizes = self.jumps.new_zeros(len(inputs.visits.gaps), _WIDTH)
         sizes.index_add_(0, rows.visit, self.jumps.index_select(0, rows.action) * rows.share)
         return self._read(self.decay.solve(inputs.visits, sizes), sizes, last, inputs.requests.wait)
 
     def of_own_items(self, inputs: Inputs) -> Tensor:
-        """`[own candidates, width]`"""
+        """Return each own item's state at the request, `[own candidates, width]`."""
         sizes = self.jumps.index_select(0, inputs.nodes.action)
         states = self.decay.solve(inputs.nodes.jumps, sizes)
         return self._read(states, sizes, inputs.states.jump, inputs.states.elapsed)

@@ -1,4 +1,4 @@
-"""Items without a click borrow their scores from the clicked items that are most like them."""
+"""Cold-start scoring: unclicked items borrow scores from their most similar clicked items."""
 
 import numpy as np
 import torch
@@ -14,15 +14,15 @@ from recsys.models.tensors import SavedArray, tensor
 
 # These were chosen on validation data.
 _LENDERS = 16
-_POWER = 5  # of a lender's cosine, in its weight
-_BORROWED = 0.75  # the share of the logarithm of a score
-_OWN_ITEMS, _FADING = 0.05, 0.8  # what a user's own items lend in all, and its fall with each visit
+_POWER = 5  # A lender's weight is its cosine to this power.
+_BORROWED = 0.75  # the borrowed share of a log-probability
+_OWN_ITEMS, _FADING = 0.05, 0.8  # mass that a user's own items lend, and its decay per visit
 
 
 class Borrowing(nn.Module):
-    """Mixes each new item's log-probability with that of a weighted mean of its lenders'.
+    """Blends each cold item's log-probability with that of its similar items ("lenders").
 
-    The new items keep the probability that they have together, so no other item's score changes.
+    The cold items' total probability is preserved, so no other item's score changes.
     """
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Borrowing(nn.Module):
         self.weights = SavedArray(np.zeros((0, _LENDERS), np.float32), any_length=True)
 
     def add(self, alike: Alike, is_clicked: Bools) -> None:
-        """Add those of `alike.item` that have no click, with the lenders that they have there."""
+        """Add the unclicked items of `alike.item`, with their clicked neighbours as lenders."""
         pairs = alike.take(np.flatnonzero(~is_clicked[alike.item] & is_clicked[alike.other]))
         pairs = pairs.best(_LENDERS)
         is_first = changes(pairs.item)
@@ -45,7 +45,7 @@ class Borrowing(nn.Module):
             saved.values = np.concatenate([saved.values, more])
 
     def forward(self, scores: Tensor, inputs: Inputs, shard: RowShard) -> None:
-        """Change the `shard`'s log-probabilities in place, but for a user's own items."""
+        """Update the `shard`'s log-probabilities in place, except for a user's own items."""
         if not len(self.items.values):
             return
         assert inputs.scoring is not None

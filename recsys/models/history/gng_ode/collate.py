@@ -21,7 +21,7 @@ from recsys.models.negative_sampling import NegativeSampler
 from recsys.models.tensors import SavedNumber, tensor
 
 _DAY_AND_WEEK = np.array([DAY, 7 * DAY])
-_USUAL_WAITS = 0.99  # A longer wait than this share of the training examples had is shortened.
+_USUAL_WAITS = 0.99  # Waits beyond this quantile of the training examples' are shortened.
 
 SAMPLED_ITEMS = 16
 """In training, a visit is scored against about this many own items, and as many neighbours."""
@@ -31,12 +31,12 @@ ITEM_FEATURES = sales.FEATURES + 1
 
 
 def request_features(config: HistoryOdeConfig) -> int:
-    """The number of plain inputs that describe a request."""
+    """The number of hand-made features of a request."""
     return 9 if config.reads_times else 3
 
 
 def own_features(config: HistoryOdeConfig) -> int:
-    """The number of plain inputs that describe one of a user's own items."""
+    """The number of hand-made features of one of a user's own items."""
     return ITEM_FEATURES + (6 if config.reads_times else 2)
 
 
@@ -71,7 +71,7 @@ class Collator(nn.Module):
         self.sales.add_items(count)
 
     def votes(self, examples: VisitExamples) -> Votes:
-        """The votes of histories that are scored, with their graph."""
+        """Build the graph and the neighbour votes of histories that are to be scored."""
         return Votes(self._graph(examples), self.neighbours, self._config.voters, None)
 
     def for_scoring(self, examples: VisitExamples, votes: Votes) -> inputs.Inputs:
@@ -118,7 +118,7 @@ class Collator(nn.Module):
         return self._describe(sold, self.neighbours.users.values[items, None])
 
     def _describe(self, sold: np.ndarray, users: Ints) -> np.ndarray:
-        """Add the items' popularity, which under a split by time would tell their future sales."""
+        """Append popularity to the sales features. It is 0 under a time split: it would leak."""
         features = np.zeros((*sold.shape[:-1], ITEM_FEATURES), np.float32)
         features[..., :-1] = sold
         if not self.knows_time.value:
@@ -183,7 +183,7 @@ class Collator(nn.Module):
         )
 
     def _ages(self, since_last: Floats, since_first: Floats) -> list[Floats]:
-        """Plain inputs for own items: how long ago each was last and first seen."""
+        """Features of own items: how long ago each was last and first seen."""
         visits, days = np.stack([since_last, since_first], axis=2, dtype=np.float32).swapaxes(0, 1)
         if not self._config.reads_times:
             return [np.log1p(visits) / 3]
@@ -209,7 +209,7 @@ class Collator(nn.Module):
 
 
 def _jumps(graph: HistoryGraph, rows: Ints, state: Ints) -> Jumps:
-    """The jumps at these `rows`, each of which belongs to a `state`."""
+    """Build the `Jumps` at these `rows`. `state` says which state each row updates."""
     continues = ~changes(state)[:, None]
     return Jumps(tensor(graph.gaps(rows) * continues), tensor(continues.astype(np.float32)))
 

@@ -16,7 +16,7 @@ from recsys.models.history.gng_ode.ode import Jumps
 from recsys.models.history.gng_ode.scan import linear_scan
 from recsys.models.ops import Dropout
 
-_GAIN = 0.3  # on every product, so that the layers bear the high rate that the item vectors need
+_GAIN = 0.3  # scales each layer's products, so that they tolerate the embeddings' high lr
 _DROPOUT = 0.1
 _SHORTEST, _LONGEST = 0.5, 100  # of the columns' initial lifetimes, in visits
 _FASTEST = 20  # A higher rate would lead to denormal numbers, which are slow.
@@ -45,7 +45,7 @@ class GatedLayer(nn.Module):
 
 
 class GatedLayers(nn.Module):
-    """Turns each visit's vector into one of the history up to that visit."""
+    """Encodes the visit vectors causally: each output summarises the history up to its visit."""
 
     def __init__(self, config: HistoryOdeConfig) -> None:
         super().__init__()

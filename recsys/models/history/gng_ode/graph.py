@@ -1,4 +1,4 @@
-"""A batch's histories as graphs: each user's rows once, whatever the number of their examples."""
+"""A batch's histories as graphs. A user's rows are stored once for all of their examples."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -27,7 +27,7 @@ _HASH_BITS = 24
 
 
 def basket_order(items: Ints, visit: Ints, vocabulary: int) -> Ints:
-    """Order the rows of each visit at random, by a hash: the order that they came in can't matter.
+    """Shuffle each visit's rows by a hash of its items, so that the input order can't matter.
 
     Unknown items go first, since their numbers differ between requests.
     """
@@ -58,11 +58,11 @@ class HistoryGraph:
     window: Ints  # [examples]
     first: Ints  # [examples], the first row that the example reads
     last: Ints  # [examples], the last
-    day: Floats  # [examples], the time of asking, on the scale of `row_day`
+    day: Floats  # [examples], the request time, on the scale of `row_day`
 
     @classmethod
     def of(cls, examples: VisitExamples, items: int, max_length: int, longest_wait: int) -> Self:
-        """Windows start every `max_length` rows, so what an example reads depends on it alone.
+        """Build the graph. Windows start every `max_length` rows, whatever else is in the batch.
 
         A wait beyond `longest_wait` is shortened by whole weeks, which keeps the hour and weekday.
         """
@@ -99,7 +99,7 @@ class HistoryGraph:
         return unpack(self.node_keys)[1]
 
     def own_nodes(self) -> tuple[Ints, Ints, Ints]:
-        """The nodes in order of arrival, and where each example's start there, and their count."""
+        """Return the nodes in order of first visit, and each example's start and count there."""
         arrivals = np.argsort(self.node_first)
         rows = self.node_first[arrivals]
         start = rows.searchsorted(self.first)
@@ -115,7 +115,7 @@ class HistoryGraph:
         return self.by_node_keys.searchsorted(pack(node, self.last[example]), "right") - 1
 
     def elapsed(self, example: Ints, row: Ints) -> Floats:
-        """The visits and the days from each row until its example's time of asking, `[n, 2]`."""
+        """The visits and the days from each row until its example's request time, `[n, 2]`."""
         visits = self.row_visit[self.last[example]] - self.row_visit[row]
         return np.column_stack([visits, (self.day[example] - self.row_day[row]).clip(0)])
 

@@ -1,4 +1,4 @@
-"""A batch on the device. Zeros added to any of its lists change no loss, so it is easy to pad."""
+"""The history model's input tensors. Padding any of them with zeros leaves the loss unchanged."""
 
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ class Candidates(NamedTuple):
 
 
 class OwnStates(NamedTuple):
-    """Where the states of the candidates that are a user's own items were last seen."""
+    """For each candidate that is a user's own item, its latest state update and the time since."""
 
     jump: Tensor  # [own candidates], into the `NodeJumps`
     elapsed: Tensor  # [own candidates, 2], the visits and the days since
@@ -82,7 +82,7 @@ class Negatives(NamedTuple):
 class Training(NamedTuple):
     own: Labels
     voted: Labels
-    other: Tensor  # [examples], the weight of the targets that are neither own nor voted for
+    other: Tensor  # [examples], the weight of the targets that aren't candidates
     new: NewTargets
     negatives: Negatives | None
 

@@ -1,4 +1,4 @@
-"""The two losses: which candidate a visit has, and which of all items a new one is."""
+"""The two losses: a softmax over a visit's candidates, and one over all items for new targets."""
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ from recsys.models.history.gng_ode.inputs import Inputs, Labels, Training
 from recsys.models.ops import segment_logsumexp
 
 NEVER = -1e4
-"""A logit without any weight, whose gradient is still a number."""
+"""A logit of about zero probability. Unlike -inf, it keeps gradients finite."""
 
 
 def cosines(queries: Tensor, example: Tensor, items: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def cosines(queries: Tensor, example: Tensor, items: Tensor) -> Tensor:
 
 
 def log_total(inputs: Inputs, own: Tensor, voted: Tensor) -> Tensor:
-    """For each example, the logsumexp of its candidates' logits and of 0, for all other items."""
+    """Each example's log-normaliser: its candidates' logits, and 0 for "another item"."""
     example = torch.cat([inputs.own.example, inputs.voted.example])
     zeros = own.new_zeros(len(inputs.requests.day), 1)
     return segment_logsumexp(torch.cat([own, voted])[:, None], example, zeros).squeeze(1)

@@ -46,7 +46,7 @@ _BLOCK = 2**14  # items whose trends are computed at a time
 
 
 class HistoryGngOde(Model):
-    """Scores are log-probabilities that an item of the next visit is this one.
+    """GNG-ODE for histories. It scores each item's log-probability of being in the next visit.
 
     One softmax chooses among the user's own items, the items that the latest ones vote for, and
     "another item". A second one, over item vectors and trends, says which other item that is.
@@ -177,9 +177,9 @@ class HistoryGngOde(Model):
         return super().train(mode)
 
     def _look_up(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """The vectors of `inputs.items`, and those of the items voted for, which get no gradient.
+        """Look up the vectors of `inputs.items` and, without gradient, of the items voted for.
 
-        Trained by the votes' network too, the vectors would learn its targets by heart.
+        If the votes' network trained the vectors too, they would memorise its targets.
         """
         with torch.no_grad():
             voted = self.table(inputs.voted.item)

@@ -1,4 +1,4 @@
-"""The edges between items: which ones users came to just after, or just before, each item.
+"""The item-item graph: which items users first had shortly after, or before, each item.
 
 With a catalogue, edges also lead to the items that are most alike.
 """
@@ -28,12 +28,12 @@ from recsys.data.visits import Timelines, VisitExamples
 from recsys.models.history.gng_ode.graph import basket_order
 from recsys.models.tensors import SavedArray, SavedNumber
 
-_REACH = 10  # the most distinct items that may lie from one end of an edge to the other
+_REACH = 10  # An edge links items at most this far apart in a user's order of first visits.
 _PAIRS = 2**23  # that are counted at a time
-_ARRIVALS = 2**13  # whose surroundings stay in the processor's cache
-_STORED_FROM = 2**18  # arrivals. Fewer are counted in a fraction of a second.
+_ARRIVALS = 2**13  # arrivals per block, so that their neighbours stay in the CPU's cache
+_STORED_FROM = 2**18  # Cache the counts from this many arrivals on. Fewer are quick to count.
 ONE = 12
-"""Counts are whole numbers, so that a user's own can be taken out exactly. This stands for 1."""
+"""The fixed-point unit of the counts. They are integers, so a user's own subtract exactly."""
 
 ALIKE = 32
 """How many of the items that are most like an item may be its neighbours."""
@@ -48,7 +48,7 @@ _COUNTS = np.column_stack(
 
 
 def counts_at(distance: Ints) -> np.ndarray:
-    """What an item adds to the edge from one `distance` items before it: next, later, earlier."""
+    """The counts (next, later, earlier) that two items `distance` apart add to their edge."""
     return _COUNTS.take(distance + _REACH + 1, axis=0, mode="clip")
 
 
@@ -77,7 +77,7 @@ def _as_edges(alike: Alike) -> _Edges:
 
 
 class Arrivals(NamedTuple):
-    """The distinct items of some users, and the order in which each user came to theirs."""
+    """Each user's distinct items, and their order of first visit ("arrival")."""
 
     keys: Ints  # the packed users and items, sorted
     position: Ints  # of each key, in order of user and then of arrival
@@ -93,7 +93,7 @@ class Arrivals(NamedTuple):
 
 
 class Neighbours(nn.Module):
-    """Item i's strongest edges are `offsets[i]:offsets[i + 1]`, strongest first.
+    """Each item's strongest edges: those of item i are `offsets[i]:offsets[i + 1]`, in order.
 
     It keeps one more than `most`, to know the strength that an edge must exceed to be kept. A last
     row without edges stands for the items outside the vocabulary.
@@ -114,7 +114,7 @@ class Neighbours(nn.Module):
         user, item = unpack(arrivals.keys[inverse(arrivals.position)])
         del arrivals
         self.users.values = np.bincount(item, minlength=self.items + 1)
-        # Votes are for new items, so they are worth less time where most rows are repeats.
+        # Votes only find new items, so keep fewer neighbours if most rows are repeats.
         self.most.value = math.ceil(self._limit * (len(item) / len(timelines.items)) ** 3)
         if not self._limit:
             return

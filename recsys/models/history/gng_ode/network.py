@@ -16,7 +16,7 @@ from recsys.models.history.gng_ode.votes import vote_features
 from recsys.models.ops import Dropout, unit
 
 _VOTE_WIDTH = 16
-_TRAITS = 8  # what the network reads of an own item's vector, such as how often it is rebought
+_TRAITS = 8  # features projected from an own item's vector, such as its repurchase rate
 
 
 class Logits(NamedTuple):
@@ -50,7 +50,7 @@ class CandidateNetwork(nn.Module):
 
 
 class Network(nn.Module):
-    """All of the model that is learned, but for the item vectors and the trends' weights."""
+    """The learned part of the model, except the item vectors and the trend weights."""
 
     def __init__(self, config: HistoryOdeConfig) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from recsys.models.history.gng_ode.scan import linear_scan
 
 _LEAST_EXPONENT = -30.0  # Smaller factors would lead to denormal numbers, which are slow.
-_FREQUENCY_STEP = 1e-3  # An error in a frequency grows with every turn, so it is learned slowly.
+_FREQUENCY_STEP = 1e-3  # slows the learning of frequencies, whose errors grow with each cycle
 
 
 class Jumps(NamedTuple):
@@ -37,7 +37,7 @@ class Decay(nn.Module):
         super().__init__()
         lifetimes, self._real = [*visits, *days, *complex_days], len(visits) + len(days)
         self.width = len(lifetimes) + len(complex_days)
-        # A bias has no weight decay, which would pull every lifetime towards 1.
+        # Named `bias` to exempt it from weight decay, which would pull every lifetime towards 1.
         self.log_rate_bias = nn.Parameter(-torch.tensor(lifetimes).float().log())
         in_visits = torch.arange(self.width) < len(visits)
         self._clocks = nn.Buffer(torch.stack([in_visits, ~in_visits]).float(), persistent=False)
@@ -53,10 +53,10 @@ class Decay(nn.Module):
 
 
 class Rotation(nn.Module):
-    """The phases of states that turn at learned frequencies, which start at these `periods`.
+    """The phases of states that rotate at learned frequencies, initialised from `periods`.
 
-    A state is stored turned back to day 0, where it only decays. Each jump adds the `phases` of its
-    day, and `turn` brings the sum forward to the time of asking.
+    A state is stored in the frame of day 0, where it only decays. Each jump adds the `phases` of
+    its day, and `turn` rotates the sum forward to the request time.
     """
 
     def __init__(self, periods: Sequence[float]) -> None:

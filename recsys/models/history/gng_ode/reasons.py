@@ -25,7 +25,7 @@ class Terms(NamedTuple):
 
 
 def strongest_terms(terms: Terms, row: Ints, column: Ints, *, has_times: bool) -> list[Reason]:
-    """An item is the user's own, or has votes, or else scores by its vector or by its sales."""
+    """Give each item's main reason: a repeat, its strongest vote, its vector or its sales."""
     graph, voted = terms.votes.graph, terms.inputs.voted
     example, item = (each[voted.vote_candidate].numpy() for each in (voted.example, voted.item))
     order = np.argsort(terms.weights.numpy(), kind="stable")
@@ -62,7 +62,7 @@ def strongest_terms(terms: Terms, row: Ints, column: Ints, *, has_times: bool) -
 def _of_vote(
     voter: int, later: float, earlier: float, cosine: float, *, has_baskets: bool
 ) -> Reason:
-    """A basket's items are counted in a random order, so there the counts tell no direction."""
+    """Choose a vote's reason. Never "follows" with baskets, whose items have a random order."""
     if later >= max(OFTEN, earlier) and not has_baskets:
         return Reason("follows", voter)
     if later + earlier >= OFTEN:

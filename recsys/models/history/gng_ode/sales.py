@@ -1,4 +1,4 @@
-"""What was selling at each time of the training data, from the rows before that time alone."""
+"""Each item's recent sales at any time of the training data, counted only from earlier rows."""
 
 import numpy as np
 from torch import nn
@@ -12,7 +12,7 @@ _CELLS = 2**24  # A larger catalogue gets fewer periods, to keep the table near 
 _SPANS = np.array([1, 2, 4, 8, 16, 64, 256]) / 256  # as shares of the training data
 
 STAGES = 16
-"""The trend of the whole catalogue is taken after each of this many parts of the training data."""
+"""Catalogue-wide trends are computed at the end of each of this many parts of the training data."""
 
 FEATURES = len(_SPANS)
 
@@ -24,7 +24,7 @@ def periods_for(items: int) -> int:
 class Sales(nn.Module):
     """Each item's running count of rows, over periods that have equally many rows.
 
-    A time in period p knows the periods before p. Any time after the training data knows them all.
+    A time in period p sees only the periods before p, and a time after the training data sees all.
     A last row of zeros stands for the items outside the vocabulary.
     """
 

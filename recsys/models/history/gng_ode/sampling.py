@@ -14,7 +14,7 @@ from recsys.models.history.gng_ode.graph import HistoryGraph
 from recsys.models.history.gng_ode.keys import find_keys
 from recsys.models.history.gng_ode.votes import Votes
 
-_CERTAIN = 2**20  # Chances are whole numbers, whose sums don't depend on the rest of the batch.
+_CERTAIN = 2**20  # probability 1 in fixed point; integer sums don't depend on the rest of the batch
 
 
 class Targets(NamedTuple):
@@ -29,7 +29,7 @@ class Targets(NamedTuple):
     def of(
         cls, examples: VisitExamples, graph: HistoryGraph, votes: Votes, weights: Floats
     ) -> Self:
-        """Each of a visit's n items gets that example's weight over the root of n."""
+        """Build the targets. Each of a visit's n items gets the example's weight / sqrt(n)."""
         example, row = examples.targets()
         item, weight = examples.items[row], (weights / np.sqrt(np.bincount(example)))[example]
         node, is_own = graph.find_nodes(example, item)

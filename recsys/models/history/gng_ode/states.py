@@ -1,4 +1,4 @@
-"""The states of a user and of each of their items, run on to the time of the request."""
+"""The states of a user and of each of their items, evolved to the request time."""
 
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class UserState(NamedTuple):
 
 
 class UserStates(nn.Module):
-    """A user's state jumps at every visit, by that visit's vector and by 1."""
+    """A user's decaying states. Each visit adds its vector to `taste`, and 1 to `activity`."""
 
     def __init__(self, config: HistoryOdeConfig) -> None:
         super().__init__()
@@ -59,11 +59,11 @@ class UserStates(nn.Module):
 
 
 class NodeStates(nn.Module):
-    """The state of a user's item jumps at each visit that has it.
+    """A decaying state for each of a user's items, updated at each visit that has the item.
 
-    Its columns are of three kinds. Those that jump by 1 and decay count recent visits. Those that
-    also rotate add up where visits came at the same hour or weekday. The edge columns jump by a
-    message from the visit before, and so recall which of the user's items this one has followed.
+    It has three kinds of columns. Counting columns add 1 and decay, and so count recent visits.
+    Rotating columns build up when visits come at the same hour or weekday. Edge columns add a
+    message from the previous visit, and so record which items this one has followed.
     """
 
     def __init__(self, config: HistoryOdeConfig) -> None:

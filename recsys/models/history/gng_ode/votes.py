@@ -1,6 +1,6 @@
-"""The votes that a history's latest items cast for their neighbours.
+"""Neighbour votes: a history's latest items nominate their graph neighbours as candidates.
 
-In training, a user's own part is taken out of every count: it would give the targets away.
+In training, a user's own contribution is subtracted from every count, or it would leak the targets.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ def vote_features(*, has_likeness: bool) -> int:
 
 
 class Votes:
-    """A *voter* is an example's row. It casts a vote along each of its item's strongest edges.
+    """A batch's votes. A *voter* is a history row, which votes along its item's top edges.
 
     The items voted for are the `example` and `item` of sorted `keys`, each with a rough `support`.
     """
@@ -71,7 +71,7 @@ class Votes:
             distance[own] = position[found[own]] - origin[owner[own]]
             others[own] -= strength(counts_at(distance[own]))
 
-        # An edge that is among the strongest only by the user's own part must not vote.
+        # An edge that is among the strongest only through the user's own counts must not vote.
         first, degree = offsets_of(stop - start)[which], (stop - start)[which]
         depth = np.minimum(table.most.value / np.sqrt(1 + back), degree).astype(np.int64)
         least = np.append(counted, 0)[first + depth] * (depth < degree)
@@ -87,7 +87,7 @@ class Votes:
         if self._arrivals is not None:
             keys = pack(self.graph.window[example], item)
             users = users - (find_keys(self._arrivals.keys, keys) >= 0)
-        # Likeness also votes for an item that only this user will have. A 0 would give that away.
+        # Similarity can vote for an item that only this user has. A count of 0 would leak that.
         return users.clip(min=self._neighbours.has_likeness)
 
     def cast_for(self, example: Ints, item: Ints) -> tuple[Ints, Ints, np.ndarray]:

@@ -46,7 +46,7 @@ class TgsRec(NeuralSessionModel):
         self, embeddings: Tensor, nodes: Nodes, structure: tuple[Clicks, Tensor]
     ) -> tuple[Tensor, Tensor]:
         clicks, age = structure
-        # As published, inputs start within 1 of 0. Smaller ones would drown in the time code.
+        # Scale the inputs to [-1, 1], as published, or the time encoding would dominate.
         inputs = embeddings.index_select(0, clicks.node) * self.config.dim**0.5
         mean = clicks.mean(inputs)
         query = torch.cat([mean, self.phase_bias.cos().expand_as(mean)], dim=1)

@@ -1,7 +1,7 @@
 """Convert a session's click times to the ODE's time, with a clock for each session.
 
 A session's ODE runs for its horizon T. With s = t / T from 0 to 1 and dh/ds = T * f, one solver
-call serves a batch, every session gets all of the steps, and none depends on its batch mates.
+call serves a batch, every session gets all of the steps, and none depends on the others in it.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def clock(batch: SessionBatch, config: GngOdeConfig, median_gap: float) -> tuple
         units, wait = gaps / smallest[session], batch.wait / smallest
     durations = np.add.reduceat(units, firsts)
     horizon = durations + np.fmin(wait, config.tail)
-    # Shares of the horizon are summed, not units, so that one long session can't cost the
-    # sessions after it their precision.
+    # Normalise before the cumulative sum, so that a long session doesn't cost later ones their
+    # precision.
     elapsed = np.cumsum(units / np.where(horizon > 0, horizon, 1)[session])
     return elapsed - elapsed[firsts][session], config.time_scale * horizon

@@ -43,7 +43,7 @@ class TemporalGraph:
     time: Floats  # [edges]
     wake: Floats  # [nodes], sorted unless the batch is padded
     horizon: Floats  # [nodes]
-    rests: bool  # whether a node stands still until it wakes, or drifts as one without edges
+    rests: bool  # whether a node is frozen until it wakes, or evolves as one without edges
     attention: bool
     entries: int | None  # of every snapshot, in a padded batch
 
@@ -90,7 +90,7 @@ class TemporalGraph:
         return self._snapshot((self.time <= s + SLACK).astype(np.float64), span, is_awake)
 
     def during(self, start: float, stop: float) -> Snapshot:
-        """The mean graph of an interval: edges and nodes count for the share that they exist."""
+        """The mean graph over an interval: edges and nodes are weighted by their time in it."""
         length = stop - start
         moving = np.clip(stop - self.wake, 0, length) if self.rests else length
         share = np.clip((stop - self.time) / length, 0, 1)

@@ -1,4 +1,4 @@
-"""The paper's equations as they are written, on `torchdiffeq.odeint` and the same weights.
+"""The reference implementation: the paper's equations on `torchdiffeq`, with the same weights.
 
 This is the tests' oracle and the benchmark's reference, so it takes no short cuts: it builds the
 graph anew at each evaluation, and convolves each term apart. It covers the encoder, the ODE and the

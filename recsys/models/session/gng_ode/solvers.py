@@ -75,7 +75,7 @@ def dopri5(
     field: Callable[[float, Tensor], Tensor], h: Tensor, session: Tensor, config: GngOdeConfig
 ) -> Tensor:
     """Solve dh/ds = field(s, h) from 0 to 1, adaptively. `session` names each row's session."""
-    from torchdiffeq import odeint  # It takes half a second, and the default solver needs none.
+    from torchdiffeq import odeint  # imported late: it is slow, and only Dopri5 needs it
 
     values = torch.bincount(session) * h.shape[1]
 
@@ -117,7 +117,7 @@ class _CheckedField:
 
 
 class _System:
-    """The whole batch's ODE: the function moves the awake nodes, and the others rest or drift."""
+    """The whole batch's ODE. The function runs on the awake nodes only: see `graph`."""
 
     def __init__(self, function: OdeFunction, x: Tensor, plan: Plan) -> None:
         self._function, self._plan = function, plan
