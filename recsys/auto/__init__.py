@@ -1,1 +1,1 @@
-"""`train auto`: choose a log's task and its best model within a time, and report on them."""
+"""`train auto`: choose a log's task and best model within a time budget, and write a report."""

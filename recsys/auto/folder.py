@@ -30,7 +30,7 @@ class Candidate(BaseModel):
     settings: dict[str, Any]
     status: Status = "unfinished"
     seconds: float = 0  # that it has run, over all starts
-    is_cut_short: bool = False  # by the time. It is then scored at the step that it had reached.
+    is_cut_short: bool = False  # by the time budget; it is scored at the step that it reached
     outcome: Validated | None = None
     error: str | None = None
 
@@ -52,7 +52,7 @@ class AutoRecord(BaseModel):
     winner: str | None = None  # Once it is named, no candidate runs again.
 
     def identity(self) -> dict[str, Any]:
-        """What a command must repeat to resume this run. It takes the stored candidates."""
+        """The values that a command must repeat to resume this run with its stored candidates."""
         named = {"task": self.task, "data's hash": self.data_hash[:10], "--minutes": self.minutes}
         return named | self.given
 
@@ -95,7 +95,7 @@ class AutoRun:
         write_document(self.path / AUTO, self.record, FORMAT_VERSION)
 
     def settings_of(self, candidate: Candidate) -> Settings:
-        """The candidate's stored settings, and those of this command that change no result."""
+        """The candidate's stored settings, updated with this command's operational ones."""
         stored = migrate_settings(self.record.task, candidate.model, candidate.settings)
         operational = stored.values().keys() - stored.identity().keys()
         return stored.updated({k: v for k, v in self.given.items() if k in operational})
@@ -110,7 +110,7 @@ def read_record(path: StoragePath) -> AutoRecord | None:
 def plan(
     dataset: Dataset, choice: Choice, given: Mapping[str, Any], minutes: float, preparing: float
 ) -> AutoRecord:
-    """List the task's free baselines, then its models. Each gets the settings that it has."""
+    """Plan the task's baselines, then its models. Each gets the `given` settings that apply."""
     if not dataset.has("valid"):
         raise InputError(
             f"auto chooses on the validation split, and that of {dataset.path} is empty. Prepare "

@@ -1,4 +1,4 @@
-"""By how much the winner leads the best free baseline on the test split, and how surely."""
+"""The winner's margin over the best baseline on the test split, with a confidence interval."""
 
 from dataclasses import replace
 from typing import Any

@@ -11,7 +11,7 @@ from recsys.search.trial_runner import Report, TrialSpec
 
 _log = logging.getLogger(__name__)
 
-_SHARE = 0.5  # of the time that preparing has left. The rest is for the test and catching up.
+_SHARE = 0.5  # of the time left after preparing; the rest is for the test and catching up
 _SECONDS_BETWEEN_SAVES = 15
 
 
@@ -23,7 +23,7 @@ class CandidateScheduler(TrialScheduler):
         self._auto, self._record, self._token = auto, auto.record, token
         self._clock = self._saved = time.monotonic()
         for candidate in self._record.candidates:
-            if candidate.status == "failed":  # The cause may have gone.
+            if candidate.status == "failed":  # Retry: the cause may have been temporary.
                 candidate.status, candidate.error = "unfinished", None
 
     def has_more(self) -> bool:
@@ -59,10 +59,10 @@ class CandidateScheduler(TrialScheduler):
         return True
 
     def _next(self) -> Candidate | None:
-        """The first unfinished candidate that may run.
+        """Return the first unfinished candidate that may run.
 
-        A model begins only with as much time left as the slowest before it has taken: one that
-        trains no weights can't be stopped, and one that is stopped early seldom wins.
+        A model starts only if more time is left than the slowest so far has taken. One without
+        training steps can't be interrupted, and one that is stopped early seldom wins.
         """
         candidates = self._record.candidates
         slowest = max(each.seconds for each in candidates if not each.is_baseline)

@@ -40,7 +40,7 @@ def choose_winner(auto: AutoRun, runner: Runner, token: str) -> None:
     if (record := auto.record).winner is None:
         runner(CandidateScheduler(auto, token))
         for each in record.candidates:
-            if each.is_baseline and each.outcome is None:  # No model could be said to beat it.
+            if each.is_baseline and each.outcome is None:  # The comparison needs every baseline.
                 raise InputError(f"The baseline {each.model} could not be scored. {each.error}")
         record.winner = record.ranked()[0].model
         check_claim(auto.path, token)

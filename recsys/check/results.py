@@ -26,7 +26,7 @@ class CheckResults:
     def run(self, name: str, check: Callable[[], str], *, together: bool = False) -> bool:
         """Run a check and record its result. Returns whether it passed on every worker.
 
-        Where the workers act `together`, a crash ends them all: the others would wait for it.
+        With `together`, the check has collectives, so a crash is raised: the others would hang.
         """
         group = self._group
         self._observer.on_note(f"Checking: {name}.")

@@ -73,7 +73,7 @@ def compare_runs(
 
 
 def _gains(examples: RankedExamples, seeds: Seeds, metric: str) -> Floats:
-    """Each example's part of a metric, `[seeds, examples]`."""
+    """Each example's contribution to a metric, `[seeds, examples]`."""
     return np.stack([examples.gains(run, metric) for run in seeds.runs])
 
 

@@ -50,7 +50,7 @@ class Experiment:
         seeds: int,
         given: Mapping[str, Any],
     ) -> "Experiment":
-        """Plan the runs, one seed's variants after another's, and refuse any that can't work."""
+        """Plan the runs, all variants of one seed before the next, and reject invalid ones."""
         if len(variants) * seeds > EXPERIMENT_RUNS:
             raise InputError(
                 f"{len(variants):,} variants with {seeds:,} seeds are more than "
@@ -74,7 +74,7 @@ class Experiment:
                     own = task.settings_for(dataset, model, preset, values)
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from None
-                if own.model_type.has_loss() or not turn:  # Without training, nothing is drawn.
+                if own.model_type.has_loss() or not turn:  # An untrained model needs only one seed.
                     own = own.updated({"train.seed": (seed := own.train.seed + turn)})
                     attempts.append(
                         TrialSpec(f"{name}/seed-{seed}", len(attempts), own, tests=True)
@@ -84,7 +84,7 @@ class Experiment:
             raise unknown("setting", key, known)
         experiment = cls(path, dataset, attempts)
         for run in map(experiment._run, experiment.unfinished()):
-            # `train` would go on from there, under another schedule than the other seeds have.
+            # Resuming with another `train.epochs` would give this seed its own schedule.
             epochs = run.settings.train.epochs
             if (run.path / CONFIG).exists() and Run.open(run.path).settings.train.epochs != epochs:
                 raise InputError(f"{run.path} has another train.epochs. Choose another --out.")

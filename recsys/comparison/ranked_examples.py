@@ -107,7 +107,7 @@ class RankedExamples:
         return np.bincount(self.unit, values).astype(np.float64)
 
     def gains(self, run: Run, metric: str) -> Floats:
-        """Each example's part of a metric. They add up to it times the sum of `weight`."""
+        """Each example's contribution to a metric, which is `gains.sum() / weight.sum()`."""
         return _gains(self.ranks[str(run.path)], self.targets, metric)
 
     def mean(self, run: Run, metric: str) -> float:

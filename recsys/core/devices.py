@@ -34,7 +34,7 @@ def choose_device(name: str) -> torch.device:
         raise InputError(
             f"--device cuda needs a GPU that torch can use, but {fault} Or use --device cpu."
         )
-    if _IS_BUSY.search(fault):  # That is temporary, so the CPU is no substitute.
+    if _IS_BUSY.search(fault):  # Fail instead of falling back: the GPU will be free again.
         raise InputError(f"The GPU can't be used now: {fault} Or use --device cpu.")
     warn_of_idle_gpu()
     return torch.device("cpu")
@@ -69,7 +69,7 @@ def warn_of_idle_gpu() -> None:
 
 
 def _has_nvidia_gpu() -> bool:
-    """Whether there is one, even without a driver. One that the user has hidden doesn't count."""
+    """Whether the machine has an NVIDIA GPU that isn't hidden, even without a driver."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     for device in _SYSTEM.glob("sys/bus/pci/devices/*"):

@@ -41,7 +41,7 @@ def shortened(message: str) -> str:
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """Whether the error's text says so: safetensors and DuckDB keep no error number."""
+    """Whether an error means a full disk, by its text: safetensors and DuckDB keep no errno."""
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 

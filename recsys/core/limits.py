@@ -17,7 +17,7 @@ VECTOR_WIDTH = 4_096
 TEXT_CHARACTERS = 4_000
 """A longer value in a catalogue is cut to this length."""
 SIMILAR_FILE_ITEMS = 200_000
-"""A file of similar items scores every pair of the model's items."""
+"""The most items for a file of similar items, which scores every pair."""
 
 NESTING = 16
 """The levels of lists and mappings in settings, and in a folder's JSON files."""
@@ -46,7 +46,7 @@ HTTP_WHERE_COLUMNS = 20
 HTTP_WHERE_VALUES = 1_000
 HTTP_SEARCH_CHARACTERS = 200
 HTTP_QUEUE = 256
-"""The requests that the server has in hand: those that wait, and those that are being scored."""
+"""The most requests in flight: waiting or being scored."""
 HTTP_BYTES_IN_HAND = 64 * 2**20
 """The total size of the bodies that the server is reading, or has yet to answer."""
 HTTP_WAIT_SECONDS = 5

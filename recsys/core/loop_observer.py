@@ -24,7 +24,7 @@ class LoopObserver:
         """Lost workers have been replaced. `on_start` follows, once they have loaded."""
 
     def on_catch_up(self) -> None:
-        """The run is scored. Any later start and steps are those of the model that catches up."""
+        """The run is scored. Any later starts and steps fine-tune it on the held-out splits."""
 
     def on_step(self, record: Record) -> None: ...
 
@@ -55,7 +55,7 @@ class LoopObserver:
 
 
 class Warnings(LoopObserver):
-    """Gives the leading worker's warnings in the command's own process."""
+    """Re-issues the leading worker's warnings in the command's own process."""
 
     def on_warning(self, text: str) -> None:
         warn(text)

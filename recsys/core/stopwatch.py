@@ -45,7 +45,7 @@ class Stopwatch:
             self.begin("compute")
 
     def seconds(self) -> list[float]:
-        """The time of each of the `ACTIVITIES`, as far as the device has come."""
+        """The seconds spent on each of the `ACTIVITIES`, counting only finished GPU work."""
         marks = self._marks
         while len(marks) > 1 and marks[1][1].query():
             activity, began = marks.popleft()
@@ -54,7 +54,7 @@ class Stopwatch:
 
 
 class _HostEvent:
-    """A moment, with the methods of `torch.cuda.Event`."""
+    """A CPU timestamp, with the methods of `torch.cuda.Event`."""
 
     def __init__(self) -> None:
         self._at = time.perf_counter()

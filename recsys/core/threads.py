@@ -9,7 +9,7 @@ _SHORT_SPIN = "1000"  # GNU OpenMP's default is 300,000.
 
 
 def share_busy_cores() -> None:
-    """If another program keeps a core busy, have idle threads sleep soon. Results don't change.
+    """Shorten OpenMP's spin-wait if another program keeps a core busy. Results don't change.
 
     A thread spins while it waits for the others. That is fastest on free cores, but once two
     threads share a core, each spins in the other's way, and a step takes over ten times as long.

@@ -38,7 +38,8 @@ class Interrupt(LoopObserver):
         self.__exit__()
 
     def on_note(self, text: str) -> None:
-        if self._received and not self._old_handlers:  # It came too late for the loop.
+        if self._received and not self._old_handlers:
+            # The signal came after the loop's last check.
             raise KeyboardInterrupt
 
     def wants_stop(self) -> bool:

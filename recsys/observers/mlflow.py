@@ -47,7 +47,8 @@ class MlflowObserver(Observer):
             name = PurePosixPath(run.folder.partition("?")[0]).name
             own = client.create_run(self._experiment, tags=tags, run_name=name)
         self._id, self._last = own.info.run_id, int(own.data.metrics.get("step", 0))
-        # MLflow refuses to change a parameter, so those that a later start changes keep the first.
+        # MLflow's parameters are immutable, so a setting that changes on resuming keeps its first
+        # value.
         wanted = {"model": run.model, **run.settings}
         params = [Param(k, str(v)) for k, v in wanted.items() if k not in own.data.params]
         client.log_batch(self._id, params=params)

@@ -24,7 +24,8 @@ class EventFile:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        name = f"events.out.tfevents.{time.time():.6f}.{uuid.uuid4().hex[:8]}"  # read in this order
+        # TensorBoard reads the files in order of their names.
+        name = f"events.out.tfevents.{time.time():.6f}.{uuid.uuid4().hex[:8]}"
         self._records = RecordWriter(str(folder / name))
         self.flush, self.close = self._records.flush, self._records.close
         self.add(file_version="brain.Event:2")

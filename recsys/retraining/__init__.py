@@ -1,1 +1,1 @@
-"""The daily job: train on a new log, judge the result against the live model, and publish it."""
+"""Daily retraining: train on a new log, compare with the live model, and publish."""

@@ -20,11 +20,11 @@ def new_export_name(end: int) -> str:
 
 
 def remove_old_exports(folder: StoragePath, keep: int, live: StoragePath) -> list[str]:
-    """Delete the job's own exports, but for the `keep` newest whole ones and the `live` one."""
+    """Delete this job's exports, except the `keep` newest complete ones and the `live` one."""
     kept = [*list_exports(folder)[:keep], live]
     old = [p for p in files.children(folder) if _OWN_NAME.fullmatch(p.name) and p not in kept]
     for path in old:
-        files.remove(path / CONFIG)  # First, so that what a kill leaves is no whole export.
+        files.remove(path / CONFIG)  # First, so that a half-deleted export never looks complete.
         files.remove(path)
     return sorted(map(str, old))
 

@@ -55,14 +55,15 @@ class Job:
             log = DayLog(live, self.log, self.catalogue, options, self.device, holds)
             verdict = judge_day(log, journal, self._train, force=self.force)
 
-            check_claim(records, token)  # A store has no locks.
+            check_claim(records, token)  # Object stores have no locks, so check again.
             if list_exports(self.exports)[:1] != found[:1]:
                 raise InputError(
                     f"The newest export in {self.exports} has changed meanwhile. Run this again."
                 )
             day = _as_day(verdict, live)
             if verdict.outcome != "nothing_new":
-                # First, so that no kill can leave an export that the journal doesn't know.
+                # Write the journal first, so that a crash can't leave an export that it doesn't
+                # list.
                 journal.write(records / "journal.json", day)
             if day.export and verdict.run:
                 write_export(verdict.run, self.exports / day.export)
@@ -77,7 +78,7 @@ class Job:
         self.train(
             live.settings.name,
             str(dataset.path),
-            log_options={"keep": [ALREADY_LEARNED]},  # Those rows have been left out.
+            log_options={"keep": [ALREADY_LEARNED]},  # The dataset is already filtered.
             settings=settings,
             init_from=None if data.is_whole else str(live.path),
             out=str(out),

@@ -1,4 +1,4 @@
-"""The journal beside the exports: each day's outcome, and from those the usual score."""
+"""The retraining journal: each day's outcome, from which the usual hit rate is computed."""
 
 from collections import defaultdict
 from itertools import takewhile
@@ -22,7 +22,10 @@ _KEPT_DAYS = 100
 
 
 class Day(BaseModel):
-    """What became of one log. A `first` day has the scores that a model was exported with."""
+    """The outcome of one day's log.
+
+    A `first` day holds the scores that a model was exported with.
+    """
 
     outcome: Outcome | Literal["first"]
     reason: str = ""
@@ -31,8 +34,8 @@ class Day(BaseModel):
     since: int | None = None  # rows before this time were left out
     hit_rates: Metrics = {}  # of the live model
     examples: int = Field(default=0, ge=0)
-    is_low: bool = False  # whether one of those was far below the usual
-    export: str | None = None  # the name of the new one
+    is_low: bool = False  # whether a hit rate was far below the usual
+    export: str | None = None  # the name of the new export
 
 
 class Journal(BaseModel):
@@ -40,9 +43,9 @@ class Journal(BaseModel):
 
     @classmethod
     def read(cls, file: StoragePath, live: Run) -> Self:
-        """Read the journal, and add a `first` day if earlier days say nothing of the live model.
+        """Read the journal, adding a `first` day if it has no usable record of the live model.
 
-        That is so if it was exported by hand, or was published on a day of a low score.
+        That happens if the model was exported by hand, or published on a day with a low score.
         """
         try:
             journal = read_document(file, cls, _FORMAT_VERSION) if file.exists() else cls()
@@ -63,7 +66,7 @@ class Journal(BaseModel):
         self.days = [day for day in self.days if (day.live, day.end) != (live, end)]
 
     def usual(self) -> Metrics:
-        """The hit rates over all examples of the latest ordinary days: small ones weigh little."""
+        """The mean hit rates of the latest normal days, weighted by their examples."""
         days = [day for day in self._since_first() if day.examples and not day.is_low]
         sums, weights = defaultdict[str, float](float), defaultdict[str, int](int)
         for day in days[-_USUAL_DAYS:]:
@@ -76,17 +79,17 @@ class Journal(BaseModel):
         return len(list(takewhile(lambda day: day.is_low, reversed(self._since_first()))))
 
     def suspect_ends(self, learned_until: int) -> list[int]:
-        """The time just after each suspect day that a model has yet to learn, latest first.
+        """The time just after each suspect day later than `learned_until`, latest first.
 
-        Whichever model found it suspect, since the live one may have been rolled back.
+        Days that any model found suspect count, since the live one may have been rolled back.
         """
         ends = {day.end for day in self.days if day.outcome == "suspect" and day.end}
         return sorted((end + 1 for end in ends if end > learned_until), reverse=True)
 
     def left_out_until(self, learned_until: int) -> int | None:
-        """The time before which rows were left out of a model that ends at `learned_until`.
+        """The time before which rows were excluded from a model trained up to `learned_until`.
 
-        Those must stay out, or a cumulative log would bring them back as rows that arrive late.
+        They must stay excluded, or a cumulative log would bring them back as late arrivals.
         """
         times = (day.since for day in self.days if day.export and day.since)
         return max((time for time in times if time <= learned_until), default=None)

@@ -1,4 +1,4 @@
-"""The live model of a folder of exports, and the options and settings that it hands on."""
+"""Find the live model in a folder of exports, and the options and settings to retrain it with."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,14 +15,14 @@ from recsys.tasks import prepare_options
 
 BY_HAND = "train with `recsys train`, and `recsys export` the run into the folder of exports"
 
-# What a day inherits beside `DataFacts.log_options`. A window of time and the splits' sizes are
-# not among it: they were chosen for the first log.
+# Options that retraining inherits besides `DataFacts.log_options`. The time window and the split
+# sizes aren't inherited: they were chosen for the first log.
 _OF_COLUMNS = ("session_col", "user_col", "item_col", "time_col", "rating_col", "event_col")
 _OF_FILTERS = ("min_item_count", "top_items", "k_core", "min_session_length", "max_session_length")
 
 
 def find_live(exports: list[StoragePath]) -> Run:
-    """The first of the exports that loads and answers its samples, as a server would choose."""
+    """Return the first export that loads and reproduces its samples, as a server would."""
     for path in exports:
         try:
             check_samples(Recommender(live := Run.open(path)), path)

@@ -47,12 +47,12 @@ class DayData:
 
     @property
     def has_new_rows(self) -> bool:
-        """Whether there is something to learn. Rows that arrive late wait for later ones."""
+        """Whether there is anything to train on. Late-arriving rows alone don't count."""
         return self.dataset.has("train") and self.end > (self.live.data.last_time or 0)
 
     @cached_property
     def live_ranks(self) -> pa.Table | None:
-        """None if too little is new to hold any out."""
+        """The live model's ranks on the test split, or None if there is none."""
         if self.is_whole:
             view = self.dataset.with_actions(self.live.data.actions)
         elif self.has_new_rows:
@@ -90,7 +90,7 @@ class DayLog:
         return DayData(self.live, dataset, self.device)
 
     def whole(self, new: DayData) -> DayData:
-        """All of the log, for a model that takes no warm start. It tests on what `new` does."""
+        """Prepare the whole log for a model that can't warm-start, with `new`'s test period."""
         facts = self.live.data
         cause = f"{self.live.settings.name} trains no weights, so it is built anew from the log"
         if facts.knows_request_time is False:
@@ -116,7 +116,8 @@ class DayLog:
         dataset = self._prepare(options | {"test_last": f"{days:.14f}d"})
         if (dataset.manifest.last_time or 0) >= new.end:
             return dataset
-        # After a pause, a long log's last day looks like a wrong clock, and test_last skips it.
+        # After a long pause, `test_last` takes the last day for a wrong clock. Use a fraction
+        # instead.
         examples = sum(split.examples for split in dataset.manifest.splits.values())
         return self._prepare(options | {"test_fraction": splits["test"].examples / examples})
 

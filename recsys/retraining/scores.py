@@ -1,4 +1,4 @@
-"""Score models on a day's held-out end, and test whether a score is lower than chance explains."""
+"""Score models on the held-out end of a day's log, and test whether a drop is significant."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,14 +19,14 @@ from recsys.runs.run import Run
 from recsys.tasks.bound import BoundTask
 
 _FAR_BELOW = 0.5  # the share of the usual score below which a day is suspect
-_MARGIN = 0.05  # the share of the live model's score that a new one may lack by chance
+_MARGIN = 0.05  # the relative drop from the live model's score that is tolerated
 
 
 def hit_metrics(run: Run) -> tuple[str, str]:
-    """The hit rates that check a day's data: of all targets, and of those that are no repeats.
+    """Name the hit rates that check a day's data: over all targets, and over non-repeats.
 
-    Unlike NDCG, they don't depend on how many targets a day gives a user. The second notices ids
-    that have been exchanged for one another, which leaves every repeat a repeat.
+    Unlike NDCG, they don't depend on how many targets a user has. The second detects permuted item
+    ids, under which repeats would still be hit.
     """
     name = f"{run.task.measures[0]}@20"
     return name, f"new/{name}"
@@ -45,8 +45,8 @@ def rank_test_split(live: Run, dataset: Dataset, device: str) -> pa.Table:
 def is_far_below(rate: float, owners: int, usual: float) -> bool:
     """Whether all of a hit rate's 95% interval is below half of the `usual` one.
 
-    The interval is Clopper and Pearson's, with one trial for each session or user. That is
-    cautious, and unlike a bootstrap's it stays wide for a few of them without a hit.
+    It is the Clopper-Pearson interval, with one trial per session or user. That is conservative,
+    and unlike a bootstrap it stays wide for a small sample without a hit.
     """
     if rate >= _FAR_BELOW * usual:
         return False
@@ -86,7 +86,7 @@ class Hits:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The live model and the new one, before that caught up, on the same examples."""
+    """The live model and the new one (before catching up), scored on the same examples."""
 
     metric: str
     live: float
@@ -113,7 +113,7 @@ class Comparison:
 
     @property
     def is_unclear(self) -> bool:
-        """Whether the test may have missed a loss that matters, for want of data."""
+        """Whether the new score is lower by over `_MARGIN`, even if not significantly."""
         return self.new < (1 - _MARGIN) * self.live
 
     def __str__(self) -> str:

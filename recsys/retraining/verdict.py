@@ -16,7 +16,7 @@ from recsys.retraining.new_rows import DayData, DayLog
 from recsys.retraining.scores import Comparison, Hits
 from recsys.runs.run import Run
 
-_PATIENCE = 3  # suspect days in a row, after which the shop may have changed for good
+_PATIENCE = 3  # After this many suspect days in a row, assume that the data has really changed.
 _CLOCK_SLACK = parse_duration("1d")  # Local times may have been read as UTC.
 
 
@@ -97,7 +97,7 @@ def _by_comparison(comparison: Comparison) -> tuple[Outcome, str]:
 
 
 def _without_suspect_days(log: DayLog, rows: DayData, ends: list[int], usual: Metrics) -> DayData:
-    """Leave out the rows up to the latest suspect day that the log still has unrepaired."""
+    """Exclude the rows up to the latest suspect day that still looks suspect in this log."""
     for until in (end for end in ends if rows.start < end <= rows.end):
         if log.new_rows(since=rows.since, until=until).live_hits.shortfall(usual):
             break

@@ -1,1 +1,1 @@
-"""A search for settings: its record, what it tries next, and its report. It knows no Ray."""
+"""Hyperparameter search: its record, its proposals and its report. It doesn't import Ray."""

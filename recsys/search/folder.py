@@ -71,7 +71,7 @@ class SearchRecord(BaseModel):
 
 
 def is_earlier_search(path: StoragePath) -> bool:
-    """Whether `path` has a search that is older than a part of its model's recipe."""
+    """Whether `path` holds a search that predates one of the `NEW_IN_RECIPES` settings."""
     if not (path / SEARCH).is_file():
         return False
     plan = read_document(path / SEARCH, SearchRecord, FORMAT_VERSION).plan

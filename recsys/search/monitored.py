@@ -15,12 +15,12 @@ def monitored(runner: Runner, exporter: Exporter) -> Runner:
 
 
 class _Monitored(TrialScheduler):
-    """A scheduler that exports its runs. A run reuses an ended one's slot, to bound the series."""
+    """A scheduler that exports its runs' status. Slots are reused, to bound the label values."""
 
     def __init__(self, scheduler: TrialScheduler, exporter: Exporter) -> None:
         self._scheduler, self._exporter = scheduler, exporter
         self._shown: dict[str, RunSeries] = {}
-        self._processes: dict[str, set[float]] = {}  # of a run, each by the time that it began
+        self._processes: dict[str, set[float]] = {}  # each run's processes, by start time
 
     def has_more(self) -> bool:
         return self._scheduler.has_more()

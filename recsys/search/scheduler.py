@@ -98,7 +98,7 @@ class SearchScheduler(TrialScheduler):
         earlier = {at: value for at, value in trial.validations.items() if at < epochs}
         trial.validations = earlier | {epochs: score}
         trial.score = max(trial.validations.values())
-        # The default settings run to their end, so that a search never ends worse than none.
+        # The default settings are never stopped early, so that the winner is at least as good.
         may_stop = trial.number and trial.steps < trial.last_step
         if may_stop and falls_behind(trial, self._record.trials, self._rungs):
             trial.status = "stopped"

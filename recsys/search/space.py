@@ -24,7 +24,7 @@ class Range(Config):
 
 Space = dict[str, list[Any] | Range]
 Resolve = Callable[[Mapping[str, Any]], Settings]
-"""A function that lays a trial's values over the settings that all trials share."""
+"""A function that merges a trial's values into the settings that all trials share."""
 
 
 def split_space(flat: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -110,7 +110,7 @@ class TrialRunner(LoopObserver):
             score = result["valid"] and result["valid"][self._metric]
             outcome = None if tests else Validated(**result)
             self._reports.put(Report(result["steps"], score, "finished", outcome=outcome))
-        except KeyboardInterrupt:  # how a loop answers `stop`
+        except KeyboardInterrupt:  # The loop raises this after `stop`.
             pass
         except DivergedError as error:
             self._reports.put(Report(self._steps, None, "diverged", str(error)))

@@ -21,7 +21,7 @@ _SECONDS_TO_ANSWER = 0.2
 
 
 class Exporter(Collector):
-    """Turns the values that the loop has stored into series, at a scrape and in its own thread."""
+    """Builds Prometheus series from the loop's latest values, in the thread of each scrape."""
 
     def __init__(self, model: str, folder: StoragePath) -> None:
         self._labels = {"model": model, "run": folder.name.encode(errors="replace").decode()}
@@ -74,7 +74,7 @@ class Exporter(Collector):
 
     def _wait_for_scrape(self) -> None:
         """Wait for a regular scraper's next visit, so that it learns how the run ended."""
-        self._scraped = threading.Event()  # that no scrape under way will set
+        self._scraped = threading.Event()  # a new event, so that a scrape in progress doesn't count
         if len(self._scrapes) < 2:
             return
         before, last = self._scrapes

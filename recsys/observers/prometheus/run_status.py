@@ -23,7 +23,7 @@ class RunStatus(LoopObserver):
     record: Record | None = None
     valid: Metrics = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)  # by rank
-    catches_up: bool = False  # Then only the timestamps, workers and restarts still change.
+    catches_up: bool = False  # If so, only the timestamps, workers and restarts are updated.
 
     def on_start(self, start: Start) -> None:
         if not self.catches_up:
