@@ -78,7 +78,7 @@ class AutoRun:
         """Open the run at `path`, or describe a new one. Refuse a folder that holds another."""
         if (record := read_record(path)) is None:
             if not files.is_vacant(path):
-                raise InputError(f"{path} exists and is no run of auto. Choose another --out.")
+                raise InputError(f"{path} exists and is not a run of auto. Choose another --out.")
             return cls(path, planned, given)
         theirs, ours = record.identity(), planned.identity()
         if differences := [

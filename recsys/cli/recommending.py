@@ -28,7 +28,7 @@ Only = Annotated[
 Exclude = Annotated[list[str] | None, Option(metavar="FILE", help="Never offer these. Repeatable.")]
 Where = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN=VALUE", help="Offer only such items of the catalogue. Repeatable."),
+    Option(metavar="COLUMN=VALUE", help="Offer only items with this catalogue value. Repeatable."),
 ]
 
 
@@ -62,7 +62,7 @@ def recommend(
     explain: Annotated[bool, Option("--explain", help="Give each item's main reason.")] = False,
     no_fallback: Annotated[
         bool,
-        Option("--no-fallback", help="Give no trending list where nothing is known of a visitor."),
+        Option("--no-fallback", help="Don't fall back to trending items for an unknown visitor."),
     ] = False,
     workers: options.Workers = None,
     json: options.Json = False,

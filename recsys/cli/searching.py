@@ -43,7 +43,7 @@ def tune(
         int | None,
         Option(metavar="N", help="By default 20; all of a grid, or all that --time allows."),
     ] = None,
-    time: Annotated[str | None, Option(metavar="2h", help="Cut the trials short then.")] = None,
+    time: Annotated[str | None, Option(metavar="2h", help="The time limit of the search.")] = None,
     seeds: Annotated[int, Option(metavar="N", help="Train the winner with this many seeds.")] = 1,
     workers: WorkersEach = None,
     device: options.Device = "auto",

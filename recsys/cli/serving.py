@@ -15,7 +15,7 @@ def serve(
         str, Argument(metavar="RUN|FOLDER", help="A run, an export, or a folder of exports.")
     ],
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs a token in $RECSYS_TOKEN.")
+        str, Option(metavar="ADDRESS", help="Other addresses need a token in $RECSYS_TOKEN.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65_535, help="0 takes any free one.")] = 8000,
     catalogue: Annotated[
@@ -27,7 +27,9 @@ def serve(
 ) -> None:
     """Answer requests over HTTP, and follow new models and stock."""
     if not 0 < poll <= _LONGEST_POLL:
-        raise InputError(f"--poll takes over 0 and at most {_LONGEST_POLL:,} seconds, not {poll}.")
+        raise InputError(
+            f"--poll must be above 0 and at most {_LONGEST_POLL:,} seconds, not {poll}."
+        )
     if not all(map(find_spec, ("fastapi", "httptools", "uvicorn"))):
         raise InputError(
             "The server needs the extra `serve`. In recsys's folder, run: pip install '.[serve]'"

@@ -79,8 +79,8 @@ def training(value: Result) -> Lines:
         )
     if learned := value["caught_up"]:
         yield (
-            f"The model that recommends has then caught up on {learned['examples']:,} held-out "
-            f"examples. New items: {learned['new_items']:,}."
+            f"After scoring, the model caught up: it also trained on the {learned['examples']:,} "
+            f"held-out examples. New items: {learned['new_items']:,}."
         )
     yield f"Model: {value['run']}"
 
@@ -203,7 +203,7 @@ def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
 def _counts(split: str, counts: Result, *, has_interval: bool = False) -> str:
     line = f"The {split} split has {counts['examples']:,} examples."
     if counts["examples"] < _FEW and not has_interval:
-        line += " That is few: differences of several points may be chance."
+        line += " With so few, differences of several points may be chance."
     if "targets" in counts:
         targets, unknown = counts["targets"], counts["unknown_targets"]
         return f"{line} Of their {targets:,} targets, {unknown:,} are unknown items."

@@ -42,6 +42,6 @@ def _printable(text: str) -> str:
 
 def _time_of_asking(value: Result) -> Lines:
     if value.get("at"):
-        yield f"Time of asking: {value['at']}"
+        yield f"Request time: {value['at']}"
     elif "at" in value:
         yield "The model doesn't know the request's time."

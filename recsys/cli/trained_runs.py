@@ -14,7 +14,9 @@ def evaluate(
     run: options.RunFolder,
     data: Annotated[
         str | None,
-        Option(metavar="DATASET|LOG", help="A log is scored whole. By default, the run's dataset."),
+        Option(
+            metavar="DATASET|LOG", help="A dataset, or a log to score whole. By default, the run's."
+        ),
     ] = None,
     split: Annotated[str, Option(metavar="valid|test", help="The split to score.")] = "test",
     workers: options.Workers = None,

@@ -190,7 +190,7 @@ class RequestChecker:
             advice = f"For a new user, give the items with {argument('items')}."
             return f"The model {self._new_user(user)} {advice}"
         if request.items:
-            return "There are no items to recommend from: their actions only bar them."
+            return "There are no items to recommend from: no item's action is a sign of interest."
         return f"There are no items to recommend from. Give some with {argument('items')}."
 
     def users(self) -> Vocabulary:
@@ -218,7 +218,7 @@ class RequestChecker:
         _check_count(len(ids))
         if len(longest := max(ids, key=len, default="")) > ID_CHARACTERS:
             raise InputError(
-                f"{quoted(longest)} is no id: it has over {ID_CHARACTERS:,} characters."
+                f"{quoted(longest)} is too long: an id may have {ID_CHARACTERS:,} characters."
             )
         return ids, values
 

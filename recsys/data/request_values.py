@@ -27,7 +27,7 @@ def checked_actions(
     """
     names = [(id_of(name) or "").strip() for name in given]
     if len(longest := max(names, key=len, default="")) > ID_CHARACTERS:
-        raise InputError(f"{quoted(longest)} is no action: it is far too long.")
+        raise InputError(f"{quoted(longest)} is far too long for an action.")
     others = [name for name in dict.fromkeys(names) if name and name.lower() not in known]
     bars = {name for name in others if is_barring(name, bar_events)}
     interest = list(dict.fromkeys(name.lower() for name in others if name not in bars))
@@ -37,7 +37,7 @@ def checked_actions(
         raise InputError(
             f"The model can't use the action {quoted(interest[-1])}: it has not learned to tell "
             "kinds of events apart, as a session or history model does from a log with an event "
-            f"column. {argument('actions')} can only mark the items to bar."
+            f"column. {argument('actions')} can only mark the items to leave out."
         )
     warnings = []
     if not known and interest:

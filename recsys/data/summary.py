@@ -53,7 +53,7 @@ def describe_rows(facts: Mapping[str, Any]) -> Iterator[str]:
         yield f"Events: {', '.join(f'{n:,} {kind!r}' for kind, n in facts['events'].items())}."
     if facts["bar_events"]:
         names = _names(facts["bar_events"])
-        yield f"These events bar an item, and are no sign of interest: {names} (--bar-events)."
+        yield f"These events keep their item out of that visitor's lists: {names} (--bar-events)."
     if facts["gap"]:
         yield f"Sessions: a pause of more than {facts['gap']} starts a new one (--gap)."
     dropped = (f"{n:,} ({reason.replace('_', ' ')})" for reason, n in facts["dropped"].items() if n)

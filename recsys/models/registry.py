@@ -61,22 +61,22 @@ MODELS = (
         ("recent", "recent:Recent", "The session's own items, newest first"),
     ),
     Entry("session", "popular", _POPULAR, "The most clicked items, whatever the session"),
-    Entry("session", "trending", _TRENDING, "The most popular items of the last while"),
+    Entry("session", "trending", _TRENDING, "The items that are most popular lately"),
     *_task(
         "collaborative",
         ("gode-cf", "gode_cf:GodeCf", "An ODE over the graph of users and items"),
         ("lightgcn", "lightgcn:LightGcn", "The mean of a few hops over the graph"),
         ("lt-ocf", "lt_ocf:LtOcf", "ODE blocks between learned times"),
         ("ngcf", "ngcf:Ngcf", "Graph convolutions with weights and activations"),
-        ("layergcn", "layergcn:LayerGcn", "Hops that count by their likeness to the embeddings"),
+        ("layergcn", "layergcn:LayerGcn", "Layers weighted by their similarity to the embeddings"),
         ("gtn", "gtn:Gtn", "Trend filtering over the graph"),
-        ("ultragcn", "ultragcn:UltraGcn", "Embeddings under a loss that the graph weighs"),
+        ("ultragcn", "ultragcn:UltraGcn", "Embeddings with a loss that is weighted by the graph"),
         ("mf", "mf:Mf", "Matrix factorisation"),
         ("ease", "ease:Ease", "A linear map between items, in closed form"),
         ("item-knn", "item_knn:ItemKnn", "Votes of each item's nearest items"),
     ),
     Entry("collaborative", "popular", _POPULAR, "The items with the most users"),
-    Entry("collaborative", "trending", _TRENDING, "The most popular items of the last while"),
+    Entry("collaborative", "trending", _TRENDING, "The items that are most popular lately"),
     # A name's first task is its default, so these come last.
     *_task(
         "history",
@@ -93,7 +93,7 @@ MODELS = (
         ("frequent", "frequent:Frequent", "The user's own items, the most frequent first"),
     ),
     Entry("history", "popular", _POPULAR, "The items with the most visits"),
-    Entry("history", "trending", _TRENDING, "The most popular items of the last while"),
+    Entry("history", "trending", _TRENDING, "The items that are most popular lately"),
 )
 
 

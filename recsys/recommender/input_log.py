@@ -84,7 +84,7 @@ def log_parts(
     if unknown_rows:
         fate = "They are left out"
         if scorer.repeats_unknown:
-            fate = f"Only their own {task.owner}s are offered those"
+            fate = f"Such an item is offered only to the {task.owner}s that had it"
         _log.info("Rows whose item the model doesn't know: %s. %s.", f"{unknown_rows:,}", fate)
 
 

@@ -163,7 +163,7 @@ class Recommender:
             output: A `.parquet` or `.csv` file, with `session` or `user`, `rank`, `item`, `score`.
             log: Any log that `prepare` takes. By default, the users that the run has stored.
             log_options: How to read the log, where that differs from the run's own.
-            at: For a history model, the time of asking. By default it is just after the end of the
+            at: For a history model, the request time. By default it is just after the end of the
                 run's log, or of `log` if that is later.
             k: How many items for each.
             only, exclude, exclude_seen, where, explain: As in `recommend`.

@@ -44,7 +44,7 @@ def judge_day(
     if not (usual := journal.usual()):
         warn("%s has no test or validation score, so this log can't be checked by it.", live.path)
     if shortfall := rows.live_hits.shortfall(usual):
-        low = f"On this log's end, the live model's {shortfall}."
+        low = f"On this log's latest rows, the live model's {shortfall}."
         if not force and journal.low_days_in_a_row() < _PATIENCE:
             return Verdict("suspect", f"{low} {_advice()}", rows, usual)
         warn("%s A new model is trained all the same.", low)
@@ -81,8 +81,8 @@ def _refuse_future(end: int, learned_until: int) -> None:
 
 def _too_little(live: Run) -> str:
     return (
-        "Too little is new to compare a new model with the live one: the end of the new rows needs "
-        f"{FEWEST_UNITS} {live.task.owner}s."
+        "There is too little new data to compare a new model with the live one. The latest new "
+        f"rows, which are held out for that, need at least {FEWEST_UNITS} {live.task.owner}s."
     )
 
 

@@ -90,7 +90,7 @@ def _moments(source: Source, shapes: dict[str, torch.Size], task: BoundTask) -> 
     with suppress(DamagedError):
         state = source.run.checkpoints.optimizer(source.step, task.strategy.shard)
     if any(task.group.gather(state is None)) or state is None:
-        _log.info("%s has no optimiser state, so that starts anew.", source.run.path)
+        _log.info("%s has no optimiser state, so the optimiser starts afresh.", source.run.path)
         return {}
     with files.reading(source.run.path):
         moments = by_weight(state)

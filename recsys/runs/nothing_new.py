@@ -32,8 +32,8 @@ def settings_of(parent: Run, given: Settings) -> Settings:
 def announce(parent: Run, learned: LearnedRows, dataset: Dataset) -> None:
     assert learned.until is not None
     warn(
-        "nothing new to learn after the last click of %s, at %s. This run is its parent's "
-        "model. To learn from older rows too, give --keep %s.",
+        "nothing new to learn after the last click of %s, at %s. This run is an unchanged "
+        "copy of that model. To learn from older rows too, give --keep %s.",
         *(parent.path, format_time(learned.until), ALREADY_LEARNED),
     )
     warn_of_overlap(learned, dataset)

@@ -31,7 +31,7 @@ def finished_result(run: Run) -> dict[str, Any] | None:
             raise InputError(f"{run.path} exists and is not a run. Choose another --out.")
         return None
     if (run.path / EXPORT).exists():
-        raise InputError(f"{run.path} is an export, and can't train on. Choose another --out.")
+        raise InputError(f"{run.path} is an export, not a run. Choose another --out.")
     stored = Run.open(run.path)
     if found := differences(run, stored):
         raise InputError(f"{run.path} holds another run: {'; '.join(found)}. Choose another --out.")
@@ -98,7 +98,10 @@ def latest_sound(
             )
         ):
             continue
-        best, lost = found.progress.best_step or step, "It was the best, which is now chosen anew."
+        best, lost = (
+            found.progress.best_step or step,
+            "It was the best, so a later one will be chosen.",
+        )
         if best == step or read_on_all(partial(is_sound, best), lost):
             return found
         anew = replace(found.progress, validated_step=None, best_step=None, best=None, stale=0)

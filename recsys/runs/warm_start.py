@@ -143,7 +143,7 @@ def warn_of_overlap(learned: LearnedRows, dataset: Dataset) -> None:
     """Warn if the parent trained, or may have trained, on rows of the held-out splits."""
     for split in filter(dataset.has, HELD_OUT):
         if overlap := task_of(dataset).overlap(dataset, split, learned):
-            warn("the %s split has %s of the parent. That may flatter the model.", split, overlap)
+            warn("the %s split has %s of the parent. The scores may be too high.", split, overlap)
 
 
 def _overlap(old: Vocabulary, new: Vocabulary | None) -> Overlap:
@@ -174,6 +174,6 @@ def _shapes(settings: Settings) -> dict[str, torch.Size]:
 
 def _warn_of_suspect_data(run: Run, parent: Run) -> None:
     if run.data.content_hash == parent.data.content_hash:
-        warn("the parent trained on this very data. Is the log a stale one?")
+        warn("the parent trained on this very data. Is the log out of date?")
     if run.parent and run.parent.users and not run.parent.users.shared:
-        warn("the parent knows none of the users. Are their ids written alike?")
+        warn("the parent knows none of the users. Are their ids in the same format?")

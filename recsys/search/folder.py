@@ -94,7 +94,7 @@ class Search:
         theirs, ours = record.plan.identity(), plan.identity()
         keys = ["model"] if record.plan.model != plan.model else list(ours)
         if differences := [
-            f"its space is another (see {SEARCH})"
+            f"it has a different space (see {SEARCH})"
             if key == "space"
             else f"its {key} is {theirs.get(key)}, not {ours[key]}"
             for key in keys

@@ -29,7 +29,7 @@ BATCH_SIZE = Histogram(
 )
 RELOADS = Counter(
     "recsys_serve_reloads",
-    "New models and catalogues that were taken or refused, and looks for them that failed.",
+    "New models and catalogues that were taken or refused, and failed checks for them.",
     ["kind", "result"],
     registry=REGISTRY,
 )

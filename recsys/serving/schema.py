@@ -83,7 +83,7 @@ class RecommendBody(Body):
     times: Annotated[list[Time], _FOR_EACH_ITEM] | None = Field(
         None, description="Each item's time, as ISO 8601 or Unix time."
     )
-    at: Time | None = Field(None, description="The time of asking.")
+    at: Time | None = Field(None, description="The request time.")
     exclude_seen: bool | None = Field(None, description="Leave out the request's own items.")
     explain: bool = Field(
         False, description=f"Give each item its main reason, for k up to {limits.HTTP_EXPLAINED_K}."

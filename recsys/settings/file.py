@@ -88,7 +88,7 @@ def read_mapping(path: files.StoragePath, example: str) -> dict[Any, Any]:
         try:
             _check_size(data)
         except yaml.reader.ReaderError as error:
-            raise ValueError(f"byte {error.position} is no text. Save it as UTF-8.") from None
+            raise ValueError(f"byte {error.position} is not text. Save it as UTF-8.") from None
         values = yaml.load(data, _Loader) or {}
     if not isinstance(values, dict):
         raise InputError(

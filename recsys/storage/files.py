@@ -167,7 +167,7 @@ def writing_to(folder: StoragePath) -> Iterator[None]:
 def _refuse_links(folder: Path) -> None:
     """Refuse a folder with links, through which a write could overwrite any of the user's files."""
     for path in filter(Path.is_symlink, folder.rglob("*")):
-        raise InputError(f"{path} is a link. recsys writes through none: replace it with a copy.")
+        raise InputError(f"{path} is a link, which recsys won't write to. Replace it with a copy.")
 
 
 @contextmanager

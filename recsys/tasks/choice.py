@@ -52,5 +52,5 @@ def task_for_log(log: "Log", given: Mapping[str, Any]) -> Choice:
     who = "came back for another visit" if found.has_times else "have several"
     share = f"{int(100 * found.share)}% of the log's rows are of users who {who}"
     if found.share < _LEAST_RETURNING:
-        return Choice(SessionTask.name, f"Only {share}, so there is seldom a past to go by.")
-    return Choice(HistoryTask.name, f"{share}, so there is mostly a past to go by.")
+        return Choice(SessionTask.name, f"Only {share}, so most visitors have no history.")
+    return Choice(HistoryTask.name, f"{share}, so their histories are used.")

@@ -47,7 +47,7 @@ def catch_up(
     if held_out is None:
         return None
     examples = held_out.manifest.splits["train"].examples
-    observer.on_note(f"Catching up on the {examples:,} examples that were held out.")
+    observer.on_note(f"Catching up: training on the {examples:,} held-out examples too.")
     observer.on_catch_up()
     facts = Run.of(run.path, run.settings, held_out, run.parent).data
     served = replace(run, part=SERVED, data=facts, parent=None)

@@ -38,7 +38,7 @@ def evaluate_run(
         if not (dataset := run.extend(dataset)).has(split):
             raise InputError(f"The {split} split of {dataset.path} has no example.")
         if split == "valid" and run.data.learned_valid:
-            observer.on_warning("the model has learned this split, which flatters it.")
+            observer.on_warning("the model trained on this split, so its scores are too high.")
     else:
         run, dataset, left_out = _unlearned(run, peers, dataset, split, observer)
     task = BoundTask(dataset, run.settings, group)
@@ -90,7 +90,7 @@ def _unlearned(
             f"{left_out:,} examples overlap the training data of {who}, and are left out."
         )
     if overlap := run.task.overlap(rest, split, learned[0]):
-        observer.on_warning(f"this data has {overlap}. That may flatter the model.")
+        observer.on_warning(f"this data has {overlap}. The scores may be too high.")
     if run.task.hides_seen_items:  # A log's learned rows were dropped as it was read.
         left_out += manifest.dropped.get(ALREADY_LEARNED, 0)
     return model_of(run), rest, left_out

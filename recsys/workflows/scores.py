@@ -98,6 +98,6 @@ def _lost_to_a_baseline(scores: dict[str, Any], metric: str) -> str | None:
     if best is None or (theirs := scores["baselines"][best][metric]) <= scores["test"][metric]:
         return None
     return (
-        f"the free baseline {best} beats {scores['model']} on the test split: its {metric} is "
+        f"the simple baseline {best} beats {scores['model']} on the test split: its {metric} is "
         f"{theirs:.2%}, against {scores['test'][metric]:.2%}."
     )

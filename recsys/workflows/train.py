@@ -74,7 +74,7 @@ def train_run(
         if scores is None or not tests:
             if writer:
                 run.begin(dataset)
-            observer.on_note("Setting the model up from the training split.")
+            observer.on_note("Setting up the model from the training split.")
             fitted = fit(task, observer, run, writer)
             if not tests:
                 return _validated(task, fitted).model_dump()

@@ -44,7 +44,7 @@ def test_the_best_on_validation_data_wins_and_is_a_run(shop_run, tmp_path):
     assert statuses(shop_run).keys() == {"popular", "trending", "frequent", "gng-ode", "tifu-knn"}
     assert best["score"] == shop_run["valid"]["ndcg@20"] >= max(each["score"] for each in others)
     assert recsys.evaluate(run)["metrics"] == shop_run["test"]
-    assert "flatters" in recsys.evaluate(run, split="valid")["warnings"][0]
+    assert "too high" in recsys.evaluate(run, split="valid")["warnings"][0]
     export = recsys.export(run, tmp_path / "export")["export"]
     lists = [recsys.load(each).recommend(user="secret-3")["items"] for each in (run, export)]
     assert lists[0] == lists[1] != []

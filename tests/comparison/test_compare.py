@@ -81,9 +81,9 @@ def test_other_test_data_is_refused_until_a_log_is_given(trained, users_trained,
 
     groups = result["groups"]
     assert (
-        len(groups) == 2 == sum("flatter" in each for each in result["warnings"])
+        len(groups) == 2 == sum("too high" in each for each in result["warnings"])
     )  # It is no later.
-    assert "may flatter the model" in (tmp_path / "report.html").read_text()
+    assert "scores may be too high" in (tmp_path / "report.html").read_text()
     for group in groups:
         scored = recsys.evaluate(group["runs"][0], log)["metrics"]
         assert group["metrics"]["mrr@20"]["mean"] == pytest.approx(scored["mrr@20"])

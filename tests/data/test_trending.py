@@ -26,7 +26,7 @@ def test_it_follows_a_change_of_season_and_a_model_that_it_beats_is_told(task, t
     run = recsys.train("trending", dataset.path, out=tmp_path / "trending", progress=False)["run"]
 
     assert result["baselines"]["trending"]["ndcg@20"] > 0.2 > result["test"]["ndcg@20"]
-    assert [each[:38] for each in result["warnings"]] == ["the free baseline trending beats popul"]
+    assert [each[:34] for each in result["warnings"]] == ["the simple baseline trending beats"]
     assert {item[:3] for item in recsys.load(run).recommend(["old-1"])["items"]} == {"new"}
 
 

@@ -132,7 +132,7 @@ def test_a_model_reads_the_kinds_of_interest_and_no_barring_event(
         (
             "session",
             {"actions": ["shown", "dislike"], "fallback": False},
-            "their actions only bar them",
+            "no item's action is a sign of interest",
         ),
         ("history", {"items": None, "user": "u0", "actions": []}, "actions= needs items="),
         ("collaborative", {"actions": ["view", "cart"]}, "can't use the action 'cart'"),

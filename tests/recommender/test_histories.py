@@ -220,7 +220,7 @@ def test_the_file_has_the_list_of_every_user_with_a_history(run, model, cli, tmp
     assert lists_in(tmp_path / "top.parquet") == {
         user: model.recommend(user=user, at=result["at"])["items"] for user in users
     }
-    assert f"Time of asking: {result['at']}" in cli("recommend", run, *options).out
+    assert f"Request time: {result['at']}" in cli("recommend", run, *options).out
 
 
 def test_a_logs_rows_join_its_users_stored_ones(model, asked, tmp_path):

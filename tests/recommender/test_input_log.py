@@ -33,7 +33,7 @@ def test_the_test_split_as_a_log_scores_as_it_did_in_training(dataset, trained, 
 
 def test_a_log_that_overlaps_training_draws_a_warning(dataset, trained, cli, tmp_path):
     pq.write_table(log_of_split(dataset, "train"), log := tmp_path / "old.parquet")
-    assert "may flatter the model" in cli("evaluate", trained["run"], "--data", log).err
+    assert "scores may be too high" in cli("evaluate", trained["run"], "--data", log).err
 
 
 def test_a_later_log_is_read_as_the_runs_own_was(tmp_path):

@@ -68,7 +68,7 @@ def test_with_nothing_new_the_run_is_its_parents_model(parent, tmp_path, caplog)
     (task, run), (first, second) = parent, two_months()
     result = train(MODELS[task], first, same := tmp_path / "same", init_from=run)
 
-    assert result["steps"] == 0 and "This run is its parent's model" in caplog.text
+    assert result["steps"] == 0 and "is an unchanged copy" in caplog.text
     assert train(MODELS[task], first, same, init_from=run) == result
     with pytest.raises(InputError, match="nothing to train on"):
         train(MODELS[task], same / "dataset", tmp_path / "cold")

@@ -141,7 +141,7 @@ def test_held_out_data_that_the_parent_had_draws_a_warning(users_dataset, tmp_pa
 
     caplog.clear()
     train(users_dataset, tmp_path / "c", ONE_STEP, **options)  # It only held those out.
-    assert "flatter" not in caplog.text
+    assert "too high" not in caplog.text
 
 
 def test_a_parent_that_doesnt_fit_is_refused(dataset, trained, users_trained, tmp_path):

@@ -81,8 +81,8 @@ def _for_sale(table: Table, name: str, cell: str, positive: bool) -> bool:
     if (answer := says_for_sale(cell or "no", positive)) is not None:
         return answer
     raise InputError(
-        f"The column {name!r} of {table.name} has {cell[:60]!r}, which is no count and neither yes "
-        f"nor no. {_ADVICE}"
+        f"The column {name!r} of {table.name} has {cell[:60]!r}, which is not a count, and neither "
+        f"yes nor no. {_ADVICE}"
     )
 
 

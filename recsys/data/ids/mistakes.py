@@ -50,7 +50,7 @@ def _joined(unknown: list[str], items: Vocabulary) -> _Problems:
         for part in splitter.split(id_):
             if part and part != id_ and part in items:
                 advice = "Give each id alone: in a file, one id on each line"
-                yield id_, f"which is no id but holds the id {part!r}. {advice}"
+                yield id_, f"which is not an id but contains the id {part!r}. {advice}"
 
 
 def _garbled(table: Table, ids: list[str], unknown: list[str], items: Vocabulary) -> _Problems:

@@ -77,7 +77,9 @@ def _of_mapping(given: Mapping[Any, Any], name: str) -> Table:
         return Table(name, ["item", "values"], [list(given), list(given.values())])
     columns = [_cells(as_array(column)) for column in given.values()]
     if any(isinstance(each, Mapping) for each in given.values()) or len({*map(len, columns)}) > 1:
-        raise InputError(f"{name} is no list of ids, and has no columns of one length.")
+        raise InputError(
+            f"{name} is neither a list of ids nor a table with columns of equal length."
+        )
     return Table(name, list(map(str, given)), columns)
 
 

@@ -5,7 +5,7 @@ import re
 from recsys.data.column_names import plain, words
 from recsys.data.ids.item_columns import describes_items, item_rank, means_for_sale
 
-UNCLEAR_STOCK = "like stock, but not read as that"
+UNCLEAR_STOCK = "unclear stock column"
 
 
 def _words(text: str) -> frozenset[str]:
@@ -116,7 +116,7 @@ def reason_against(name: str) -> str:
     is_count = is_count or plain(name) in ("count", "cnt", "freq")
     is_other = _has(name, _NO_OUTCOMES) or _ends_in(name, _CATEGORIES | {"price", "by"})
     if (is_count or _has(name, _OUTCOMES) or "bestsell" in plain(name)) and not is_other:
-        return "may tell the future"
+        return "may leak future sales"
     return "dates" if _ends_in(name, _TIMES) else ""
 
 

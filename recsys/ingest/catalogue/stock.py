@@ -49,8 +49,9 @@ def _answers(name: str, cells: pa.Array) -> tuple[Bools, Bools] | None:
         if plain(name.rpartition(".")[2]) in _AMBIGUOUS and False not in answers.values():
             return None
         raise InputError(
-            f"The catalogue's column {quoted(name)} has {quoted(unclear[0])}, which is no count "
-            "and neither yes nor no. Write 1 or 0 there, or rename the column if it isn't stock."
+            f"The catalogue's column {quoted(name)} has {quoted(unclear[0])}, which is not a "
+            "count, and neither yes nor no. Write 1 or 0 there, or rename the column if it isn't "
+            "stock."
         )
     found = pa.array(answers.values(), pa.bool_()).take(coded.indices)
     if {cell.lower() for cell in answers} == {"x"}:  # With only "x" marks, a blank means "no".

@@ -103,7 +103,7 @@ def _sheets(db: Database, name: str, path: Path, expected: Expected, folder: Pat
     read = [title for title in sheets if roles[title] == max(roles.values())]
     read = [title for title in read if not _OF_RETURNS.search(title)] or read
     skipped = [
-        f"the sheet {title!r} is no part of the log" for title in sheets if title not in read
+        f"the sheet {title!r} is not part of the log" for title in sheets if title not in read
     ]
     joined = [f"the log is the sheets {', '.join(map(repr, read))}"] if len(read) > 1 else []
     return [replace(sheets[t], guesses=[*sheets[t].guesses, *joined, *skipped]) for t in read]

@@ -68,7 +68,7 @@ def _files(place: str) -> list[LogFile]:
             and _has_bytes(root, info)
         }
     if not (found := _in_order(root, paths)):
-        raise InputError(f"{root} is no file, and no folder or pattern with a file that has rows.")
+        raise InputError(f"{root} matches no file that has rows.")
     return found
 
 

@@ -22,8 +22,8 @@ def copy_sheets(name: str, path: Path, folder: Path) -> dict[str, Path]:
         members = ZipFile(file).infolist() if is_zipfile(file) else []
         if not any(each.filename.startswith("xl/") for each in members):
             raise InputError(
-                f"{name} is a zip archive, but no whole .xlsx workbook. Unpack it, or save the "
-                "sheet as CSV."
+                f"{name} is a zip archive, but not a complete .xlsx workbook. Unpack it, or save "
+                "the sheet as CSV."
             )
         check_expansion(name, path.stat().st_size, sum(each.file_size for each in members))
         for n, sheet in enumerate(openpyxl.load_workbook(file, True, data_only=True).worksheets):

@@ -120,7 +120,8 @@ def _drop_impressions(db: Database, clicks: Clicks) -> None:
         )
         clicks.bar_events = [name for name in clicks.bar_events if name != kind.lower()]
         clicks.guesses.append(
-            f"The event {kind[:60]!r} goes before many clicks, so it bars no item (--bar-events)."
+            f"The event {kind[:60]!r} often comes before a click on its item, so it bars no item "
+            "(--bar-events)."
         )
 
 

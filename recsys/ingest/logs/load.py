@@ -115,7 +115,7 @@ def guesses_about(loaded: list[Loaded], logs: dict[str, Log]) -> list[str]:
             sentences.append(f"In {name}{more}, {guess}.")
     files = (file for log in logs.values() if isinstance(log, list) for file in log)
     if notes := [file.name for file in files if file.is_note]:
-        sentences.append(f"These files are no part of the log: {', '.join(notes[:10])}.")
+        sentences.append(f"These files are not part of the log: {', '.join(notes[:10])}.")
     return sentences
 
 

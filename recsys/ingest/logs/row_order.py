@@ -29,7 +29,7 @@ def take_times_as_positions(db: Database, clicks: Clicks) -> None:
     extras = {role: field for role, field in clicks.columns.extras.items() if role != "position"}
     clicks.columns = replace(clicks.columns, fields=fields, extras=extras)
     name = clicks.columns.names["position"]
-    clicks.guesses.append(f"{name!r} is a position, which orders rows, and no time.")
+    clicks.guesses.append(f"{name!r} is a position, so it orders rows but is not used as a time.")
 
 
 def follow_positions(db: Database, clicks: Clicks) -> None:
@@ -40,7 +40,7 @@ def follow_positions(db: Database, clicks: Clicks) -> None:
     if db.value(f"SELECT avg(coalesce(counts, false)::INTEGER) > 0.5 FROM ({counted})"):
         _sort(db, f"is_test, max(rowid) OVER (PARTITION BY {group}), position, rowid")
         clicks.guesses.append(
-            f"{clicks.columns.extras['position'].name!r} orders rows of one time."
+            f"{clicks.columns.extras['position'].name!r} orders the rows that have the same time."
         )
 
 
@@ -80,7 +80,9 @@ def reverse_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool
         order = "is_test, min(time) OVER (PARTITION BY file), -rowid"
     _sort(db, order)
     which = "The log is" if len(turned) == len(falling) else f"{len(turned):,} of the files are"
-    clicks.guesses.append(f"{which} newest first, so rows of one time are read from the bottom up.")
+    clicks.guesses.append(
+        f"{which} newest first, so rows with the same time are read from the bottom up."
+    )
     return True
 
 

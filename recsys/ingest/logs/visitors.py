@@ -55,7 +55,8 @@ def _is_placeholder(
         return is_word
     role = clicks.columns.owner if column == "owner" else column.strip('"')
     clicks.guesses += [
-        f"The {role} {id_[:60]!r} has so many rows that it means none (--keep placeholder)."
+        f"The {role} {id_[:60]!r} has so many rows that it is taken for a missing value "
+        "(--keep placeholder)."
         for id_ in ids
     ]
     return f"({is_word} OR list_contains({db.bind(ids)}, {column}))"
@@ -88,7 +89,7 @@ def _stand_in(db: Database, clicks: Clicks, user: str, role: str, has_none: str)
     if user == "owner":
         column = clicks.columns.extras.get(role)
         named = repr(column.name) if column else f"the {role} id"
-        clicks.guesses.append(f"In {rows:,} rows without a user, {named} tells the visitor.")
+        clicks.guesses.append(f"In {rows:,} rows without a user, {named} identifies the visitor.")
 
 
 def _settle_sessions(db: Database, clicks: Clicks, visitor: str | None) -> None:

@@ -125,7 +125,7 @@ def prepare_test(
             new = "clicks ANTI JOIN history ON owner = history.user AND clicks.item = history.item"
             if not db.count(new):
                 raise InputError(
-                    "A run's own data has every interaction of the log: none can test. "
+                    "The run has trained on every interaction of the log, so none is left to test. "
                     "Give a later log, or leave --data out for the run's own test split."
                 )
             pairs = f"(SELECT DISTINCT owner AS user, item FROM clicks WHERE {clicks.liked})"

@@ -97,7 +97,7 @@ def check_splits(
             elif name != "train" and name not in given:
                 advice = f" Change --{name}-fraction: 0 means no such split."
             if clicks.dropped.get(BOT):
-                advice += " If the largest sessions or users are no bots, give --keep bot."
+                advice += " If the largest sessions or users are not bots, give --keep bot."
             raise InputError(
                 f"The {name} split is empty. The log has {clicks.rows:,} rows and {content}. "
                 f"Rows dropped: {reasons or 'none'}.{advice}"

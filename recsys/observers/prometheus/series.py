@@ -15,7 +15,7 @@ Status = Literal["running", "finished", "stopped", "diverged", "failed"]
 HELP = {
     "recsys_status": "1 for the state that the run is in, and 0 for the others.",
     "recsys_trial_number": "The number of the trial in this slot of a search.",
-    "recsys_trials_total": "A search's runs that have ended, by how.",
+    "recsys_trials_total": "A search's runs that have ended, by status.",
     "recsys_step": "The last finished step.",
     "recsys_planned_steps": "The step at which the run ends, unless it stops early.",
     "recsys_epoch": "The epoch of the last finished step, from 1.",
@@ -27,7 +27,7 @@ HELP = {
     "recsys_workers": "Workers in the training loop. 0 while they start, restart or score.",
     "recsys_restarts_total": "Restarts of the workers, or of a trial's process.",
     "recsys_last_progress_timestamp_seconds": "When a step last ended, or the run began.",
-    "recsys_last_checkpoint_timestamp_seconds": "Of the last checkpoint, else the loop's start.",
+    "recsys_last_checkpoint_timestamp_seconds": "The last checkpoint, or else the loop's start.",
     "recsys_worker_seconds_total": "A worker's time in the training loop, by activity.",
     "recsys_worker_solver_evaluations_total": "Evaluations of the ODE's function in training.",
     "recsys_worker_resident_memory_bytes": "The resident memory of a worker's process.",

@@ -1,4 +1,4 @@
-// The time of asking. A history model takes any time, and the slider counts days from the end of
+// The request time. A history model takes any time, and the slider counts days from the end of
 // its log. A session model takes the wait after the last click, and the slider counts seconds.
 
 import { $ } from "./dom.js";

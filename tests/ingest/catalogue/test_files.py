@@ -268,7 +268,7 @@ def test_a_column_that_may_be_stock_but_is_not_read_gives_a_warning(read):
         ("7,Mug,0\n8,Cup,1\n", "must name its columns"),
         ("colour,title\nred,Mug\n", "no column of the log's ids"),
         ("item_id,product_id\n7,8\n8,7\n", "several columns"),
-        ("sku,stock\n7,plenty\n", "'plenty', which is no count"),
+        ("sku,stock\n7,plenty\n", "'plenty', which is not a count"),
         ("sku,title\n7,Mug\n8,Cup,x\n9,Pot\n", "line 3"),
         (pa.table({"sku": ["7", "x" * 2049]}), "over 2,048 characters"),
         (b"PAR1 and no more", "Can't read"),

@@ -117,14 +117,14 @@ def test_a_column_is_a_feature_of_its_kind(one, name, cells, kind, first):
         ("x", cycled(["http://a/1"], ["http://a/2"]), "addresses"),
         ("Handle", cycled("green-tea", "black-tea"), "addresses"),
         ("in_stock", cycled(1, 0), "stock"),
-        ("stock_berlin", cycled(1, 7), "like stock, but not read as that"),
+        ("stock_berlin", cycled(1, 7), "unclear stock column"),
         ("x", cycled("EUR"), "constant"),
         ("x", cycled(None, ""), "empty"),
         ("x", cycled(b"\xff\xd8"), "empty"),
         ("x", cycled("2024-01-02", "2024-03-04 10:00"), "dates"),
         ("created_at", cycled(1_700_000_000, 1_700_000_001), "dates"),
         *(
-            (name, cycled(3, 4.5), "may tell the future")
+            (name, cycled(3, 4.5), "may leak future sales")
             for name in ("sales_last_year", "reviewCount", "n_orders", "avg_rating", "updated_at")
         ),
     ],

@@ -73,7 +73,7 @@ def test_a_workbook_is_its_sheets_of_clicks(tmp_path):
         4,
         ["007", "4006490000001"],
     )
-    assert "The sheet 'Sheet' is no part of the log." in dataset.manifest.guesses
+    assert "The sheet 'Sheet' is not part of the log." in dataset.manifest.guesses
 
 
 def ga4(n, name, *items):

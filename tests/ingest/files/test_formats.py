@@ -148,7 +148,7 @@ BAD = {
     "no-rows": ("session,item\n", "no rows"),
     "empty": ("", r"log\.csv is empty"),
     "cut-parquet": (b"PAR1 cut short", r"Can't read .*log\.csv"),
-    "workbook": (b"PK\x03\x04", "no whole .xlsx workbook"),
+    "workbook": (b"PK\x03\x04", "not a complete .xlsx workbook"),
     "unnamed-gzip": (gzip.compress(CLEAN.encode()), r"must end in \.gz"),
     "pickled-text": (pickle.dumps(([["a"]], [[1]])), "not of two lists of lists of numbers"),
     "uneven-pickle": (pickle.dumps(([[1, 2]], [[1]])), "session 1: its lists differ in length"),

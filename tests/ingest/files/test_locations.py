@@ -54,7 +54,7 @@ def test_the_odd_file_of_a_folder_is_named(read, parts, text, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("gone.csv", "does not exist"), ("*.json", "no folder or pattern")]
+    ("name", "message"), [("gone.csv", "does not exist"), ("*.json", "matches no file")]
 )
 def test_nothing_there(read, parts, name, message):
     with pytest.raises(InputError, match=message):

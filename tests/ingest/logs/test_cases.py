@@ -90,7 +90,7 @@ def test_a_folder_with_one_file_twice_and_a_readme(clean, tmp_path):
 
     assert dataset.manifest.content_hash == clean.manifest.content_hash
     assert dropped(dataset) == {"duplicate": 42}
-    assert dataset.manifest.guesses == ["These files are no part of the log: README.txt."]
+    assert dataset.manifest.guesses == ["These files are not part of the log: README.txt."]
 
 
 def test_undefined_is_no_session(read):
