@@ -69,6 +69,7 @@ def _others(
     file: LogFile, items: Vocabulary, column: str | None, encoding: str | None
 ) -> list[Table]:
     """Read any other file as a log is read. A workbook gives a table for each sheet."""
+    from recsys.ingest.catalogue import shopify
     from recsys.ingest.database import database
     from recsys.ingest.files.formats import open_sources
     from recsys.ingest.files.source import Expected, parsing
@@ -90,6 +91,7 @@ def _others(
             own = [f for f in own if not f.is_list or is_name(f.name) or own == lists]
             with parsing(source.name, source.explain):
                 table = select_all(db, source, own)
+            table = shopify.completed(table.rename_columns([field.name for field in own]))
             columns = list(map(cells_of, table.columns)) or [[]]
             if source.is_csv and len(own) == 1:
                 lines = (line for line in columns[0] if line and not is_name(line))

@@ -265,6 +265,9 @@ def test_an_item_is_barred_in_each_spelling_that_the_log_has():
         ("Is Active", "x", ""),
         ("Qty", "1,200", "-3"),
         ("stock", "2.0", "0.0"),
+        ("stock", "7", ""),
+        ("Bestand", "2,5", "0"),
+        ("qty_in_stock", "2.5", "0"),
         ("availability", "In stock", "out_of_stock"),
         ("status", "active", "draft"),
         ("sold_out", "", "yes"),
@@ -278,6 +281,21 @@ def test_a_stock_list_offers_what_is_for_sale_and_excludes_every_row(saved, colu
     assert excluded(file) == BOTH
 
 
+def test_an_empty_count_yields_only_to_a_column_that_says_in_stock(saved):
+    assert allowed(saved("sku,In stock?,Stock\n1434,1,\n1437,0,\n1439,1,0\n1440,1,5\n")) == [
+        "1434",
+        "1440",
+    ]
+    assert allowed(saved("sku,status,qty\n1434,active,5\n1437,active,\n")) == ["1434"]
+
+
+def test_a_variant_in_shopifys_export_has_the_status_of_its_product(saved):
+    rows = ["a,active,1434,2", "a,,1437,3", "b,draft,1439,2", "b,,1440,3"]
+    file = saved("\n".join(["Handle,Status,Variant SKU,Variant Inventory Qty", *rows]))
+
+    assert allowed(file) == BOTH
+
+
 def test_a_folder_may_say_what_is_in_stock(tmp_path):
     table = pa.table({"sku": BOTH, "in_stock": [True, False]})
     pq.write_to_dataset(table, tmp_path, partition_cols=["in_stock"])
@@ -288,7 +306,7 @@ def test_a_folder_may_say_what_is_in_stock(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("sku,Bestand\n1434,3\n1437,0\n", "'Bestand'"),
+        ("sku,Lager\n1434,3\n1437,0\n", "'Lager'"),
         ("sku,\n1434,1\n1437,0\n", "may say which items"),
         ("sku,size_in_stock\n1434,1\n1437,0\n", "'size_in_stock'"),
         ("sku,online\n1434,x\n1437,\n", "'online'"),

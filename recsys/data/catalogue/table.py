@@ -1,7 +1,7 @@
 """`Catalogue`: a row for each item, with columns whose kinds are known."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -27,6 +27,7 @@ strings for tags, a float64 for numbers and a fixed-size list of float32 for vec
 of the kind "none" is no feature, and has strings or lists of them."""
 
 _KEY = b"recsys.catalogue"
+_RULED_OUT = "ruled_out:"  # the prefix of a stored column
 _LISTED = 60  # columns in a message
 
 
@@ -71,6 +72,8 @@ class Catalogue:
     values: pa.Table  # with the `columns.others`
     in_stock: Bools
     columns: Columns
+    ruled_out: Mapping[str, Bools] = field(default_factory=dict)
+    """For each `stock_aspect` that its columns tell, the items that it puts out of stock."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -84,9 +87,9 @@ class Catalogue:
         rows = self.ids.translate(items)
         taken = pa.array(rows, mask=rows == UNKNOWN)
         values = self.values.take(taken) if self.values.num_columns else self.values
-        return replace(
-            self, ids=items, values=values, in_stock=np.append(self.in_stock, True)[rows]
-        )
+        ruled_out = {key: np.append(each, False)[rows] for key, each in self.ruled_out.items()}
+        in_stock = np.append(self.in_stock, True)[rows]
+        return replace(self, ids=items, values=values, in_stock=in_stock, ruled_out=ruled_out)
 
     def updated(self, newer: Self) -> Self:
         """Merge in a newer catalogue. Rows and columns that it lacks keep their values.
@@ -110,13 +113,18 @@ class Catalogue:
                     columns[name] = column
                 values[name] = pc.if_else(is_newer, own, as_type(values[name], own.type))
         in_stock = new.in_stock & (old.in_stock | (is_newer & bool(newer.columns.stock)))
+        ruled_out = dict(new.ruled_out)
+        for aspect, was_out in old.ruled_out.items():  # A new count doesn't undo `discontinued`.
+            is_told = is_newer & (aspect in new.ruled_out)
+            ruled_out[aspect] = np.where(is_told, ruled_out.get(aspect, False), was_out)
+            in_stock &= ~ruled_out[aspect]
         understood = Columns(
             item=newer.columns.item,
             title=self.columns.title or newer.columns.title,
             others=list(columns.values()),
             stock=newer.columns.stock or self.columns.stock,
         )
-        return type(self)(ids, pa.table(values), in_stock, understood)
+        return type(self)(ids, pa.table(values), in_stock, understood, ruled_out)
 
     def titles(self, ids: Sequence[str]) -> list[str | None]:
         """The title of each item, or None where it has none."""
@@ -156,6 +164,8 @@ class Catalogue:
         """Write the ids and the stock first. Columns are read by position: any name may recur."""
         arrays = [self.ids.ids, pa.array(self.in_stock), *self.values.columns]
         table = pa.table(arrays, ["id", "in_stock", *map(str, range(len(arrays) - 2))])
+        for aspect, is_out in self.ruled_out.items():
+            table = table.append_column(_RULED_OUT + aspect, pa.array(is_out))
         write_table(path, table.replace_schema_metadata({_KEY: self.columns.model_dump_json()}))
 
     @classmethod
@@ -163,10 +173,12 @@ class Catalogue:
         table = read_table(path).combine_chunks()
         with files.reading(path):
             columns = Columns.model_validate_json(table.schema.metadata[_KEY])
-            values = table.drop_columns(["id", "in_stock"]).replace_schema_metadata()
+            flags = [name for name in table.column_names if name.startswith(_RULED_OUT)]
+            ruled_out = {name.removeprefix(_RULED_OUT): table[name].to_numpy() for name in flags}
+            values = table.drop_columns(["id", "in_stock", *flags]).replace_schema_metadata()
             values = values.rename_columns([column.name for column in columns.others])
             ids = Vocabulary(table["id"].combine_chunks())
-            return cls(ids, values, table["in_stock"].to_numpy(), columns)
+            return cls(ids, values, table["in_stock"].to_numpy(), columns, ruled_out)
 
 
 def _says_less(new: Column, new_type: pa.DataType, old: Column, old_type: pa.DataType) -> bool:

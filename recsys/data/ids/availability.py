@@ -6,7 +6,14 @@ from typing import Any
 
 from recsys.core.errors import InputError
 from recsys.data.column_names import plain
-from recsys.data.ids.item_columns import is_attribute, item_rank, means_for_sale
+from recsys.data.ids.item_columns import (
+    SUPPLY,
+    is_attribute,
+    item_rank,
+    means_for_sale,
+    stock_aspect,
+    stock_sense,
+)
 from recsys.data.ids.tables import Table
 
 _ANSWERS = {
@@ -15,9 +22,9 @@ _ANSWERS = {
 }
 _ORDERABLE = """preorder presale backorder onbackorder availablefororder limitedavailability
     limitedstock lowstock unlimited onlineonly publish auflager lieferbar verfügbar enstock
-    disponible"""
+    disponible aktiv"""
 _NOT_ORDERABLE = """draft notavailable notinstock instoreonly ausverkauft nichtlieferbar
-    nichtverfügbar nichtauflager épuisé rupturedestock agotado"""
+    nichtverfügbar nichtauflager épuisé rupturedestock agotado inaktiv private trash"""
 _STATUSES = dict.fromkeys(_ORDERABLE.split(), True) | dict.fromkeys(_NOT_ORDERABLE.split(), False)
 _NUMBER = re.compile(r"[-+]?\d+([.,' \u00a0\u202f]\d+)*")
 _FRACTION = re.compile(r"-?\d+[.,](?!\d{3}$)\d*[1-9]\d*")
@@ -28,20 +35,28 @@ _ADVICE = "Keep only the ids to offer, or mark them with 1 and 0 in a column `in
 def offered(table: Table, item_column: int, ids: Sequence[str | None]) -> list[str]:
     """Return the rows' `ids`, without those that any column marks as not for sale."""
     rows = {row: id_ for row, id_ in enumerate(ids) if id_ is not None}
-    barred: set[int] = set()
+    barred, uncounted, supplied = set[int](), set[int](), set[int]()
     for n, (name, column) in enumerate(zip(table.header, table.columns, strict=True)):
         is_index = n == 0 and not name  # an index column, as pandas saves it
         if n == item_column or is_index or item_rank(name, None) or is_attribute(name):
             continue
         cells = {row: _text(column[row]) for row in rows}
-        if (positive := means_for_sale(name)) is not None:
+        positive = stock_sense(name)
+        if (positive := means_for_sale(name) if positive is None else positive) is not None:
             verdicts = {cell: _for_sale(table, name, cell, positive) for cell in {*cells.values()}}
-            barred |= {row for row, cell in cells.items() if not verdicts[cell]}
+            out = {row for row, cell in cells.items() if not verdicts[cell]}
+            if positive and stock_aspect(name) == SUPPLY:
+                supplied |= rows.keys() - out
+                if not _are_marks(set(verdicts)):
+                    uncounted |= (empty := {row for row in out if not cells[row]})
+                    out -= empty
+            barred |= out
         elif _looks_like_stock(set(cells.values())):
             raise InputError(
                 f"The column {name[:60]!r} of {table.name} may say which items to offer, but its "
                 f"name doesn't say how. {_ADVICE}"
             )
+    barred |= uncounted - supplied  # An empty count yields to a column like `in_stock`.
     kept = [id_ for row, id_ in rows.items() if row not in barred]
     if both := {rows[row] for row in barred}.intersection(kept):
         raise InputError(
@@ -91,6 +106,11 @@ def _looks_like_stock(cells: set[str]) -> bool:
     if any(map(_FRACTION.fullmatch, cells)):
         return False
     answers = {_as_boolean(cell) for cell in cells if cell}
-    are_marks = "" in cells and answers == {True} and not any(map(_NUMBER.fullmatch, cells - {"1"}))
     are_flags = "0" in cells or (None not in answers and False in answers)
-    return are_marks or are_flags or any(_status(cell) is False for cell in cells)
+    return _are_marks(cells) or are_flags or any(_status(cell) is False for cell in cells)
+
+
+def _are_marks(cells: set[str]) -> bool:
+    """Whether a column has a mark like `x` or `1` for yes, and so an empty cell for no."""
+    answers = {_as_boolean(cell) for cell in cells if cell}
+    return "" in cells and answers == {True} and not any(map(_NUMBER.fullmatch, cells - {"1"}))

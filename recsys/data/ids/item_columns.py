@@ -7,20 +7,35 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+SUPPLY = "supply"
+"""The aspect of columns like `qty`, `in_stock` and `sold_out`, which stand for one another."""
+
 _ITEMS = USUAL["item"] | _words(
     """itemno itemnumber itemcode productno productnumber productcode articleno articlenumber
-    skuid skucode variantsku"""
+    skuid skucode"""
 )
-_FOR_SALE = _words(
+_IN_STOCK = _words(
     """instock stock stocklevel stockstatus stockqty stockquantity stockcount quantity qty
     quantityavailable qtyavailable availablequantity availableqty onhand qtyonhand quantityonhand
     unitsinstock inventory inventoryqty inventoryquantity variantinventoryqty available
-    availability active enabled published visible forsale status"""
+    availability productquantity productqty verfügbar"""
 )
-_NOT_FOR_SALE = _words(
-    """soldout outofstock unavailable inactive disabled discontinued hidden deleted archived
-    blocked banned barred excluded recalled"""
+_LISTED = _words("active enabled published visible forsale status productstatus poststatus")
+_SOLD_OUT = _words("soldout outofstock unavailable")
+_WITHDRAWN = _words(
+    """inactive disabled discontinued hidden deleted archived blocked banned barred excluded
+    recalled"""
 )
+STOCK_WORDS = _words(
+    """stock instock inventory available availability bestand lagerbestand verfügbarkeit lieferbar
+    disponibilité disponible disponibilidad existencias voorraad estoque 库存 在庫"""
+)
+_AMOUNTS = _words("qty quantity count level units num n total")
+_BESIDE_STOCK = _AMOUNTS | _words(
+    """is has in on for sale hand status flag current left remaining item items product variant
+    variants offer offers"""
+)
+_WRAPPERS = _words("variant variants offer offers product item node fields attributes data")
 _DESCRIPTIVE = _words(
     """price cost discount tax weight size rank position index row line unnamed score rating
     ratings reviews sales views clicks category brand year date time user customer session
@@ -38,10 +53,35 @@ def item_rank(name: str, log_column: str | None) -> int:
 
 def means_for_sale(name: str) -> bool | None:
     """True for a name like `in_stock`, False for one like `sold_out`, and None for any other."""
-    names = {spelling.removeprefix("is") for spelling in spellings(name)}
-    if names & _FOR_SALE:
+    names = _without_is(name)
+    if names & (_IN_STOCK | _LISTED):
         return True
-    return False if names & _NOT_FOR_SALE else None
+    return False if names & (_SOLD_OUT | _WITHDRAWN) else None
+
+
+def stock_sense(name: str) -> bool | None:
+    """Like `means_for_sale`, but also for names of several words, such as `qty_in_stock`.
+
+    `brand.active` is about the brand, `stock_berlin` is only a part of the stock, and
+    `out_of_stock_qty` is a threshold, so these give None.
+    """
+    own, outer = set(words(name)), words(name.rpartition(".")[0])
+    if (sense := means_for_sale(name)) is not None and (not outer or outer[-1] in _WRAPPERS):
+        return sense
+    if not (own & STOCK_WORDS and own <= STOCK_WORDS | _BESIDE_STOCK | {"not", "out", "of"}):
+        return None
+    if own.isdisjoint({"not", "out"}):
+        return True
+    return False if own.isdisjoint(_AMOUNTS) else None
+
+
+def stock_aspect(name: str) -> str:
+    """What a stock column tells: `SUPPLY`, or a flag of its own, such as "discontinued"."""
+    return min(_without_is(name) & (_LISTED | _WITHDRAWN), default=SUPPLY)
+
+
+def _without_is(name: str) -> set[str]:
+    return {spelling.removeprefix("is") for spelling in spellings(name)}
 
 
 def is_attribute(name: str) -> bool:

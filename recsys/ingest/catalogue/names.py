@@ -3,7 +3,7 @@
 import re
 
 from recsys.data.column_names import plain, words
-from recsys.data.ids.item_columns import describes_items, item_rank, means_for_sale
+from recsys.data.ids.item_columns import STOCK_WORDS, describes_items, item_rank
 
 UNCLEAR_STOCK = "unclear stock column"
 
@@ -29,15 +29,6 @@ _CODES = _words("id ids code key no nr")
 _IDS = _words("gtin ean upc isbn barcode mpn sku asin uuid guid unnamed")
 _ROW_NUMBERS = _words("index idx row rowid rownum rownumber indexlevel0 position n")
 _ADDRESSES = _words("url urls uri link href src handle slug permalink email thumbnail filename")
-_STOCK = _words(
-    """stock instock inventory available availability bestand lagerbestand verfügbarkeit lieferbar
-    disponibilité disponible disponibilidad existencias voorraad estoque 库存 在庫"""
-)
-_BESIDE_STOCK = _words(
-    """is has in on for sale hand qty quantity count level status flag units num n total current
-    left remaining item items product variant variants offer offers"""
-)
-_WRAPPERS = _words("variant variants offer offers product item node fields attributes data")
 _OUTCOMES = _words(
     """sold orders purchases bought views clicks impressions visits reviews review ratings rating
     stars votes vote likes favorites favourites wishlists downloads plays popularity popular
@@ -87,19 +78,6 @@ def may_be_ids(name: str) -> bool:
     return not (describes_items(name) or is_measure(name) or plain(name) in _ROW_NUMBERS)
 
 
-def stock_sense(name: str) -> bool | None:
-    """True for a name like `qty_in_stock`, False for one like `sold_out`, and None for any other.
-
-    `brand.active` is about the brand, and `stock_berlin` is only a part of the stock.
-    """
-    own, outer = set(words(name)), name.rpartition(".")[0]
-    if (sense := means_for_sale(name)) is not None and (not outer or _ends_in(outer, _WRAPPERS)):
-        return sense
-    if own & _STOCK and own <= _STOCK | _BESIDE_STOCK | {"not", "out", "of"}:
-        return own.isdisjoint({"not", "out"})
-    return None
-
-
 def reason_against(name: str) -> str:
     """Return why a column with this name must not be a feature, or "" if it may be."""
     if (
@@ -110,7 +88,7 @@ def reason_against(name: str) -> str:
         return "ids" if plain(name) not in ("item", "product") else ""
     if _has(name, _ADDRESSES) and not _has(name, _CATEGORIES | {"type"}):
         return "addresses"
-    if _has(name, _STOCK):
+    if _has(name, STOCK_WORDS):
         return UNCLEAR_STOCK
     is_count = _has(name, _EVENTS) and _has(name, _COUNTS)
     is_count = is_count or plain(name) in ("count", "cnt", "freq")

@@ -1,6 +1,7 @@
 """Read which of a catalogue's items are in stock."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,32 +12,42 @@ from recsys.data.arrays import Bools
 from recsys.data.catalogue.cells import as_mask, flattened
 from recsys.data.column_names import plain
 from recsys.data.ids.availability import says_for_sale
-from recsys.ingest.catalogue import names, parsing
+from recsys.data.ids.item_columns import stock_aspect, stock_sense
+from recsys.ingest.catalogue import parsing
 from recsys.ingest.catalogue.variants import Variants
 
 _AT_LEAST = re.compile(r"^(>\s*\d+|[1-9]\d*\s*\+)$")
-_AMBIGUOUS = ("status", "quantity", "qty", "published", "available")
+_AMBIGUOUS = re.compile(r"(product|post)?(status|quantity|qty)|published|available")
 """Columns that may hold `used`, `500 g` or a date, and not stock."""
 
 
-def read_stock(columns: dict[str, pa.Array], variants: Variants) -> tuple[list[str], Bools]:
+class Stock(NamedTuple):
+    columns: list[str]  # that tell the stock
+    in_stock: Bools  # [items]
+    ruled_out: dict[str, Bools]  # see `Catalogue`
+
+
+def read_stock(columns: dict[str, pa.Array], variants: Variants) -> Stock:
     """Return the names of the stock columns, and a mask of the items in stock.
 
     A row is out of stock if any column says so, and an item if all of its rows are. An empty cell
     takes the answer of the item's other rows, and otherwise says nothing.
     """
-    used, is_out = [], np.zeros(len(variants.item), dtype=bool)
+    used, is_out, by_aspect = [], np.zeros(len(variants.item), dtype=bool), dict[str, Bools]()
     for name, cells in columns.items():
         if answers := _answers(name, cells):
             yes, no = answers
-            is_out |= (no & ~yes) | (variants.any(no) & ~variants.any(yes))[variants.item]
+            rows = (no & ~yes) | (variants.any(no) & ~variants.any(yes))[variants.item]
+            is_out |= rows
+            by_aspect[stock_aspect(name)] = rows | by_aspect.get(stock_aspect(name), False)
             used.append(name)
-    return used, variants.any(~is_out)
+    ruled_out = {aspect: ~variants.any(~rows) for aspect, rows in by_aspect.items()}
+    return Stock(used, variants.any(~is_out), ruled_out)
 
 
 def _answers(name: str, cells: pa.Array) -> tuple[Bools, Bools] | None:
     """Return masks of the rows that say "in stock" and "out", or None if it isn't stock."""
-    positive = names.stock_sense(name)
+    positive = stock_sense(name)
     if positive is None or cells.null_count == len(cells):
         return None
     row, values = flattened(parsing.lists(cells, "") if parsing.are_lists(cells) else cells)
@@ -46,7 +57,8 @@ def _answers(name: str, cells: pa.Array) -> tuple[Bools, Bools] | None:
         for cell in coded.dictionary.to_pylist()
     }
     if unclear := [cell for cell, answer in answers.items() if answer is None]:
-        if plain(name.rpartition(".")[2]) in _AMBIGUOUS and False not in answers.values():
+        is_ambiguous = _AMBIGUOUS.fullmatch(plain(name.rpartition(".")[2]))
+        if is_ambiguous and False not in answers.values():
             return None
         raise InputError(
             f"The catalogue's column {quoted(name)} has {quoted(unclear[0])}, which is not a "

@@ -16,7 +16,7 @@ from recsys.data.catalogue.cells import as_mask, flattened, whole
 from recsys.data.ids.item_columns import item_rank, means_for_sale
 from recsys.data.layouts import LAYOUTS
 from recsys.data.vocabulary import Vocabulary
-from recsys.ingest.catalogue import names, types
+from recsys.ingest.catalogue import names, shopify, types
 from recsys.ingest.catalogue.numbered import join_numbered
 from recsys.ingest.files.locations import find_log
 from recsys.ingest.files.log_file import LogFile
@@ -55,7 +55,7 @@ def read_tables(
         _check_size(part.name, values=values)
         if len(part.table):
             with files.reading(part.name):
-                table = join_numbered(types.flat(part.table))
+                table = join_numbered(shopify.completed(types.flat(part.table)))
                 simple = Part(part.name, types.simple(table), part.encoding, types.rounded(table))
             alike.setdefault(simple.table.schema, []).append(simple)
     if not alike:

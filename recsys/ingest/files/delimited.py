@@ -218,7 +218,10 @@ def _header(rows: list[_Row], expected: Expected) -> _Row | None:
     possible, widest = [], 0
     for row in rows:
         filled = sum(bool(cell.strip()) for cell in row.cells)
-        has_data = any(map(_NUMBER_OR_TIME.fullmatch, row.cells))
+        numbers = list(filter(_NUMBER_OR_TIME.fullmatch, row.cells))
+        # Columns like `2024` or `1023` may follow one like `sku`.
+        may_be_names = row is rows[0] and all(len(cell) == 4 for cell in numbers)
+        has_data = numbers and not (may_be_names and expected.roles_named(row.cells[:1]) > 1)
         if filled > widest and len(row.cells) > 1 and not has_data:
             possible.append(row)
         widest = max(widest, filled)

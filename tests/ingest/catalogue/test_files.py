@@ -214,6 +214,23 @@ def test_the_rows_of_variants_are_merged(read):
     assert catalogue.columns.of_kind("none") == ["Variant SKU", "Variant Inventory Qty", "Status"]
 
 
+def test_a_variant_in_shopifys_export_has_the_title_and_status_of_its_product(read):
+    catalogue = read(SHOPIFY, ["a-m", "b-m", "c-m"])
+
+    assert catalogue.titles(["a-m", "b-m", "c-m"]) == ["Mug", "Cup", "Pot"]
+    assert catalogue.ids.ids.filter(catalogue.in_stock).to_pylist() == ["a-m"]
+
+
+def test_a_variant_whose_inventory_shopify_does_not_track_is_in_stock(read):
+    header = "Handle,Variant SKU,Variant Inventory Tracker,Variant Inventory Qty\n"
+
+    assert read(header + "x,a,shopify,0\ny,b,,0\n").in_stock.tolist() == [False, True]
+
+
+def test_a_column_may_be_named_by_a_year(read):
+    assert read("sku,title,2024\na,Mug,3\nb,Cup,4\n").titles(["b"]) == ["Cup"]
+
+
 def test_files_with_different_columns_are_joined_by_id(read, tmp_path):
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop/products.csv").write_text("id,title\na,Mug\nb,Cup\n")
@@ -241,6 +258,8 @@ def test_files_with_different_columns_are_joined_by_id(read, tmp_path):
         ("stock", ["10+", "0", "> 5"], [True, False, True]),
         ("Lagerbestand", [2, 0, 1], [True, False, True]),
         ("variants.available", [[False, True], [False, False], []], [True, False, True]),
+        ("out_of_stock_qty", [2, 2, 0], [True] * 3),
+        ("post_status", ["publish", "trash", "publish"], [True, False, True]),
         ("brand.active", [False] * 3, [True] * 3),
         ("status", ["new", "used", "new"], [True] * 3),
         ("quantity", ["500 g", "1 l", "6"], [True] * 3),

@@ -117,6 +117,16 @@ def test_an_update_keeps_the_rows_and_columns_that_it_lacks(read, is_read_alike)
     assert changed.describe()[2] == old.describe()[2]
 
 
+def test_a_new_count_does_not_bring_back_what_is_discontinued(read, tmp_path):
+    read("sku,in_stock,discontinued\na,1,1\nb,0,0\nc,0,1\n").write(tmp_path / "old")
+
+    counted = Catalogue.read(tmp_path / "old").updated(read("sku,qty\na,5\nb,5\nc,0\n"))
+    continued = counted.updated(read("sku,is_discontinued\na,0\nb,0\nc,0\n"))
+
+    assert counted.in_stock.tolist() == [False, True, False]
+    assert continued.in_stock.tolist() == [True, True, False]
+
+
 def test_an_update_replaces_vectors(read):
     newer = read(pa.table({"sku": ["b", "a"], "vector": [[2.0, -2.0], None]}))
 
