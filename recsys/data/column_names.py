@@ -15,7 +15,7 @@ _NAMES = {
         | fullvisitorid cookieid | clientid distinctid networkuserid""",
     "item": """item itemid iid product productid sku movieid asin stockcode articleid
         | contextscomsnowplowanalyticssnowplowecommerceproduct1id
-        | productsku itemsku lineitemsku tisku skuid | itemcode itemno productcode""",
+        | productsku itemsku lineitemsku tisku skuid variantsku | itemcode itemno productcode""",
     "time": """time timestamp ts datetime eventtime eventtimestamp eventts
         | derivedtstamp | collectortstamp
         | date eventdate clickedat createdat occurredat orderdate invoicedate""",
@@ -26,7 +26,9 @@ _NAMES = {
         ecommerceactiontype | event eventtype eventname action behavior behaviortype""",
     "quantity": """quantity qty lineitemquantity itemquantity productquantity orderquantity
         tiquantity units | orderqty qtyordered quantityordered orderedquantity netquantity
-        qtysold quantitysold soldqty salesqty salesquantity lineqty linequantity itemqty menge""",
+        qtysold quantitysold soldqty salesqty salesquantity lineqty linequantity itemqty menge
+        productqty quantityrefund netitemssold quantitypurchased qtyinvoiced anzahl quantité
+        cantidad""",
 }
 RANKED = {
     role: [frozenset(rank.split()) for rank in names.split("|")] for role, names in _NAMES.items()

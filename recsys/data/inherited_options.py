@@ -26,6 +26,8 @@ class Earlier:
     """The run's kinds of events, by number."""
     bar_events: Sequence[str] = ()
     """The event types that blocked an item in that run."""
+    impressions: Sequence[str] = ()
+    """See `Manifest`."""
 
 
 def options_to_inherit(manifest: Manifest) -> dict[str, Any]:

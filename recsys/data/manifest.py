@@ -66,6 +66,7 @@ class Manifest(BaseModel):
     # The event types that show interest, by index.
     actions: list[str] = Field([], max_length=MOST_ACTIONS)
     bar_events: list[str] = []  # the kinds that bar an item
+    impressions: list[str] = []  # kinds named like those, which often precede a click instead
     bars: int = 0  # how many such events are stored
     catalogue: CatalogueFacts | None = None
 

@@ -202,8 +202,8 @@ class PrepareOptions(LogOptions):
         return self.model_copy(update={"valid_fraction": 0, "split": "leave-one-out"})
 
     @property
-    def joins_orders(self) -> bool:
-        """Whether the rows of an order all get its last time, which makes them one visit."""
+    def keeps_orders_whole(self) -> bool:
+        """Whether the rows of one order number must all land in the same split."""
         return False
 
     def _check_events(self) -> None:

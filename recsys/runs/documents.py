@@ -29,6 +29,7 @@ class DataFacts(BaseModel):
     day_first: bool | None  # whether the log's dates have the day before the month
     knows_request_time: bool | None = None  # history models only; if False, each row is a visit
     actions: list[str] = Field([], max_length=MOST_ACTIONS)  # the kinds of events, by number
+    impressions: list[str] = []  # see `Manifest`
 
     @classmethod
     def of(cls, dataset: Dataset, parent: "Parent | None") -> "DataFacts":
@@ -54,6 +55,7 @@ class DataFacts(BaseModel):
             day_first=manifest.day_first,
             knows_request_time=manifest.knows_request_time,
             actions=joined_actions(parent.actions if parent else [], manifest.actions),
+            impressions=manifest.impressions,
         )
 
 

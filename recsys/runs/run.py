@@ -147,7 +147,7 @@ class Run:
         """Return the options for reading a later log: the run's own, overridden by `given`."""
         data = self.data
         values, earlier = inherit(data.columns, data.day_first, data.log_options, given)
-        earlier = replace(earlier, actions=data.actions)
+        earlier = replace(earlier, actions=data.actions, impressions=data.impressions)
         return prepare_options(values | {"task": self.settings.task}), earlier
 
     def write_settings(self, folder: StoragePath) -> None:

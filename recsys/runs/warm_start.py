@@ -62,6 +62,7 @@ def learned_by(run: Run) -> LearnedRows:
         knows_request_time=data.knows_request_time,
         actions=data.actions,
         bar_events=data.log_options.get("bar_events") or (),
+        impressions=data.impressions,
         bars=run.stored.bars(),
     )
 

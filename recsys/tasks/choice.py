@@ -48,7 +48,7 @@ def task_for_log(log: "Log", given: Mapping[str, Any]) -> Choice:
     if found.users < 2:
         return Choice(SessionTask.name, "Fewer than two of the log's users came back.")
     if not found.has_times and found.has_sessions:
-        return Choice(SessionTask.name, "The log has sessions, and no times to put them in order.")
+        return Choice(SessionTask.name, "The log has sessions or orders, but no times.")
     who = "came back for another visit" if found.has_times else "have several"
     share = f"{int(100 * found.share)}% of the log's rows are of users who {who}"
     if found.share < _LEAST_RETURNING:

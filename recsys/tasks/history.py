@@ -40,10 +40,6 @@ class HistoryOptions(UserOptions):
         """Return the options for a test log. `split` is kept, since it defines a visit."""
         return self.model_copy(update={"valid_fraction": 0})
 
-    @property
-    def joins_orders(self) -> bool:
-        return self.split != "leave-one-out"
-
 
 class HistoryTask(Task):
     name = "history"

@@ -29,3 +29,7 @@ class UserOptions(PrepareOptions):
                 if getattr(self, key):
                     needs[key] = "--split time. Under leave-one-out it can only be 0: no such split"
         return needs
+
+    @property
+    def keeps_orders_whole(self) -> bool:
+        return self.split != "leave-one-out"

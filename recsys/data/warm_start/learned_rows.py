@@ -35,6 +35,7 @@ class LearnedRows:
     knows_request_time: bool | None = None  # whether a history model was told its visits' times
     actions: Sequence[str] = ()  # the model's kinds of events, by number
     bar_events: Sequence[str] = ()  # the kinds that it was told to bar by
+    impressions: Sequence[str] = ()  # see `Manifest`
     bars: pa.Table = field(default_factory=BARS.empty_table)  # its users' barring events
 
     def digest(self) -> str:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 from recsys.core.errors import InputError
 from recsys.data.column_names import RANKED, USUAL, plain, spellings
 from recsys.data.inherited_options import Earlier
 from recsys.data.layouts import LAYOUTS, Layout
 from recsys.data.options import PrepareOptions
+from recsys.ingest.columns.line_numbers import rival_of
 from recsys.ingest.columns.time_columns import time_fields
 from recsys.ingest.columns.values import is_no_value
 from recsys.ingest.database import Database
@@ -53,6 +55,10 @@ class ColumnFinder:
         options, layout = self._options, self._layout(source)
         if not (item := self._find(source, layout, "item")):
             raise _problem(source, "item", "has no item column")
+        if not self._known(source, layout, "item") and (
+            real := rival_of(self._db, source, item[0])
+        ):
+            _only(source, "item", [*item, real])
         owner, found = self._owner(source, layout, item[0])
         fields = {owner: found, "item": item}
         if time := self._time(source, layout, found, item[0]):
@@ -106,7 +112,7 @@ class ColumnFinder:
         """
         if self._orders_are_sessions is None:
             text = f"coalesce({order.sql}::VARCHAR, '')"
-            has_order = f"NOT ({text} IN ('', '0', '-1') OR {is_no_value(text)})"
+            has_order = f"NOT ({text} IN ('', '0', '-1', 'NA') OR {is_no_value(text)})"
             [(share, are_baskets)] = self._db.rows(
                 f"""SELECT avg(({has_order})::INTEGER), count(DISTINCT {text}) < count(*)
                 FROM {source.table} WHERE {item.sql} IS NOT NULL"""
@@ -130,7 +136,7 @@ class ColumnFinder:
         roles = {role: [role] for role in ("anonymous", "event", "quantity", "position")}
         if "session" not in fields and not self._options.needs_users:
             roles["order"] = ["session", "order"]
-        elif self._options.joins_orders:
+        elif self._options.keeps_orders_whole:
             roles["order"] = ["order"]
         elif "session" in fields and "session" not in layout.columns:
             roles["user"] = ["user"]
@@ -220,11 +226,9 @@ def _outermost(fitting: list[Field]) -> list[Field]:
     """
     depth = min(field.name.count(".") for field in fitting)
     outermost = [field for field in fitting if field.name.count(".") == depth]
-    one, *others = fitting if len(fitting) == 2 else fitting[:1]
-    one, *others = sorted([one, *others], key=lambda field: field.is_list)
-    for many in others:
-        is_alike = spellings(one.name) & spellings(many.name) and one.type == many.type
-        if is_alike and many.is_list and not one.is_list:
+    singles, lists = ([f for f in fitting if f.is_list == is_list] for is_list in (False, True))
+    for one, many in product(singles if len(singles) == 1 else [], lists):
+        if spellings(one.name) & spellings(many.name) and one.type == many.type:
             either = f"if({one.sql} IS NULL, {many.sql}, [{one.sql}])"
             return [replace(one, name=one.name.rpartition(".")[2], sql=either, is_list=True)]
     return outermost

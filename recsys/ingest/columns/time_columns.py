@@ -10,6 +10,7 @@ _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"""(\w+day,?\ |\w{{3}},?\ )?
     ( (19|20)\d\d[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](19|20)\d\d | \d\d?/\d\d?/\d\d
+    | [0-3]\d\.[01]\d\.\d\d(?![.\d])
     | \d\d?\w*\W+{_MONTH}\W+\d\d(\d\d)? | {_MONTH}\W+\d\d?\w*\W+\d{{4}} ) (\D.*)?""",
     re.IGNORECASE | re.VERBOSE,
 )

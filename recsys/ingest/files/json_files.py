@@ -116,7 +116,9 @@ def _rows_within(document: dict[str, Any], expected: Expected) -> tuple[str, lis
         _, rows = found
         return expected.roles_named(list(rows[0])), len(rows)
 
-    return max(_lists(document, ""), key=fit, default=("", [document]))
+    itself = "", [document]  # as in a file of JSON Lines that has one line
+    rivals = [itself] if fit(itself)[0] > 2 else []
+    return max([*_lists(document, ""), *rivals], key=fit, default=itself)
 
 
 def _lists(document: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Any]]]:
@@ -161,6 +163,8 @@ def _field(db: Database, paths: list[_Path]) -> Field:
     if _ELEMENTS not in paths[0]:
         return Field(name, f"json_extract_string({within('json', paths)}, '$')", TEXT)
     n = paths[0].index(_ELEMENTS)
-    elements = f"try_cast({within('json', [keys[:n] for keys in paths])} AS JSON[])"
+    value = within("json", [keys[:n] for keys in paths])  # A lone value is a list of one.
+    elements = f"if(json_type({value}) = 'ARRAY', try_cast({value} AS JSON[]), [{value}])"
+    elements = f"if({value} IS NULL, NULL, {elements})"
     each = f"json_extract_string({within('element', [keys[n + 1 :] for keys in paths])}, '$')"
     return Field(name, f"list_transform({elements}, lambda element: {each})", TEXT, is_list=True)

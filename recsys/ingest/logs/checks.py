@@ -1,5 +1,7 @@
 """Reject a log that was clearly misread, and warn of one that may have been."""
 
+import re
+
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
 from recsys.data.times import format_time, parse_duration, parse_time
@@ -7,6 +9,7 @@ from recsys.ingest.database import Database
 from recsys.ingest.files.source import Source
 from recsys.ingest.logs.clicks import Clicks
 
+_PURCHASE = re.compile(r"purchase|buy|order.?(completed|placed)|placed.?order", re.IGNORECASE)
 _LIKELY = parse_time("1990-01-01"), parse_time("2100-01-01")
 
 
@@ -23,6 +26,15 @@ def check_filled(db: Database, clicks: Clicks) -> None:
             )
         if values < clicks.kept / 2 and not clicks.events:
             warn("most rows have no %s in %r.", role, columns.names[role])
+
+
+def point_out_lost_purchases(db: Database, clicks: Clicks) -> None:
+    """Warn if no purchase has an item, as when purchases list theirs under another name."""
+    for kind in filter(_PURCHASE.search, clicks.events):
+        rows = f"FROM log WHERE event = {db.bind(kind)}"
+        if db.value(f"SELECT count(*) > 0 AND count(item) = 0 {rows}"):
+            column = clicks.columns.names["item"]
+            warn("no %r event has an item in %r, so all of them are left out.", kind, column)
 
 
 def point_out_times(db: Database, first: Source, clicks: Clicks) -> None:

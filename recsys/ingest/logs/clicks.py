@@ -24,8 +24,10 @@ class Clicks:
     events: dict[str, int] = field(default_factory=dict)  # the rows of the commonest kinds
     day_first: bool | None = None  # if the log has dates like 10/03/2024
     has_visitors: bool = False  # whether a log of sessions also says whose they are
+    has_untimed_orders: bool = False  # If so, the column `order_end` has each order's last `row`.
     actions: list[str] = field(default_factory=list)  # the event types that show interest, by index
     bar_events: list[str] = field(default_factory=list)  # the log's kinds that bar an item
+    impressions: list[str] = field(default_factory=list)  # kinds that are only named like bars
     event_columns: list[str] = field(default_factory=list)  # of action, is_target and is_barring
     gap: str | None = None  # that sessions were cut at
     learned_until: int | None = None  # in a warm start, the time up to which rows aren't new

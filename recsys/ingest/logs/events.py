@@ -119,6 +119,7 @@ def _drop_impressions(db: Database, clicks: Clicks) -> None:
             f"DELETE FROM bars WHERE row IN (SELECT rowid FROM log WHERE {is_one_of(db, [kind])})"
         )
         clicks.bar_events = [name for name in clicks.bar_events if name != kind.lower()]
+        clicks.impressions.append(kind.lower())
         clicks.guesses.append(
             f"The event {kind[:60]!r} often comes before a click on its item, so it bars no item "
             "(--bar-events)."

@@ -124,6 +124,14 @@ def _check_alike(first: Loaded, other: Loaded) -> None:
     both = f"{first.source.name} and {other.source.name}"
     if roles := sorted(ours.keys() ^ theirs.keys()):
         raise InputError(f"Only one of {both} has a {roles[0]} column. Was it renamed?")
+    for role in ours.keys() & {"session", "user", "item"}:
+        for one, another in (first, other), (other, first):
+            chosen, rival = (each.columns.names[role] for each in (one, another))
+            if chosen != rival and any(field.name == rival for field in one.source.fields):
+                raise InputError(
+                    f"The {role} column is {chosen!r} in {one.source.name}, but {rival!r} in "
+                    f"{another.source.name}. Name the one that they share with --{role}-col."
+                )
     if "time" in ours and ours["time"][-1].is_outer != theirs["time"][-1].is_outer:
         raise InputError(
             f"Only one of {both} has a time column of its own, and the other has only its "

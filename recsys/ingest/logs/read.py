@@ -77,6 +77,11 @@ def _choose_events(db: Database, clicks: Clicks, earlier: Earlier) -> list[str]:
     clicks.events = {kind[:60]: rows for kind, rows in islice(kinds.items(), events.KINDS_LISTED)}
     events.check_names(clicks, kinds, earlier)
     barring = events.barring_kinds(clicks, kinds)
+    if clicks.options.bar_events is None:
+        clicks.impressions = list(earlier.impressions)
+    if shown := [kind for kind in barring if kind.lower() in clicks.impressions]:
+        clicks.drop(db, "no_interest", events.is_one_of(db, shown))
+        barring = [kind for kind in barring if kind not in shown]
     clicks.bar_events = sorted({kind.lower() for kind in barring})
     not_clicks.drop_other_events(db, clicks, list(kinds))
     return barring
@@ -91,6 +96,9 @@ def _create_view(
     clicks.has_visitors = clicks.columns.owner == "session" and bool(users)
     visitor = f', "{users[0]}" AS visitor' if clicks.has_visitors else ""
     more = "".join(f", {sql} AS {name}" for name, sql in of_events.items())
+    if clicks.has_untimed_orders:
+        last_row = 'max(rowid) OVER (PARTITION BY is_test, owner, "order")'
+        more += f', if("order" IS NULL, rowid, {last_row}) AS order_end'
     rows = f"""SELECT is_test, rowid AS row, owner, item,
         {"time" if clicks.has_times else "rowid"} AS time{rating}{visitor}{more} FROM log"""
     clicks.event_columns = [name for name in of_events if keeps_bars or name != "is_barring"]
@@ -106,6 +114,7 @@ def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], users: Vocabulary
     columns = clicks.columns
     settle_owners(db, clicks, users)
     checks.check_filled(db, clicks)
+    checks.point_out_lost_purchases(db, clicks)
     not_clicks.drop_incomplete(db, clicks)
     not_clicks.drop_returns(db, clicks)
     if clicks.has_times and columns.layout.lines == "rows":
@@ -120,8 +129,11 @@ def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], users: Vocabulary
             row_order.reverse_newest_first(db, clicks, turnable)
     if "position" in clicks.columns.extras:
         row_order.follow_positions(db, clicks)
-    if clicks.options.joins_orders and clicks.has_times and "order" in clicks.columns.extras:
-        row_order.join_orders(db, clicks)
+    if clicks.options.keeps_orders_whole and "order" in clicks.columns.extras:
+        if clicks.has_times:
+            row_order.join_orders(db, clicks)
+        else:
+            clicks.has_untimed_orders = row_order.has_orders_of_several_rows(db)
 
 
 def _unset_inapplicable_options(clicks: Clicks, earlier: Earlier, name: str) -> None:

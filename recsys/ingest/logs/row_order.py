@@ -60,6 +60,11 @@ def join_orders(db: Database, clicks: Clicks) -> None:
         )
 
 
+def has_orders_of_several_rows(db: Database) -> bool:
+    orders = 'FROM log WHERE "order" IS NOT NULL GROUP BY is_test, owner, "order"'
+    return db.count(f"(SELECT 1 {orders} HAVING count(*) > 1 LIMIT 1)") > 0
+
+
 def reverse_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:
     """Reverse those `files` that are sorted newest first. Returns whether any was.
 

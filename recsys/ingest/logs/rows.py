@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
@@ -44,10 +45,13 @@ def append_rows(
     lists = [field.sql for field in fields if field.is_list]
     uneven = " OR ".join(f"len({each}) <> len({lists[0]})" for each in lists[1:]) or "false"
     row_flaws = {**source.flaws, uneven: "its lists differ in length"}
-    raw = [f"{_elements(field)} AS raw{n}" for n, field in enumerate(fields)]
-    raw += [f"{test} AS flaw{n}" for n, test in enumerate(row_flaws)]
-    raw.append(f"{_rest(source, columns)} AS rest")
+    of_row = [f"{test} AS flaw{n}" for n, test in enumerate(row_flaws)]
+    of_row.append(f"{_rest(source, columns)} AS rest")
     parsed = ", ".join(f"{value.parsed} AS value{n}" for n, (_, value) in enumerate(parts))
+    rest, [item] = "rest", columns.fields["item"]
+    if _lists_untimed_items(columns):
+        rest = f"hash(rest, raw{len(fields)})"  # An item may recur in its list.
+        fields.append(replace(item, sql=f"range(len({item.sql}))"))
     is_header = _is_header(db, columns) if source.is_csv else "false"
     checks: list[tuple[str, int | None, str]] = [
         (f"flaw{n}", None, problem) for n, problem in enumerate(row_flaws.values())
@@ -71,16 +75,16 @@ def append_rows(
         db.run(f'ALTER TABLE log ADD COLUMN "{role}" {_TYPES.get(role, "VARCHAR")}')
     try:
         db.run(
-            f"""INSERT INTO log BY NAME SELECT {is_test} AS is_test, {file} AS file, rest,
+            f"""INSERT INTO log BY NAME SELECT {is_test} AS is_test, {file} AS file, {rest} AS rest,
                 CASE WHEN {is_bad} THEN error('{_BAD}') ELSE {is_header} END AS is_header,
                 {", ".join(f'{sql} AS "{role}"' for role, sql in selected.items())}
-            FROM (SELECT *, {parsed} FROM (SELECT {", ".join(raw)} FROM {source.table}))"""
+            FROM (SELECT *, {parsed} FROM ({_unnested(source, fields, of_row)}))"""
         )
     except duckdb.InvalidInputException as error:
         if not str(error).endswith(_BAD):
             raise
         # Numbering the rows takes one thread, so it waits until there is something to report.
-        numbered = f"SELECT row_number() OVER () AS number, {', '.join(raw)} FROM {source.table}"
+        numbered = _unnested(source, fields, [*of_row, "row_number() OVER () AS number"])
         texts = ", ".join(f"left(raw{n}::VARCHAR, 60)" for n in range(len(fields)))
         [(number, failed, shown)] = db.rows(
             f"""SELECT number, [{", ".join(test for test, _, _ in checks)}], [{texts}]
@@ -97,13 +101,20 @@ def select_all(db: Database, source: Source, fields: list[Field]) -> pa.Table:
         numbered = f"SELECT row_number() OVER () AS number, {test} AS is_bad FROM {source.table}"
         for (number,) in db.rows(f"SELECT number FROM ({numbered}) WHERE is_bad LIMIT 1"):
             raise InputError(f"{source.name}, {source.place(number)}: {problem}.")
-    selected = ", ".join(f"{_elements(field)} AS raw{n}" for n, field in enumerate(fields))
-    return db.table(f"SELECT {selected} FROM {source.table}") if fields else pa.table({})
+    return db.table(_unnested(source, fields, [])) if fields else pa.table({})
 
 
-def _elements(field: Field) -> str:
-    """SQL for a column's values. An empty list gives one missing value, so that it is counted."""
-    return f"unnest(if(len({field.sql}) > 0, {field.sql}, [NULL]))" if field.is_list else field.sql
+def _unnested(source: Source, fields: list[Field], of_row: list[str]) -> str:
+    """SQL for the `fields` as `raw0` and so on, with a row for each element of their lists.
+
+    An empty list gives one missing value, so that it is counted. The inner query computes what
+    belongs to a whole row. Beside `unnest`, DuckDB would compute that again for each element.
+    """
+    inner = [f"{field.sql} AS raw{n}" for n, field in enumerate(fields)] + of_row
+    rows = f"SELECT {', '.join(inner)} FROM {source.table}"
+    lists = [f"raw{n}" for n, field in enumerate(fields) if field.is_list]
+    elements = ", ".join(f"unnest(if(len({n}) > 0, {n}, [NULL])) AS {n}" for n in lists)
+    return f"SELECT * REPLACE ({elements}) FROM ({rows})" if lists else rows
 
 
 def _values(
@@ -138,10 +149,15 @@ def _rest(source: Source, columns: Columns) -> str:
         if field.name not in used and not field.is_outer and not _ROW_NUMBERS.fullmatch(field.name)
     ]
     parts = [source.whole_row] if source.whole_row else others
-    [item] = columns.fields["item"]
-    if item.is_list and not any(field.is_list for field in columns.fields.get("time", ())):
-        parts += [item.sql, f"unnest(range(greatest(len({item.sql}), 1)))"]  # An item may recur.
+    if _lists_untimed_items(columns) and not source.whole_row:
+        parts.append(columns.fields["item"][0].sql)
     return f"hash({', '.join(parts)})" if parts else "0"
+
+
+def _lists_untimed_items(columns: Columns) -> bool:
+    """Whether a row has a list of items that have no times of their own."""
+    times = columns.fields.get("time", ())
+    return columns.fields["item"][0].is_list and not any(field.is_list for field in times)
 
 
 def _is_header(db: Database, columns: Columns) -> str:

@@ -6,8 +6,8 @@ from recsys.ingest.columns.values import is_no_value
 from recsys.ingest.database import Database
 from recsys.ingest.logs.clicks import Clicks
 
-_MAY_MEAN_NONE = r"(?i)-1|[-0]+|\{[-0]+\}|guest|anonymous|anon|unknown"
-_FIRST_LETTERS = tuple(map(ord, "agu{"))
+_MAY_MEAN_NONE = r"(?i)-1|[-0]+|\{[-0]+\}|guest|anonymous|anon|unknown|na"
+_FIRST_LETTERS = tuple(map(ord, "agnu{"))
 _TIMES_THE_ROWS, _QUANTILE = 10, 0.999
 _LOGIN_PAUSE = parse_duration("30m")
 

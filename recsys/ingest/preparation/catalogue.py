@@ -25,10 +25,14 @@ CREATE_LISTED = "CREATE TABLE IF NOT EXISTS listed (id VARCHAR)"
 class CatalogueSource(NamedTuple):
     source: Any  # a path or a frame
     like: Columns | None = None  # of a warm start's parent, whose catalogue this one updates
+    base: Catalogue | None = None  # to merge it into, for a model that has no parent to do that
 
     def read(self, db: Database, clicks: Clicks, learned: LearnedRows | None) -> Catalogue:
+        if self.base is not None and self.source is None:
+            return self.base
         items, column = _known_items(db, learned), clicks.columns.names["item"]
-        return read_catalogue(self.source, items, column, clicks.options.encoding, self.like)
+        own = read_catalogue(self.source, items, column, clicks.options.encoding, self.like)
+        return own if self.base is None else self.base.updated(own)
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,8 @@ class Listing:
         catalogue = self.catalogue
         catalogue.write(folder / CATALOGUE)
         digest = hashlib.sha256((content_hash + catalogue.columns.model_dump_json()).encode())
-        digest.update(catalogue.in_stock.tobytes())
+        for flags in (catalogue.in_stock, *catalogue.ruled_out.values()):
+            digest.update(flags.tobytes())
         for column in (catalogue.ids.ids, *catalogue.values.columns):
             digest.update(column.is_null().to_numpy(zero_copy_only=False).tobytes())
             values = column.drop_null()

@@ -27,7 +27,7 @@ from recsys.storage.documents import write_document
 from recsys.storage.files import StoragePath
 from recsys.storage.parquet import parquet_parts
 
-_NOTED = ("gap", "guesses", "events", "day_first", "actions", "bar_events")
+_NOTED = ("gap", "guesses", "events", "day_first", "actions", "bar_events", "impressions")
 
 
 class Stages(NamedTuple):
@@ -57,7 +57,10 @@ def prepare(
         earlier = Earlier()
         if learned:
             earlier = Earlier(
-                day_first=learned.day_first, actions=learned.actions, bar_events=learned.bar_events
+                day_first=learned.day_first,
+                actions=learned.actions,
+                bar_events=learned.bar_events,
+                impressions=learned.impressions,
             )
         clicks = read_clicks(db, log, test, options, earlier, known=known)
         leave_out(db, clicks, learned)
@@ -95,7 +98,7 @@ def prepare_rest(
         clicks = read_clicks(db, log, test, options, is_exact=True)
         leave_out(db, clicks, learned, was_cut=manifest.gap is not None)
         reading = manifest.model_dump(
-            include={"options", "columns", "gap", "day_first", "bar_events"}
+            include={"options", "columns", "gap", "day_first", "bar_events", "impressions"}
         )
         db.connection.register("stored_bars", dataset.bars())
         db.run("INSERT INTO bars SELECT *, 0 FROM stored_bars")

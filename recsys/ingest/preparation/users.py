@@ -25,6 +25,10 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     if options.split == "time":  # Split first, so that held-out rows don't affect the k-core.
         _hold_out_latest(db, options, given_test)
     before_core = db.count("pairs WHERE split = 0")
+    is_filtered = options.top_items or max(options.k_core, options.min_item_count) > 1
+    db.run(
+        f"CREATE TABLE unfiltered AS SELECT user, item, time FROM pairs WHERE {bool(is_filtered)}"
+    )
     keep_core(db, options, "learned_pairs" if is_warm else None)
     trains = db.count("pairs WHERE split = 0") > 0
     # Nothing is new, or nothing that the filters let a model learn.
@@ -43,6 +47,8 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     # Leave-one-out has no global cut-off time, so every item of the log is in the vocabulary.
     knows_all = options.split == "leave-one-out" and not given_test
     split = "split" if options.split == "time" else leave_one_out(options, given_test)
+    if clicks.has_untimed_orders:
+        split = _leave_one_order_out(options, given_test)
     db.run(
         f"""CREATE TABLE assigned AS SELECT * REPLACE ({split} AS split) FROM pairs;
 
@@ -60,9 +66,11 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         FROM assigned JOIN users ON assigned.user = users.id JOIN items ON assigned.item = items.id
         WHERE (users.known AND items.known) OR NOT {options.drop_unknown};
 
-        CREATE VIEW disliked AS SELECT user, item, max(time) AS time
-        FROM (FROM whole WHERE NOT ({liked}) AND {new_interaction(clicks)})
-        GROUP BY user, item"""
+        -- What the filters removed is hidden like a low rating, in case its item joins later.
+        CREATE VIEW disliked AS SELECT user, item, max(time) AS time FROM (
+            SELECT user, item, time FROM whole WHERE NOT ({liked}) AND {new_interaction(clicks)}
+            UNION ALL FROM unfiltered ANTI JOIN pairs USING (user, item) WHERE {trains}
+        ) GROUP BY user, item"""
     )
     clicks.count_dropped(db.count("split_rows"), "unknown_user_or_item")
     if nothing_new:
@@ -175,3 +183,15 @@ def leave_one_out(options: PrepareOptions, given_test: bool) -> str:
     return f"""CASE WHEN is_test THEN 2 WHEN {size} < 3 THEN 0
         WHEN {from_end} <= {tests} THEN 2
         WHEN {from_end} <= {tests + validates} THEN 1 ELSE 0 END"""
+
+
+def _leave_one_order_out(options: PrepareOptions, given_test: bool) -> str:
+    """Like `leave_one_out`, but each user's last orders are held out whole."""
+    tests = int(options.test_fraction > 0 and not given_test)
+    held_out = tests + int(options.valid_fraction > 0)
+    from_start, from_end = (
+        f"dense_rank() OVER (PARTITION BY is_test, user ORDER BY order_end {direction})"
+        for direction in ("ASC", "DESC")
+    )
+    return f"""CASE WHEN is_test THEN 2 WHEN {from_start} = 1 THEN 0
+        WHEN {from_end} <= {tests} THEN 2 WHEN {from_end} <= {held_out} THEN 1 ELSE 0 END"""

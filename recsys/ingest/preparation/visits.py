@@ -27,6 +27,12 @@ def split_visits(db: Database, clicks: Clicks, given: set[str]) -> None:
     A warm start needs the tables `learned_items` (id) and `learned_visits` (user, item, time).
     """
     choose_split(clicks)
+    if clicks.has_untimed_orders:
+        raise InputError(
+            "The log has orders but no times, so a row would be predicted from the rest of its own "
+            "order. Name the time column with --time-col, or use --task session. To treat each row "
+            "as a visit anyway, give --split leave-one-out."
+        )
     options, given_test = clicks.options, "test" in given
     is_warm = clicks.learned_until is not None
     drop_users_with_many_clicks(db, clicks)
