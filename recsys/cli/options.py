@@ -64,3 +64,12 @@ def parse_list(texts: list[str]) -> list[str]:
         return [value for row in rows for value in row if value]
     except csv.Error as error:
         raise InputError(f"A list of values can't be read: {error}.") from None
+
+
+def check_text(*values: str | None) -> None:
+    """Refuse an argument with bytes that the terminal's encoding couldn't decode."""
+    for value in filter(None, values):
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"The argument {quoted(value)} is not UTF-8 text.") from None

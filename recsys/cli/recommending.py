@@ -76,6 +76,7 @@ def recommend(
         raise InputError(f"{options.option_for(next(iter(log_options)))} needs --input.")
     if output is not None and any(each is not None for each in (items, user, times, actions)):
         raise InputError("--output takes none of --items, --user, --times and --actions.")
+    options.check_text(user, *(items or ()), *(actions or ()), *(where or ()))
     shared = _filters(only, exclude, where)
     shared |= {"at": at, "k": k, "exclude_seen": exclude_seen or None, "explain": explain}
     shared["fallback"] = not no_fallback
@@ -117,6 +118,7 @@ def similar(
     """List the items that go with an item, or that are like it."""
     if (item is None) == (output is None):
         raise InputError("Give either --item, or --output for the lists of all items.")
+    options.check_text(item, *(where or ()))
     shared: dict[str, Any] = _filters(only, exclude, where) | {"by": by, "k": k}
     model = load(run, catalogue=catalogue)
     if output is not None:

@@ -239,7 +239,10 @@ class Dataset:
         return unpack_pairs(pairs[pairs != UNKNOWN], len(self.all_users))
 
     def low_ratings(self) -> pa.Table:
-        """The `user` and `item` ids of the rows that `--min-rating` left out, and any `time`."""
+        """The `user` and `item` ids of pairs that are never learned or recommended, and any `time`.
+
+        They are those that `--min-rating` or a filter such as `--k-core` left out.
+        """
         if not (self._content / DISLIKED).exists():
             return PAIRS.empty_table()
         return self._by_id(DISLIKED)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -56,3 +57,8 @@ def parse_duration(text: str) -> int:
     if not found or found[2] not in _SECONDS or not float(found[1]):
         raise InputError(f"{text!r} is not a duration. Write it like 90s, 30m, 6h, 1d or 2w.")
     return round(float(found[1]) * _SECONDS[found[2]] * SECOND)
+
+
+def latest_plausible_time() -> int:
+    """A day from now, since local times may have been read as UTC. Later rows are misdated."""
+    return time.time_ns() // 1000 + parse_duration("1d")

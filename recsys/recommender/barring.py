@@ -26,6 +26,7 @@ from recsys.data.examples import TIMES
 from recsys.data.histories import Histories
 from recsys.data.queries import OwnClicks, QueryBatch
 from recsys.data.request_batch import NO_TIME, RequestBatch
+from recsys.data.times import latest_plausible_time
 from recsys.data.vocabulary import Vocabulary
 
 _JUST_NOW = 2**63 - 1  # the time given to an event without a timestamp
@@ -34,8 +35,8 @@ _JUST_NOW = 2**63 - 1  # the time given to an event without a timestamp
 class StoredBars:
     """A run's barring events, indexed by user."""
 
-    def __init__(self, table: pa.Table) -> None:
-        """`table` is that of `StoredIds.bars`."""
+    def __init__(self, table: pa.Table, log_end: int | None) -> None:
+        """`table` is that of `StoredIds.bars`, and `log_end` the time of the run's last click."""
         users = table["user"].combine_chunks().dictionary_encode()
         user = users.indices.to_numpy()
         order = stable_order(user)
@@ -43,7 +44,9 @@ class StoredBars:
         self._offsets = offsets_of(np.bincount(user, minlength=len(self._users) + 1))
         self._items = table["item"].combine_chunks().take(order)
         self._times = table["time"].to_numpy()[order]
-        self.last_time = int(self._times.max()) if len(order) else None
+        is_future_log = (log_end or 0) > (limit := latest_plausible_time())
+        dated = self._times if is_future_log else self._times[self._times <= limit]
+        self.last_time = int(dated.max()) if len(dated) else None
 
     def of(self, users: Sequence[str | None]) -> tuple[Ints, list[str], Ints]:
         """Return these users' bars as (index into `users`, item id, time)."""

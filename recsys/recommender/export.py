@@ -58,7 +58,8 @@ def write_export(run: Run, out: StoragePath) -> dict[str, Any]:
     weights_hash, advice = run.weights_hash("to export"), f"Choose a new {argument('out')}."
     if is_whole_export(out):
         facts = read_document(out / EXPORT, _ExportFacts, FORMAT_VERSION)
-        if facts.weights_hash != weights_hash:
+        data_hash = Run.open(out).data.content_hash  # It covers the catalogue too.
+        if (facts.weights_hash, data_hash) != (weights_hash, run.data.content_hash):
             raise InputError(f"{out} is the export of another model. {advice}")
         return facts.result(out)
     is_unfinished = (out / EXPORT).exists() and not (out / CONFIG).exists()

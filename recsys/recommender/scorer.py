@@ -108,7 +108,7 @@ class Scorer:
 
     @cached_property
     def _bars(self) -> StoredBars:
-        return StoredBars(self.stored.bars())
+        return StoredBars(self.stored.bars(), self.run.data.last_time)
 
     def knows(self, requests: RequestBatch, queries: QueryBatch) -> Bools:
         """Return which requests have a stored user's history or a known item to score from."""

@@ -1,5 +1,6 @@
 """One run of the daily job: find the live model, reach a verdict, record it, and publish."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -19,6 +20,8 @@ from recsys.runs.run import Run
 from recsys.runs.writer import check_claim, claim
 from recsys.storage import files
 from recsys.storage.files import StoragePath
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Job:
                 journal.write(records / "journal.json", day)
             if day.export and verdict.run:
                 write_export(verdict.run, self.exports / day.export)
+            elif self.catalogue is not None:
+                _log.info(
+                    "The live model keeps its old catalogue. For today's stock, give `recommend` "
+                    "and `serve` the new one."
+                )
             removed = folders.remove_old_exports(self.exports, self.keep_exports, live.path)
         return self._result(verdict, live, day) | {"removed": removed}
 

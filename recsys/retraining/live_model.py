@@ -59,6 +59,11 @@ def settings_of(live: Run) -> dict[str, Any]:
     settings, values = live.settings, live.settings.values()
     if not settings.model_type.has_loss():
         return {key: value for key, value in values.items() if not key.startswith("train.")}
+    # An input that is off only because the data lacked it follows the new data.
+    if live.stored.feature_columns is None:
+        values.pop("model.features", None)
+    if len(live.data.actions) < 2:
+        values.pop("model.actions", None)
     if live.result()["parent"] is None:
         values |= warm_schedule(settings)
     return values | {"train.max_steps": None, "train.catch_up": True}

@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 
-from recsys.core.arguments import argument
 from recsys.core.errors import InputError
 from recsys.data.cache import Hold
+from recsys.data.catalogue.table import CATALOGUE
 from recsys.data.dataset import Dataset
+from recsys.data.options import LogOptions
 from recsys.data.times import exact_time, format_time, parse_duration, parse_time
 from recsys.retraining.live_model import BY_HAND
 from recsys.retraining.scores import Hits, rank_test_split
@@ -79,11 +80,15 @@ class DayLog:
     holds: ExitStack
 
     def new_rows(self, since: int | None, until: int | None = None) -> DayData:
-        """What a warm start would learn between these times, unless the options give others."""
-        window = {key: exact_time(t) for key, t in {"since": since, "until": until}.items() if t}
+        """What a warm start would learn between these times, and within those of the options."""
+        window = {}
+        for key, own, narrower in (("since", since, max), ("until", until, min)):
+            if own:
+                given = LogOptions.parse({key: self.options.get(key)}).model_dump()[key]
+                window[key] = exact_time(narrower(own, parse_time(given)) if given else own)
         like = self.live.stored.feature_columns
         dataset = self._prepare(
-            {**window, **self.options}, learned=learned_by(self.live), like=like
+            {**self.options, **window}, learned=learned_by(self.live), like=like
         )
         if not dataset.manifest.has_times:
             raise InputError("The log has no times, so new rows can't be told from learned ones.")
@@ -95,8 +100,6 @@ class DayLog:
         cause = f"{self.live.settings.name} trains no weights, so it is built anew from the log"
         if facts.knows_request_time is False:
             raise InputError(f"{cause}, which must be split by time. To replace it, {BY_HAND}.")
-        if self.catalogue is None and self.live.stored.has_catalogue:
-            raise InputError(f"{cause}. Give its whole catalogue with {argument('catalogue')}.")
         whole = DayData(self.live, self._split_like(new), self.device, is_whole=True)
         first, last = facts.first_time or whole.start, facts.last_time or 0
         if whole.start >= last or 2 * (new.end - whole.start) < last - first:
@@ -109,17 +112,20 @@ class DayLog:
 
     def _split_like(self, new: DayData) -> Dataset:
         options, splits = {**self.options, **_NO_SPLITS}, new.dataset.manifest.splits
+        stored = self.live.stored
+        base = stored.folder / CATALOGUE if stored.has_catalogue else None
+        prepare = partial(self._prepare, like=stored.feature_columns, base_catalogue=base)
         if new.live_hits.are_few:
-            return self._prepare(options | {"test_fraction": 0})
+            return prepare(options | {"test_fraction": 0})
         cut = max(time for name in ("train", "valid") for time in splits[name].times or ())
         days = max(new.end - cut, 1) / parse_duration("1d")
-        dataset = self._prepare(options | {"test_last": f"{days:.14f}d"})
+        dataset = prepare(options | {"test_last": f"{days:.14f}d"})
         if (dataset.manifest.last_time or 0) >= new.end:
             return dataset
         # After a long pause, `test_last` takes the last day for a wrong clock. Use a fraction
         # instead.
         examples = sum(split.examples for split in dataset.manifest.splits.values())
-        return self._prepare(options | {"test_fraction": splits["test"].examples / examples})
+        return prepare(options | {"test_fraction": splits["test"].examples / examples})
 
     def _prepare(self, options: Mapping[str, Any], **parent: Any) -> Dataset:
         hold, tasks = self.holds.enter_context(Hold()), [self.live.settings.task]

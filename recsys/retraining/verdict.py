@@ -1,6 +1,5 @@
 """The rules that decide whether a day's model is published. `docs/retraining.md` states them."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from recsys.comparison.ranked_examples import stored_ranks
 from recsys.core.arguments import argument
 from recsys.core.errors import InputError
 from recsys.core.warning_list import warn
-from recsys.data.times import format_time, parse_duration
+from recsys.data.times import format_time, latest_plausible_time
 from recsys.evaluation.metrics import Metrics
 from recsys.evaluation.significance import FEWEST_UNITS
 from recsys.retraining.journal import Journal, Outcome
@@ -17,7 +16,6 @@ from recsys.retraining.scores import Comparison, Hits
 from recsys.runs.run import Run
 
 _PATIENCE = 3  # After this many suspect days in a row, assume that the data has really changed.
-_CLOCK_SLACK = parse_duration("1d")  # Local times may have been read as UTC.
 
 
 class Verdict(NamedTuple):
@@ -55,12 +53,12 @@ def judge_day(
 
     if rows.live_hits.are_few and not force:
         advice = f"Keep these rows in the next log, or give {argument('force')}."
-        return Verdict("undecided", f"{_too_little(live)} {advice}", rows, usual)
+        return Verdict("undecided", f"{_too_little(rows)} {advice}", rows, usual)
     data = rows if live.settings.model_type.has_loss() else log.whole(rows)
     run = train(data)
     ranks = data.live_ranks
     comparison = None if ranks is None else Comparison.of(live, ranks, run)
-    outcome, reason = _by_comparison(comparison) if comparison else ("undecided", _too_little(live))
+    outcome, reason = _by_comparison(comparison) if comparison else ("undecided", _too_little(rows))
     if shortfall and comparison and (still := Hits.of(run, stored_ranks(run)).shortfall(usual)):
         outcome, reason = "suspect", f"Even after training on this log, the {still}."
     if force and outcome != "published":
@@ -72,17 +70,22 @@ def judge_day(
 
 def _refuse_future(end: int, learned_until: int) -> None:
     """Refuse a log that ends in the future, unless the live model's did too."""
-    if learned_until <= time.time_ns() // 1000 + _CLOCK_SLACK < end:
+    if learned_until <= latest_plausible_time() < end:
         raise InputError(
             f"The log ends in the future, at {format_time(end)}. A model that learned it would "
             f"take every later day for an old one. Repair its times, or give {argument('force')}."
         )
 
 
-def _too_little(live: Run) -> str:
+def _too_little(rows: DayData) -> str:
+    if rows.start == rows.end:
+        return (
+            "All new rows have the same time, as when a log has only dates, so none can be held "
+            "out to compare a new model with the live one."
+        )
     return (
         "There is too little new data to compare a new model with the live one. The latest new "
-        f"rows, which are held out for that, need at least {FEWEST_UNITS} {live.task.owner}s."
+        f"rows, which are held out for that, need at least {FEWEST_UNITS} {rows.live.task.owner}s."
     )
 
 

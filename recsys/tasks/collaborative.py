@@ -148,12 +148,12 @@ class CollaborativeTask(Task):
         )
 
     def queries(self, requests: RequestBatch, stored: StoredIds, timing: Timing) -> UserQueries:
-        """Build the queries, and hide items added by a later catalogue from users who had them."""
+        """Build the queries, and also hide the users' items that the run stores only by id."""
         assert isinstance(stored, CollaborativeIds)
         queries = self._user_queries(requests, stored)
-        if len(requests.known) == len(stored.vocabularies.items):
+        if not stored.has_pairs_by_id:
             return queries
-        low, had = queries.also_hidden, stored.had_among_added(requests.users, requests.known)
+        low, had = queries.also_hidden, stored.hidden_by_id(requests.user_ids, requests.known)
         both = np.append(low.rows, had.rows), np.append(low.items, had.items)
         return UserQueries(queries.histories, Histories.of(*both, len(had)))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recsys.core.errors import InputError
 from recsys.core.version import VERSION
-from recsys.data.catalogue.table import Columns
+from recsys.data.catalogue.table import Catalogue, Columns
 from recsys.data.dataset import FORMAT_VERSION, MANIFEST, Dataset
 from recsys.data.layouts import LAYOUTS
 from recsys.data.options import PrepareOptions
@@ -35,6 +35,7 @@ class DatasetSource:
     learned: LearnedRows | None = None
     catalogue: Any = None  # a path or a frame
     like: Columns | None = None  # the columns of the catalogue that it updates
+    base_catalogue: StoragePath | None = None  # that catalogue's file, if the dataset must hold it
 
     @classmethod
     def of(
@@ -70,7 +71,9 @@ class DatasetSource:
         from recsys.ingest.preparation.prepare import prepare
 
         stages = find_task(self.options.task).stages()
-        source = None if self.catalogue is None else CatalogueSource(self.catalogue, self.like)
+        base = None if self.base_catalogue is None else Catalogue.read(self.base_catalogue)
+        has_one = self.catalogue is not None or base is not None
+        source = CatalogueSource(self.catalogue, self.like, base) if has_one else None
         return prepare(self.log, self.test, out, self.options, stages, self.learned, source)
 
     def key(self) -> str:
@@ -81,6 +84,8 @@ class DatasetSource:
         if self.catalogue is not None:
             like = self.like and self.like.model_dump()
             logs.append([_content(find_log(self.catalogue, LAYOUTS["auto"])), like])
+        if self.base_catalogue is not None:
+            logs.append([files.digest(self.base_catalogue)])
         return cache_key(logs, self.options.model_dump(), self.learned and self.learned.digest())
 
 

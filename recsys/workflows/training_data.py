@@ -51,14 +51,15 @@ def find_dataset(
     test: Any = None,
     catalogue: Any = None,
     like: Columns | None = None,
+    base_catalogue: StoragePath | None = None,
     learned: LearnedRows | None = None,
     hold: cache.Hold | None = None,
 ) -> Dataset:
     """Open a dataset, or get one for one of `tasks` from the cache, which prepares it once.
 
     Rows that are `learned` are left out. The cache keeps it at least while the `hold` lasts.
-    A warm start's `catalogue` is read `like` its parent's. The warnings from preparing the dataset
-    are repeated, since an earlier command may have prepared it.
+    A warm start's `catalogue` is read `like` its parent's. `base_catalogue` is a stored one that
+    `catalogue` updates. A dataset that an earlier command prepared repeats its warnings.
     """
     dataset = open_dataset(data, options)
     keep = prepare_options({"keep": (options or {}).get("keep")}).keep
@@ -66,9 +67,8 @@ def find_dataset(
         learned = None
     if dataset is None:
         log = _synthetic_log(options, tasks) if data is None else data
-        source = replace(
-            DatasetSource.of(log, test, options or {}, tasks, catalogue), learned=learned, like=like
-        )
+        source = DatasetSource.of(log, test, options or {}, tasks, catalogue)
+        source = replace(source, learned=learned, like=like, base_catalogue=base_catalogue)
         name = "synthetic-shop" if data is None else paper_data_name(data) or "log"
         dataset = _cached(f"{name}-{source.key()}", source.prepare, hold)
     else:

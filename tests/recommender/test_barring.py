@@ -1,5 +1,7 @@
 """Actions in requests: kinds of interest reach the model, and barred items are never offered."""
 
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -154,3 +156,28 @@ def test_the_command_takes_actions(runs, cli):
     given = "--items", "i1,i2", "--actions", "view,disliked", "--json"
 
     assert {"i1", "i2"} & {*cli("recommend", runs["session"], *given).json["items"]} == {"i1"}
+
+
+def test_an_impression_that_barred_nothing_in_training_bars_nothing_in_a_later_log(tmp_path):
+    rows = [
+        (f"u{user}", f"i{item}", event, 100 * user + 10 * item + step)
+        for user in range(10)
+        for item in range(3)
+        for step, event in enumerate(["shown", "view", "shown"])
+    ]
+    options = {"log_options": NO_SPLITS | {"task": "history"}, "progress": False}
+    model = recsys.load(
+        recsys.train("frequent", log_of(rows), out=tmp_path / "run", **options)["run"]
+    )
+
+    assert model.recommend_all(tmp_path / "lists.parquet", log=log_of(rows[:9]))["rows"] == 3
+
+
+@pytest.mark.parametrize("event", ["view", "shown"])
+def test_a_row_that_is_dated_in_the_future_does_not_move_the_request_time(tmp_path, event):
+    future = int(time.time()) - START + 200 * 86400
+    options = {"log_options": NO_SPLITS | {"task": "history"}, "progress": False}
+    log = log_of([*ROWS, ("u1", "i1", event, future)])
+    model = recsys.load(recsys.train("frequent", log, out=tmp_path, **options)["run"])
+
+    assert model.recommend(user="u2")["at"].startswith("2023-11-14")

@@ -12,7 +12,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.storage import files
-from tests.support import ROOT, slow, train
+from tests.support import NO_SPLITS, ROOT, log_of, slow, train
 
 SESSIONS = [["coffee-03"], ["pets-00", "unknown", "pets-01", "pets-00"], ["toys-01", "audio-02"]]
 TIMES = [None, [0, 5, 400, 410], [0, 9]]
@@ -126,3 +126,15 @@ def test_a_model_without_vectors_exports_but_doesnt_encode(dataset, tmp_path):
 def test_encode_names_the_session_at_fault(trained, sessions, options, message):
     with pytest.raises(InputError, match=message):
         recsys.load(trained["run"]).encode(sessions, **options)
+
+
+def test_the_same_weights_with_other_stock_are_another_model(tmp_path):
+    def export(stock):
+        catalogue = pa.table({"item": ["a", "b"], "stock": [1, stock]})
+        options = {"catalogue": catalogue, "log_options": NO_SPLITS, "progress": False}
+        run = recsys.train("popular", log_of("ab", "ba"), out=tmp_path / str(stock), **options)
+        return recsys.export(run["run"], tmp_path / "export")
+
+    assert export(1) == export(1)
+    with pytest.raises(InputError, match="export of another model"):
+        export(0)

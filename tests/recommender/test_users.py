@@ -1,6 +1,7 @@
 import csv
 import shutil
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -9,7 +10,7 @@ from recsys import InputError
 from recsys.data.manifest import SPLITS
 from recsys.runs.model_loading import load_model
 from recsys.runs.run import Run
-from tests.support import log_of_users, prepared, train, users_in
+from tests.support import NO_SPLITS, log_of_users, prepared, train, users_in
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +169,29 @@ def test_asking_for_a_users_own_items_is_an_error(users_trained, trained, tmp_pa
     with pytest.raises(InputError, match="exclude_seen=False would have no effect"):
         model.recommend_all(tmp_path / "lists.csv", exclude_seen=False)
     assert items[0] in recsys.load(trained["run"]).recommend(items, exclude_seen=False)["items"]
+
+
+def test_a_user_with_only_low_ratings_is_not_offered_those_items(tmp_path):
+    log = pa.table({"user": [*"aabb", "grump"], "item": [*"xyxzx"], "rating": [5, 5, 5, 5, 1]})
+    options = {"task": "collaborative", "min_rating": 4} | NO_SPLITS
+    run = recsys.train("popular", log, log_options=options, out=tmp_path, progress=False)["run"]
+
+    assert sorted(recsys.load(run).recommend(user="grump")["items"]) == ["y", "z"]
+
+
+def test_an_item_that_was_too_rare_at_first_stays_hidden_from_its_early_user(tmp_path):
+    rows = ["ax", "ar", "bx", "by", "cx", "cy", "dy", "dx", "br", "cr"]
+    user, item = map(list, zip(*rows, strict=True))
+    log = pa.table({"user": user, "item": item, "time": range(1_700_000_000, 1_700_000_010)})
+    options = {"task": "collaborative", "min_item_count": 2, "valid_fraction": 0}
+    run = recsys.train("popular", log, log_options=options, out=tmp_path, progress=False)["run"]
+
+    model = recsys.load(run)
+
+    assert model.recommend(user="d")["items"] == ["r"]
+    assert model.recommend(user="a")["items"] == ["y"]
+
+
+@pytest.mark.parametrize("option", [("--items", "th\udce9"), ("--where", "a=th\udce9")])
+def test_an_argument_that_is_no_text_is_refused(cli, users_trained, option):
+    assert "is not UTF-8 text" in cli("recommend", users_trained["run"], *option).err

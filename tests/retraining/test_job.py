@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 import recsys
 from recsys import InputError
 from recsys.data.synthetic import catalogue, orders, shop
+from recsys.retraining.new_rows import DayLog
 from recsys.runs.run import Run
 from recsys.runs.writer import claim
 from recsys.storage import files
@@ -269,3 +271,46 @@ def test_what_it_cannot_use_is_named(live, dataset, tmp_path):
     )
     with pytest.raises(InputError, match=r"No export in .* is sound"):
         live.retrain(DAYS[1])
+
+
+def test_a_baseline_keeps_its_catalogue_and_takes_a_stock_update(tmp_path):
+    days = cut(orders(200), 3, 1, 1)
+    own = Shop(
+        tmp_path, "frequent", days[0], log_options={"task": "history"}, catalogue=catalogue()
+    )
+    best = recsys.load(own.exports).recommend(k=1)["items"]
+
+    own.retrain(*days[:2], catalogue=pa.table({"item_id": best, "stock": [0]}), force=True)
+    own.retrain(*days, force=True)
+
+    found = recsys.load(own.exports).recommend()
+    assert len(own.names) == 3 and all(found["titles"]) and best[0] not in found["items"]
+
+
+def test_a_first_catalogue_becomes_features(tmp_path):
+    own = Shop(tmp_path, "gng-ode", DAYS[0], settings=SMALL | {"train.max_steps": 2})
+
+    run = own.retrain(DAYS[1], catalogue=catalogue(), force=True)["run"]
+
+    assert Run.open(Path(run)).settings.model.features
+
+
+def test_an_early_since_does_not_undo_a_later_window(tmp_path):
+    own = Shop(tmp_path, "gng-ode", DAYS[0], settings=SMALL | {"train.max_steps": 2})
+    live, options = Run.open(own.exports / "first"), {"since": "2001-01-01"}
+    since = pc.min(DAYS[2]["timestamp"]).value
+
+    with ExitStack() as holds:
+        log = DayLog(live, pa.concat_tables(DAYS[:3]), None, options, "cpu", holds)
+        assert log.new_rows(since=since).start >= since
+
+
+def test_a_day_without_times_of_day_says_why_it_is_undecided(tmp_path):
+    def day(number):
+        rows = {"user": range(60), "item": [n * number % 7 for n in range(60)]}
+        return pa.table(rows | {"date": [f"2024-03-{number:02}"] * 60})
+
+    first = pa.concat_tables(map(day, range(1, 11)))
+    own = Shop(tmp_path, "frequent", first, log_options={"task": "history"})
+
+    assert "only dates" in own.retrain(first, day(11))["reason"]

@@ -1,5 +1,6 @@
 """What a collaborative run stores: the items that each user has had or rated low."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -63,23 +64,31 @@ class CollaborativeIds(StoredIds):
         """The users' items that the model lacks. Only a run with a catalogue can add those."""
         return self._table(_OUTSIDE_FILE, PAIRS)
 
-    def had_among_added(self, users: Ints, items: Vocabulary) -> Histories:
-        """Return each user's liked and disliked items among those that a later catalogue added."""
-        [row], (every, ids) = np.nonzero(users != UNKNOWN), self._outside
-        own = every[users[row]]
+    def hidden_by_id(self, user_ids: Sequence[str | None], items: Vocabulary) -> Histories:
+        """Return these users' pairs with `items` that are stored by id, and not in `users.parquet`.
+
+        The user of such a pair is unknown to the model, or its item came with a later catalogue.
+        """
+        users, every, ids = self._outside
+        user = users.encode([id_ or "" for id_ in user_ids] if len(users) else [])
+        [row] = np.nonzero(user != UNKNOWN)
+        own = every[user[row]]
         number = items.translate(Vocabulary(ids.take(own.items)))
-        is_added = number != UNKNOWN
-        return Histories.of(row[own.rows[is_added]], number[is_added], len(users))
+        is_known = number != UNKNOWN
+        return Histories.of(row[own.rows[is_known]], number[is_known], len(user_ids))
+
+    @property
+    def has_pairs_by_id(self) -> bool:
+        return len(self._outside[0]) > 0
 
     @cached_property
-    def _outside(self) -> tuple[Histories, pa.Array]:
-        """Each user's liked and disliked unknown items, as indices into the returned ids."""
-        users = self.vocabularies.users
-        assert users is not None
+    def _outside(self) -> tuple[Vocabulary, Histories, pa.Array]:
+        """The users of the pairs that are stored by id, each one's pairs, and the pairs' items."""
         pairs = pa.concat_tables([self.pairs_outside(), self._table(DISLIKED, PAIRS)])
-        user = users.translate(Vocabulary(pairs["user"].combine_chunks()))
-        [pair] = np.nonzero(user != UNKNOWN)
-        return Histories.of(user[pair], pair, len(users)), pairs["item"].combine_chunks()
+        coded = pairs["user"].combine_chunks().dictionary_encode()
+        user = coded.indices.to_numpy().astype(np.int64)
+        every = Histories.of(user, np.arange(len(user)), len(coded.dictionary))
+        return Vocabulary(coded.dictionary), every, pairs["item"].combine_chunks()
 
     def latest_interactions(self) -> pa.Table:
         """The latest `CLICKS` that the model trained on, for a warm start's trending scores."""
