@@ -18,9 +18,12 @@ _IN_STOCK = _words(
     """instock stock stocklevel stockstatus stockqty stockquantity stockcount quantity qty
     quantityavailable qtyavailable availablequantity availableqty onhand qtyonhand quantityonhand
     unitsinstock inventory inventoryqty inventoryquantity variantinventoryqty available
-    availability productquantity productqty verfügbar"""
+    availability productquantity productqty qtyavail qtyremaining quantityremaining
+    endingquantity onhandcurrent availabletosell salable saleable verfügbar menge quantité"""
 )
-_LISTED = _words("active enabled published visible forsale status productstatus poststatus")
+_LISTED = _words(
+    "active aktiv enabled published visible forsale status productstatus itemstatus poststatus"
+)
 _SOLD_OUT = _words("soldout outofstock unavailable")
 _WITHDRAWN = _words(
     """inactive disabled discontinued hidden deleted archived blocked banned barred excluded

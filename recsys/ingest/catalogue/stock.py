@@ -17,7 +17,9 @@ from recsys.ingest.catalogue import parsing
 from recsys.ingest.catalogue.variants import Variants
 
 _AT_LEAST = re.compile(r"^(>\s*\d+|[1-9]\d*\s*\+)$")
-_AMBIGUOUS = re.compile(r"(product|post)?(status|quantity|qty)|published|available")
+_AMBIGUOUS = re.compile(
+    r"(product|item|post)?(status|quantity|qty)|menge|quantité|published|available"
+)
 """Columns that may hold `used`, `500 g` or a date, and not stock."""
 
 

@@ -11,21 +11,21 @@ _MOST_RIVALS = 5
 def rival_of(db: Database, source: Source, item: Field) -> Field | None:
     """Return another column with an item's name, if the values of `item` look like line numbers.
 
-    Those are either new in every row, or count from 1 in each order. In both cases, one product
-    comes with many of them.
+    Those are either new in every row, or are a few that recur in each order. In both cases, one
+    product comes with many of them.
     """
     named = (field for field in source.fields if spellings(field.name) & USUAL["item"])
     rivals = [field for field in named if field != item and not field.is_list]
     for rival in () if item.is_list else rivals[:_MOST_RIVALS]:
-        [(rows, own, theirs, pairs, counts_up)] = db.rows(
+        [(rows, own, theirs, pairs)] = db.rows(
             f"""SELECT count(*), count(DISTINCT own), count(DISTINCT theirs),
-                count(DISTINCT (own, theirs)), max(try_cast(own AS DOUBLE)) <= count(DISTINCT own)
+                count(DISTINCT (own, theirs))
             FROM (
                 SELECT {item.sql}::VARCHAR AS own, {rival.sql}::VARCHAR AS theirs
                 FROM {source.table} LIMIT {_ROWS}
             ) WHERE own <> '' AND theirs <> ''"""
         )
-        is_line = (own == rows and theirs > 1) or (counts_up and theirs > own)
+        is_line = (own == rows and theirs > 1) or theirs > own
         if rows >= _FEWEST_ROWS and is_line and pairs > 1.5 * theirs:
             return rival
     return None

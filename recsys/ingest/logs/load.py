@@ -52,12 +52,22 @@ class Loader:
                 append_rows(self._db, source, each.columns, each.form, file=number, is_test=is_test)
             if source.encoding == WESTERN and self._options.encoding is None:
                 each.guesses.extend(self._check_encoding(source, number))
+        if not loaded:
+            raise InputError("The log has no rows.")
         return loaded
 
     def _sources(self) -> Iterator[tuple[str, Source]]:
         for label, log in self._logs.items():
             for source in open_sources(self._db, log, self._finder.expected, label):
-                yield label, source
+                if not self._is_empty_page(source):
+                    yield label, source
+
+    def _is_empty_page(self, source: Source) -> bool:
+        """Whether it has neither named columns nor rows, like the `[]` that ends an API's pages."""
+        if any(field.name for field in source.fields if not field.is_outer):
+            return False
+        with parsing(source.name, source.explain):
+            return not self._db.count(source.table)
 
     def _understand(self, source: Source) -> Loaded:
         db, options, guesses = self._db, self._options, list(source.guesses)

@@ -130,3 +130,13 @@ def test_files_that_name_their_users_by_different_columns_are_refused(tmp_path):
 
     with pytest.raises(InputError, match="--user-col"):
         recsys.prepare(tmp_path / "*.csv", tmp_path / "out", task="collaborative")
+
+
+def test_an_empty_last_page_is_skipped(read, tmp_path):
+    (tmp_path / "pages").mkdir()
+    (tmp_path / "pages/2.json").write_text("[]")
+    with pytest.raises(InputError, match="no rows"):
+        read(tmp_path / "pages")
+
+    (tmp_path / "pages/1.json").write_text(json.dumps([{"session": 1, "item": n} for n in "ab"]))
+    assert read(tmp_path / "pages")["1"][0] == ["a", "b"]
