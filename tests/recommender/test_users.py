@@ -192,6 +192,22 @@ def test_an_item_that_was_too_rare_at_first_stays_hidden_from_its_early_user(tmp
     assert model.recommend(user="a")["items"] == ["y"]
 
 
+def test_a_rare_held_out_item_stays_hidden_from_its_user_after_a_warm_start(tmp_path):
+    def log(start, *rows):
+        user, item = map(list, zip(*rows, strict=True))
+        return pa.table({"user": user, "item": item, "time": range(start, start + len(rows))})
+
+    options = {"task": "collaborative", "min_item_count": 2, "valid_fraction": 0}
+    quick = {"settings": {"train.max_steps": 1}, "progress": False}
+    first = log(1_700_000_000, "ax", "bx", "by", "cy", "ar")
+    parent = recsys.train("mf", first, log_options=options, out=tmp_path / "a", **quick)["run"]
+    later = {"log_options": options | NO_SPLITS, "init_from": parent, "out": tmp_path / "b"}
+
+    run = recsys.train("mf", log(1_710_000_000, "br", "cr", "cx"), **later, **quick)["run"]
+
+    assert recsys.load(run).recommend(user="a")["items"] == ["y"]
+
+
 @pytest.mark.parametrize("option", [("--items", "th\udce9"), ("--where", "a=th\udce9")])
 def test_an_argument_that_is_no_text_is_refused(cli, users_trained, option):
     assert "is not UTF-8 text" in cli("recommend", users_trained["run"], *option).err

@@ -61,13 +61,13 @@ class CollaborativeIds(StoredIds):
         return pa.concat_tables([self.pairs("disliked"), self._table(DISLIKED, PAIRS)])
 
     def pairs_outside(self) -> pa.Table:
-        """The users' items that the model lacks. Only a run with a catalogue can add those."""
+        """The users' items that the model or an ancestor lacked, and so never learned."""
         return self._table(_OUTSIDE_FILE, PAIRS)
 
     def hidden_by_id(self, user_ids: Sequence[str | None], items: Vocabulary) -> Histories:
         """Return these users' pairs with `items` that are stored by id, and not in `users.parquet`.
 
-        The user of such a pair is unknown to the model, or its item came with a later catalogue.
+        The user of such a pair is unknown to the model, or its item joined the model later.
         """
         users, every, ids = self._outside
         user = users.encode([id_ or "" for id_ in user_ids] if len(users) else [])
@@ -117,8 +117,7 @@ class CollaborativeIds(StoredIds):
         low = dataset.low_ratings().select(PAIRS.names)
         outside = low.filter(pair_numbers(low, users, dataset.vocabulary) == UNKNOWN)
         self._write_optional(DISLIKED, outside)
-        if dataset.has_catalogue:
-            self._write_optional(_OUTSIDE_FILE, dataset.pairs_outside())
+        self._write_optional(_OUTSIDE_FILE, dataset.pairs_outside())
 
     def _learned(self, dataset: Dataset) -> tuple[Ints, Ints]:
         # Imported here to avoid a circular import.

@@ -10,13 +10,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.arrays import UNKNOWN, Bools, Ints, offsets_of, ranges
+from recsys.data.arrays import Bools, Ints, offsets_of, ranges
 from recsys.data.catalogue.table import Catalogue
 from recsys.data.dataset import Dataset, visit_shards
 from recsys.data.examples import Sessions
 from recsys.data.histories import Histories
 from recsys.data.manifest import SPLITS, Split, SplitName
-from recsys.data.pairs import pair_numbers
 from recsys.data.shard_file import Shard
 from recsys.data.visit_rows import EARLIER, TRAIN, VisitRows
 from recsys.data.vocabulary import Vocabulary
@@ -174,8 +173,7 @@ class CatchUpInteractions(CatchUpData):
         return self.own.low_ratings()
 
     def pairs_outside(self) -> pa.Table:
-        pairs = self.own.pairs_outside()
-        return pairs.filter(pair_numbers(pairs, self.all_users, self.vocabulary) == UNKNOWN)
+        return self.own.pairs_outside()
 
     @cached_property
     def train_positions(self) -> Ints:

@@ -138,9 +138,8 @@ class WithParentIds(Dataset):
 
     def pairs_outside(self) -> pa.Table:
         assert isinstance(self.parent, CollaborativeIds)
-        earlier = self.parent.pairs_outside()
-        stands = pair_numbers(earlier, self.all_users, self.vocabulary) == UNKNOWN
-        return distinct_pairs(pa.concat_tables([earlier.filter(stands), super().pairs_outside()]))
+        earlier = self.parent.pairs_outside()  # These stay hidden, even if their item has joined.
+        return distinct_pairs(pa.concat_tables([earlier, super().pairs_outside()]))
 
     @cached_property
     def train_positions(self) -> Ints:
