@@ -178,7 +178,7 @@ def test_another_folder_is_refused_and_left_alone(tune, trained):
 
     with pytest.raises(InputError, match="is a search"):
         recsys.load(search)
-    with pytest.raises(InputError, match="another search: its space"):
+    with pytest.raises(InputError, match="another search: it has a different space"):
         tune({"train.lr": [0.5]}, settings=BRIEF)
     with pytest.raises(InputError, match="is not a search"):
         tune(RATES, out=trained["run"])

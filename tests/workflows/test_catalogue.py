@@ -57,7 +57,7 @@ def test_the_summary_says_how_the_catalogue_and_the_events_were_understood(cli, 
         "title (text)",
         "tells apart: '[b]', 'buy', 'view'",
         "Only these are predicted: 'buy'",
-        "no sign of interest: 'hide'",
+        "visitor's lists: 'hide'",
     ):
         assert part in text
 
