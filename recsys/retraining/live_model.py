@@ -8,6 +8,7 @@ from recsys.core.warning_list import warn
 from recsys.data.options import ALREADY_LEARNED, PrepareOptions
 from recsys.recommender.recommender import Recommender
 from recsys.recommender.samples import check_samples
+from recsys.runs.dataset_lookup import dataset_of
 from recsys.runs.run import Run
 from recsys.settings.resolve import warm_schedule
 from recsys.storage.files import StoragePath
@@ -48,10 +49,23 @@ def log_options_of(live: Run, given: Mapping[str, Any] | None) -> dict[str, Any]
             f"--keep {ALREADY_LEARNED} would compare the models on rows that they have learned. "
             f"To learn all of a log again, {BY_HAND}."
         )
-    stored, fields = live.data.prepare_options, PrepareOptions.model_fields
+    stored, fields = _prepare_options_of(live), PrepareOptions.model_fields
     keys = (key for key in (*_OF_COLUMNS, *_OF_FILTERS) if key in stored)
     chosen = {key: stored[key] for key in keys if stored[key] != fields[key].default}
     return chosen | live.data.log_options | {"task": task} | given
+
+
+def _prepare_options_of(live: Run) -> Mapping[str, Any]:
+    """An export of format 1 doesn't store them, but its dataset does."""
+    try:
+        return live.data.prepare_options or dataset_of(live).manifest.options
+    except InputError:
+        warn(
+            "%s doesn't say how its log was filtered, and its dataset is gone. If it had options "
+            "like --top-items or --k-core, give them again.",
+            live.path,
+        )
+        return {}
 
 
 def settings_of(live: Run) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recsys.core.errors import InputError
 from recsys.core.memory import release_freed_memory
 from recsys.data.arrays import UNKNOWN, Bools, Ints
 from recsys.data.dataset import Dataset
@@ -29,6 +30,10 @@ from recsys.tasks import task_of
 from recsys.tasks.bound import BoundTask
 
 _log = logging.getLogger(__name__)
+
+
+class UnlistedTableError(InputError):
+    """A model from another package can't take new ids, as it doesn't say which rows are whose."""
 
 
 class Source(NamedTuple):
@@ -114,6 +119,11 @@ def _copy_weights(old: Model, stored: StoredIds, model: Model, dataset: Dataset)
         if (earlier := weights.get(name)) is None:
             continue
         if not (kinds := model.id_tables.get(name)):
+            if weight.shape != earlier.shape:
+                raise UnlistedTableError(
+                    f"The model's weight {name} grows with new items or users, but is not in its "
+                    "`id_tables`."
+                )
             weight.copy_(earlier)
             continue
         source = source_rows(known, dataset.vocabularies, kinds)

@@ -62,6 +62,16 @@ def migrate_settings(task: str, model: str, stored: Mapping[str, Any]) -> Settin
     return Settings.parse(task, model, original_values(task, model) | dict(stored))
 
 
+def as_first_stored(settings: Settings, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values to store when a run is resumed.
+
+    The `NEW_IN_RECIPES` that it was begun without stay absent, so that it resumes again.
+    """
+    original, values = original_values(settings.task, settings.name), settings.values()
+    absent = {key for key in NEW_IN_RECIPES if key in original and key not in stored}
+    return {k: v for k, v in values.items() if k not in absent or v != original[k]}
+
+
 def migrate_config(config: dict[str, Any]) -> None:
     """Update a `config.json`. Format 1 kept no record of the clicks that a run had learned."""
     if config["format_version"] < 2:

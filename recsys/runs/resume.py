@@ -35,7 +35,11 @@ def finished_result(run: Run) -> dict[str, Any] | None:
     stored = Run.open(run.path)
     if found := differences(run, stored):
         raise InputError(f"{run.path} holds another run: {'; '.join(found)}. Choose another --out.")
-    return run.result() if (run.path / RESULT).exists() and _has_same_end(run, stored) else None
+    if not (run.path / RESULT).exists() or run.settings.identity() != stored.settings.identity():
+        return None
+    result = run.result()
+    needs_no_catching_up = not run.settings.train.catch_up and result["caught_up"] is None
+    return result if needs_no_catching_up or _has_same_end(run, stored) else None
 
 
 def pending_scores(run: Run) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from recsys.runs import layout
 from recsys.runs.checkpoints import Checkpoints
 from recsys.runs.documents import DataFacts, Parent, RunConfig, RunResult
 from recsys.runs.layout import CONFIG, EXPORT, FORMAT_VERSION, RESULT, SCORES, SERVED
-from recsys.runs.migrations import migrate_config, migrate_result, migrate_settings
+from recsys.runs.migrations import as_first_stored, migrate_config, migrate_result, migrate_settings
 from recsys.settings.run_settings import Settings
 from recsys.storage import files
 from recsys.storage.documents import read_document, write_document
@@ -129,13 +129,16 @@ class Run:
             files.remove(self.folder / name)
         for path in filter(files.is_partial, files.children(self.folder)):
             files.remove(path)
-        earlier = Run.open(self.path).id if (self.path / CONFIG).exists() else None
+        earlier, settings = None, self.settings.values()
+        if (self.path / CONFIG).exists():
+            earlier = read_document(self.path / CONFIG, RunConfig, FORMAT_VERSION, migrate_config)
+            settings = as_first_stored(self.settings, earlier.settings)
         config = RunConfig(
             recsys_version=VERSION,
-            id=earlier or uuid.uuid4().hex,
+            id=(earlier and earlier.id) or uuid.uuid4().hex,
             task=self.settings.task,
             model=self.settings.name,
-            settings=self.settings.values(),
+            settings=settings,
             data=self.data,
             parent=self.parent,
         )

@@ -14,7 +14,7 @@ from recsys.data.warm_start.catch_up_data import CatchUpData
 from recsys.models.base import Model
 from recsys.models.row_shard import RowShard
 from recsys.parallel.group import Group
-from recsys.runs.carry_over import Source, carried_over, save_start
+from recsys.runs.carry_over import Source, UnlistedTableError, carried_over, save_start
 from recsys.runs.checkpoints import Saver
 from recsys.runs.layout import SERVED
 from recsys.runs.model_loading import model_with
@@ -23,6 +23,7 @@ from recsys.runs.weight_files import WEIGHTS, read_weights
 from recsys.runs.writer import Writer, claim
 from recsys.settings.resolve import warm_schedule
 from recsys.settings.run_settings import Settings
+from recsys.storage import files
 from recsys.tasks.bound import BoundTask
 from recsys.training.fitting import FitResult, fit, save_model
 
@@ -57,6 +58,25 @@ def catch_up(
         return model_with(run, weights, shard)[0]
 
     source = source or Source(run, load, scores["best_step"], inherits=not held_out.counts_all)
+    try:
+        return _write_served(group, observer, source, served, dataset, held_out, scores)
+    except UnlistedTableError as error:
+        observer.on_warning(f"the model can't catch up on the held-out data. {error}")
+        if group.is_leader:
+            files.remove(served.folder)
+        return None
+
+
+def _write_served(
+    group: Group,
+    observer: LoopObserver,
+    source: Source,
+    served: Run,
+    dataset: Dataset,
+    held_out: CatchUpData,
+    scores: dict[str, Any],
+) -> dict[str, Any]:
+    """Write the finished model `served`, and return what it has learned."""
     with (
         Writer.of(served.folder, claim(served.folder))
         if group.is_leader
@@ -65,6 +85,7 @@ def catch_up(
         fitted, weights_hash = learn_held_out(
             group, observer, source, served, dataset, held_out, writer
         )
+        examples = held_out.manifest.splits["train"].examples
         new_items = held_out.manifest.items - dataset.manifest.items
         learned = {"examples": examples, "steps": fitted.steps, "new_items": new_items}
         if writer:
@@ -88,7 +109,13 @@ def learn_held_out(
     if writer:
         target.begin(held_out)
     if target.settings.model_type.has_loss() and not group.broadcast(target.checkpoints.steps()):
-        _carry_over(source, training, task, writer)
+        failure = None
+        try:
+            _carry_over(source, training, task, writer)
+        except UnlistedTableError as error:
+            failure = error
+        if failure := group.broadcast(failure):  # The other workers must not wait for the leader.
+            raise failure
     fitted = fit(task, observer, training, writer)
     return fitted, save_model(task, fitted.model, target, writer)
 

@@ -11,6 +11,7 @@ import recsys
 from recsys import InputError
 from recsys.data.dataset import Dataset
 from recsys.recommender.samples import check_samples
+from recsys.retraining.live_model import log_options_of
 from recsys.runs.default_folder import default_path
 from recsys.runs.earlier_recipes import without_new_parts
 from recsys.runs.layout import FORMAT_VERSION
@@ -86,6 +87,34 @@ def test_a_checkpoint_resumes_into_the_run_that_never_stopped(released, task):
 
     whole = losses(released / task / "run")
     assert losses(released / task / "unfinished") == pytest.approx(whole, abs=1e-4)
+
+
+@pytest.mark.parametrize("task", ["session", "collaborative"])
+def test_an_earlier_command_finds_its_run_again_after_resuming_it(released, task):
+    folder = released / task
+    command = partial(recsys.train, MAIN[task], folder / "data", out=folder / "unfinished")
+
+    resumed = command(settings=TINY)
+
+    assert command(settings=TINY)["seconds"] == resumed["seconds"]
+
+
+def test_a_run_that_never_caught_up_stays_as_it_is_when_that_is_turned_off(released):
+    before = (released / "session/run/result.json").read_text()
+
+    go_on(released, "session", "run", **{"train.catch_up": False})
+
+    assert (released / "session/run/result.json").read_text() == before
+
+
+def test_retraining_takes_an_earlier_runs_filters_from_its_dataset(released):
+    run, data = released / "session/run", released / "session/data"
+    manifest = stored(data / "manifest.json")
+    manifest["options"]["top_items"] = 60
+    (data / "manifest.json").write_text(json.dumps(manifest))
+    shutil.copytree(data, run / "dataset")
+
+    assert log_options_of(Run.open(run), None)["top_items"] == 60
 
 
 @each_task

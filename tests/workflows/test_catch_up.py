@@ -10,6 +10,7 @@ import recsys
 from recsys.data.manifest import SPLITS
 from recsys.data.synthetic import shop
 from recsys.data.warm_start.catch_up_data import CatchUpSessions
+from recsys.models.session.neural import NeuralSessionModel
 from recsys.training.loop import Trainer
 from recsys.workflows import train as training
 from tests.support import (
@@ -200,3 +201,12 @@ def test_a_new_purchase_on_the_parents_last_day_is_learned(tmp_path):
 
     assert "late" in recsys.load(run).recommend(user="u1")["items"]
     assert "late" not in recsys.load(run).recommend(user="u0")["items"]
+
+
+def test_a_model_that_does_not_list_its_tables_is_served_as_it_was_scored(tmp_path, monkeypatch):
+    monkeypatch.setattr(NeuralSessionModel, "id_tables", {})
+
+    result = train(prepared(tmp_path / "data", with_a_new_pair()), tmp_path / "run")
+
+    assert result["caught_up"] is None and "`id_tables`" in result["warnings"][-1]
+    assert recsys.load(result["run"]).recommend(["coffee-03"])["source"] == "model"

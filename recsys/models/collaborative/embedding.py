@@ -82,7 +82,8 @@ class EmbeddingModel(Model):
             self.described.fit(data)
 
     def can_add_items(self) -> bool:
-        return self.described is not None
+        """`add_items` can't extend a table that a subclass has added."""
+        return self.described is not None and len(self.id_tables) == 1
 
     def add_items(self, catalogue: Catalogue) -> None:
         assert self.described is not None

@@ -69,12 +69,14 @@ class NeuralSessionModel(Model):
         """`state_dim` is the width of the nodes' states, where that is not `config.dim`."""
         super().__init__(config, items)
         self.table = ItemEncoder(items, config.dim, sparse=config.negatives > 0, config=config)
-        self.actions = nn.Linear(ACTION_FLAGS, config.dim, bias=False) if config.actions else None
-        self.voting = self.repeat = self.popularity = None
+        self.action_embedding = (
+            nn.Linear(ACTION_FLAGS, config.dim, bias=False) if config.actions else None
+        )
+        self.voting = self.repeat = self.repeat_popularity = None
         if config.repeat_head:
             self.voting = NeighbourVotes(config, items) if config.votes else None
             self.repeat = RepeatHead(config, state_dim or config.dim)
-            self.popularity = Popularity(items) if config.actions else None
+            self.repeat_popularity = Popularity(items) if config.actions else None
             self.repeats_unknown = RepeatsUnknown()
         self.dropout = Dropout(config.dropout)
         self.median_gap = SavedNumber(1.0)
@@ -100,7 +102,7 @@ class NeuralSessionModel(Model):
         if self.table.described:
             self.table.described.projection.weight.data *= _FIRST_FEATURES
         of_head = (self.repeat.actions, self.repeat.cosines) if self.repeat else ()
-        for layer in filter(None, (self.actions, *of_head)):  # A warm start may add these.
+        for layer in filter(None, (self.action_embedding, *of_head)):  # A warm start may add these.
             nn.init.zeros_(layer.weight)
 
     def arrange(self, batch: SessionBatch) -> tuple[SessionBatch, Any]:
@@ -116,8 +118,8 @@ class NeuralSessionModel(Model):
         self._sampler = NegativeSampler.of(data)
         if self.table.described:
             self.table.described.fit(data)
-        if self.popularity and not data.resumes:
-            self.popularity.fit(data)
+        if self.repeat_popularity and not data.resumes:
+            self.repeat_popularity.fit(data)
         if self.voting and not data.resumes:
             self.voting.fit(data)
             self.table.smooth(self.voting.items, self.voting.counts, self.config.smoothing)
@@ -125,11 +127,12 @@ class NeuralSessionModel(Model):
     def inherit(self, parent: Self, source: Ints) -> None:
         if self.voting and parent.voting:
             self.voting.inherit(parent.voting, source)
-        if self.popularity and parent.popularity:
-            self.popularity.inherit(parent.popularity, source)
+        if self.repeat_popularity and parent.repeat_popularity:
+            self.repeat_popularity.inherit(parent.repeat_popularity, source)
 
     def can_add_items(self) -> bool:
-        return self.table.described is not None
+        """`add_items` can't extend a table that a subclass has added."""
+        return self.table.described is not None and len(self.id_tables) == 1
 
     def add_items(self, catalogue: Catalogue) -> None:
         assert self.table.described is not None
@@ -137,8 +140,8 @@ class NeuralSessionModel(Model):
         self.table.described.add_items(catalogue)
         if self.voting:
             self.voting.add_items(self.table.described.features)
-        if self.popularity:
-            self.popularity.add_items(len(catalogue))
+        if self.repeat_popularity:
+            self.repeat_popularity.add_items(len(catalogue))
         self.items, self._cached = self.items + len(catalogue), None
 
     def collate(self, examples: Examples, draws: Draws | None = None) -> Inputs:
@@ -177,7 +180,9 @@ class NeuralSessionModel(Model):
         with _fp32_on_cpu():
             states, sessions = self._encode(embeddings, nodes, structure)
             counts = (
-                self.popularity(nodes.item, in_training_split=True) if self.popularity else None
+                self.repeat_popularity(nodes.item, in_training_split=True)
+                if self.repeat_popularity
+                else None
             )
             choices, near = self._choices(embeddings, states, sessions, nodes, counts)
 
@@ -237,8 +242,8 @@ class NeuralSessionModel(Model):
         queries, counts = self._query(sessions), None
         if not self.repeat:
             return Queries(queries)
-        if self.popularity:
-            counts = self.popularity(nodes.item, in_training_split=False)
+        if self.repeat_popularity:
+            counts = self.repeat_popularity(nodes.item, in_training_split=False)
             counts *= (columns < self.items)[:, None]
         choices, near = self._choices(embeddings, states, sessions, nodes, counts)
         repeats = Repeats(nodes.session, columns, *choices[0])
@@ -264,8 +269,8 @@ class NeuralSessionModel(Model):
         return self.repeat(states, sessions, nodes, popularity, cosines), near
 
     def _encode(self, embeddings: Tensor, nodes: Nodes, structure: Any) -> tuple[Tensor, Tensor]:
-        if self.actions and nodes.actions is not None:
-            embeddings = embeddings + self.actions(nodes.actions.to(embeddings.dtype))
+        if self.action_embedding and nodes.actions is not None:
+            embeddings = embeddings + self.action_embedding(nodes.actions.to(embeddings.dtype))
         return self.encode(embeddings, nodes, structure)
 
     def _nodes(self, batch: SessionBatch) -> Nodes:
