@@ -15,7 +15,8 @@ _NAMES = {
         | fullvisitorid cookieid | clientid distinctid networkuserid""",
     "item": """item itemid iid product productid sku movieid asin stockcode articleid
         | contextscomsnowplowanalyticssnowplowecommerceproduct1id
-        | productsku itemsku lineitemsku tisku skuid variantsku | itemcode itemno productcode""",
+        | productsku itemsku lineitemsku tisku skuid | itemcode itemno productcode
+        | variantsku""",
     "time": """time timestamp ts datetime eventtime eventtimestamp eventts
         | derivedtstamp | collectortstamp
         | date eventdate clickedat createdat occurredat orderdate invoicedate""",

@@ -9,6 +9,8 @@ from datetime import UTC, datetime, timedelta
 from recsys.core.errors import InputError
 
 SECOND = 1_000_000
+MOST_MISDATED = 0.1
+"""If a larger share of a log's rows is dated in the future, those times are taken as meant."""
 ACCEPTED = "ISO 8601 (2024-03-01T12:30:00Z) or Unix time, in seconds to nanoseconds"
 
 UNIX_UNITS = {"s": (1e6, 1e11), "ms": (1e3, 1e14), "us": (1.0, 1e17), "ns": (1e-3, 2.0**63)}

@@ -15,6 +15,7 @@ from recsys.data.ids.item_columns import item_rank, means_for_sale
 from recsys.data.ids.tables import Table, cells_of
 from recsys.data.layouts import LAYOUTS
 from recsys.data.vocabulary import Vocabulary
+from recsys.ingest.catalogue import shopify
 from recsys.ingest.files.locations import find_log
 from recsys.ingest.files.log_file import LogFile
 from recsys.ingest.files.text import copy_text
@@ -44,7 +45,8 @@ def _parquet(file: LogFile) -> list[Table]:
     if not file.is_parquet:
         return []
     with file.open() as stream:
-        return [Table.of_arrow(str(file), pq.read_table(pa.BufferReader(stream.read())))]
+        table = pq.read_table(pa.BufferReader(stream.read()))
+    return [Table.of_arrow(str(file), shopify.completed(table))]
 
 
 def _bare_ids(
@@ -69,7 +71,6 @@ def _others(
     file: LogFile, items: Vocabulary, column: str | None, encoding: str | None
 ) -> list[Table]:
     """Read any other file as a log is read. A workbook gives a table for each sheet."""
-    from recsys.ingest.catalogue import shopify
     from recsys.ingest.database import database
     from recsys.ingest.files.formats import open_sources
     from recsys.ingest.files.source import Expected, parsing

@@ -78,6 +78,8 @@ def with_bars(queries: QueryBatch, requests: RequestBatch, stored: StoredBars) -
 
     at = requests.at[row]
     has_happened = (at == NO_TIME) | (events.time == _JUST_NOW) | (events.time < at + is_bar)
+    limit = latest_plausible_time()
+    has_happened |= is_bar & (events.time > limit) & (at <= limit)  # Its date is wrong.
     counts = np.append(np.ones(len(bar_row), bool), is_event) & has_happened & (column != UNKNOWN)
     events = _Events(*(each[counts] for each in events))
     if len(own.row):  # A stored interaction can also lift a bar.

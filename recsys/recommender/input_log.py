@@ -15,9 +15,9 @@ from recsys.data.arrays import UNKNOWN
 from recsys.data.examples import TIMES
 from recsys.data.request_batch import NO_TIME, RequestBatch, even_times
 from recsys.data.summary import describe_rows
-from recsys.data.times import exact_time
+from recsys.data.times import MOST_MISDATED, exact_time, latest_plausible_time
 from recsys.data.vocabulary import Vocabulary
-from recsys.ingest.database import database
+from recsys.ingest.database import Database, database
 from recsys.ingest.files.locations import find_log
 from recsys.ingest.logs.read import read_clicks
 from recsys.ingest.logs.requests import requests
@@ -39,8 +39,7 @@ def log_parts(
         task.group_requests(db, clicks, known)
         has_times = clicks.has_times and run.data.has_times
         if at is None:
-            latest = db.value("SELECT max(time) FROM clicks") if has_times else None
-            at = scorer.default_time(latest)
+            at = scorer.default_time(_last_time(db) if has_times else None)
         if at is not None and not has_times:
             warn("the log has no times, so all of its rows are taken to have just happened.")
         facts = vars(clicks) | {"columns": clicks.columns.names, "kept": clicks.kept}
@@ -92,3 +91,13 @@ def _extended(items: Vocabulary, ids: pa.Array) -> Vocabulary:
     """Return `items`, followed by the `ids` that it lacks."""
     others = ids.filter(items.encode(ids.to_pylist()) == UNKNOWN)
     return Vocabulary(pa.concat_arrays([items.ids, others.cast(items.ids.type)]))
+
+
+def _last_time(db: Database) -> int | None:
+    """The time of the latest click, apart from a few that are dated in the future."""
+    is_future = f"time > {latest_plausible_time()}"
+    latest: int | None = db.value(
+        f"""SELECT if(avg(({is_future})::INTEGER) < {MOST_MISDATED},
+            max(time) FILTER (NOT {is_future}), max(time)) FROM clicks"""
+    )
+    return latest

@@ -42,25 +42,24 @@ class CheckedCatalogue:
     item_column: str
     stock_columns: tuple[str, ...]
     listed: int  # how many items the file has
+    stock: Catalogue  # what this version and the earlier ones say together
     in_stock: Vocabulary
     sold_out: Vocabulary
-    sold_out_earlier: Vocabulary  # sold out in an earlier version, with no stock in this one
+    sold_out_earlier: Vocabulary  # sold out in an earlier version, and not restocked by this one
 
     @classmethod
     def of(cls, copy: CatalogueCopy, run: Run, previous: Self | None) -> Self:
         """Read the file as the run's model will. Raises `InputError` for a likely accident."""
         new = _read(copy.file, run)
-        ids, earlier = new.ids.ids, new.ids.ids[:0]
+        stock = new.stock_only()
         if previous is not None:
             previous._check_whole(copy.file, len(new))
             previous._check_stock(new)
-            has_no_row = new.ids.translate(previous.sold_out) == UNKNOWN
-            earlier = previous.sold_out.ids.filter(has_no_row | (not new.columns.stock))
-            earlier = earlier.cast(ids.type)
-        is_in = new.in_stock & (Vocabulary(earlier).translate(new.ids) == UNKNOWN)
-        sold_out = pa.concat_arrays([ids.filter(~new.in_stock), earlier])
-        stock = map(Vocabulary, (ids.filter(is_in), sold_out, earlier))
-        return cls(copy, new.columns.item, tuple(new.columns.stock), len(new), *stock)
+            stock = previous.stock.updated(stock)
+        is_out, has_row = ~stock.in_stock, new.ids.translate(stock.ids) != UNKNOWN
+        masks = has_row & ~is_out, is_out, is_out & new.stock_only().for_items(stock.ids).in_stock
+        groups = (Vocabulary(stock.ids.ids.filter(mask)) for mask in masks)
+        return cls(copy, new.columns.item, tuple(new.columns.stock), len(new), stock, *groups)
 
     def apply_to(self, recommender: Recommender, run: Run) -> None:
         """Merge this version into the recommender. A sold-out item without a row stays sold out."""

@@ -180,4 +180,8 @@ def test_a_row_that_is_dated_in_the_future_does_not_move_the_request_time(tmp_pa
     log = log_of([*ROWS, ("u1", "i1", event, future)])
     model = recsys.load(recsys.train("frequent", log, out=tmp_path, **options)["run"])
 
-    assert model.recommend(user="u2")["at"].startswith("2023-11-14")
+    found = model.recommend(user="u1")
+
+    assert found["at"].startswith("2023-11-14")
+    assert event == "view" or "i1" not in found["items"]
+    assert model.recommend_all(tmp_path / "lists.parquet", log=log)["at"] == found["at"]

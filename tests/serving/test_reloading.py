@@ -217,6 +217,19 @@ def test_a_catalogue_is_followed_and_a_new_model_gets_it(publish, follow, tmp_pa
     assert "coffee-02" in offered(reloader)
 
 
+def test_a_later_file_without_the_column_leaves_an_item_discontinued(publish, follow, tmp_path):
+    publish("c")
+    rows = with_stock(set(), ROWS.select(["item_id", "stock"]))
+    flags = pa.array([id_ == "coffee-02" for id_ in rows["item_id"].to_pylist()])
+    file = write(tmp_path / "stock.parquet", rows.append_column("discontinued", flags))
+    reloader = follow(catalogue=file)
+
+    write(file, with_stock({"coffee-01"}, rows))
+    settle(reloader)
+
+    assert offered(reloader).isdisjoint({"coffee-01", "coffee-02"})
+
+
 def test_answers_keep_a_catalogues_warning_when_a_sold_out_item_loses_its_row(
     publish, follow, tmp_path
 ):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from recsys.core.errors import InputError, quoted
-from recsys.data.arrays import UNKNOWN, Bools
+from recsys.data.arrays import UNKNOWN, Bools, Ints
 from recsys.data.catalogue.cells import TAGS, as_type, has_any
 from recsys.data.column_names import plain
 from recsys.data.vocabulary import Vocabulary
@@ -20,6 +20,7 @@ from recsys.storage.files import StoragePath
 from recsys.storage.parquet import read_table, write_table
 
 CATALOGUE = "catalogue.parquet"
+IN, OUT, UNTOLD = 1, 0, -1
 
 Kind = Literal["text", "category", "tags", "number", "vector", "none"]
 """What a column is to a model. Its Arrow type is a string for text and categories, a list of
@@ -27,7 +28,7 @@ strings for tags, a float64 for numbers and a fixed-size list of float32 for vec
 of the kind "none" is no feature, and has strings or lists of them."""
 
 _KEY = b"recsys.catalogue"
-_RULED_OUT = "ruled_out:"  # the prefix of a stored column
+_VERDICT = "verdict:"  # the prefix of a stored column
 _LISTED = 60  # columns in a message
 
 
@@ -72,8 +73,8 @@ class Catalogue:
     values: pa.Table  # with the `columns.others`
     in_stock: Bools
     columns: Columns
-    ruled_out: Mapping[str, Bools] = field(default_factory=dict)
-    """For each `stock_aspect` that its columns tell, the items that it puts out of stock."""
+    verdicts: Mapping[str, Ints] = field(default_factory=dict)
+    """For each `stock_aspect` of its columns, whether each item is `IN`, `OUT` or `UNTOLD`."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -87,9 +88,9 @@ class Catalogue:
         rows = self.ids.translate(items)
         taken = pa.array(rows, mask=rows == UNKNOWN)
         values = self.values.take(taken) if self.values.num_columns else self.values
-        ruled_out = {key: np.append(each, False)[rows] for key, each in self.ruled_out.items()}
+        verdicts = {key: np.append(each, UNTOLD)[rows] for key, each in self.verdicts.items()}
         in_stock = np.append(self.in_stock, True)[rows]
-        return replace(self, ids=items, values=values, in_stock=in_stock, ruled_out=ruled_out)
+        return replace(self, ids=items, values=values, in_stock=in_stock, verdicts=verdicts)
 
     def updated(self, newer: Self) -> Self:
         """Merge in a newer catalogue. Rows and columns that it lacks keep their values.
@@ -113,18 +114,23 @@ class Catalogue:
                     columns[name] = column
                 values[name] = pc.if_else(is_newer, own, as_type(values[name], own.type))
         in_stock = new.in_stock & (old.in_stock | (is_newer & bool(newer.columns.stock)))
-        ruled_out = dict(new.ruled_out)
-        for aspect, was_out in old.ruled_out.items():  # A new count doesn't undo `discontinued`.
-            is_told = is_newer & (aspect in new.ruled_out)
-            ruled_out[aspect] = np.where(is_told, ruled_out.get(aspect, False), was_out)
-            in_stock &= ~ruled_out[aspect]
+        verdicts = dict(new.verdicts)
+        for aspect, earlier in old.verdicts.items():  # A new count doesn't undo `discontinued`.
+            later = verdicts.get(aspect, UNTOLD)
+            verdicts[aspect] = np.where(later == UNTOLD, earlier, later)
+            in_stock &= verdicts[aspect] != OUT
         understood = Columns(
             item=newer.columns.item,
             title=self.columns.title or newer.columns.title,
             others=list(columns.values()),
             stock=newer.columns.stock or self.columns.stock,
         )
-        return type(self)(ids, pa.table(values), in_stock, understood, ruled_out)
+        return type(self)(ids, pa.table(values), in_stock, understood, verdicts)
+
+    def stock_only(self) -> Self:
+        """The ids and their stock, without the other values."""
+        columns = Columns(item=self.columns.item, stock=self.columns.stock)
+        return replace(self, values=pa.table({}), columns=columns)
 
     def titles(self, ids: Sequence[str]) -> list[str | None]:
         """The title of each item, or None where it has none."""
@@ -164,8 +170,8 @@ class Catalogue:
         """Write the ids and the stock first. Columns are read by position: any name may recur."""
         arrays = [self.ids.ids, pa.array(self.in_stock), *self.values.columns]
         table = pa.table(arrays, ["id", "in_stock", *map(str, range(len(arrays) - 2))])
-        for aspect, is_out in self.ruled_out.items():
-            table = table.append_column(_RULED_OUT + aspect, pa.array(is_out))
+        for aspect, verdict in self.verdicts.items():
+            table = table.append_column(_VERDICT + aspect, pa.array(verdict, pa.int8()))
         write_table(path, table.replace_schema_metadata({_KEY: self.columns.model_dump_json()}))
 
     @classmethod
@@ -173,12 +179,14 @@ class Catalogue:
         table = read_table(path).combine_chunks()
         with files.reading(path):
             columns = Columns.model_validate_json(table.schema.metadata[_KEY])
-            flags = [name for name in table.column_names if name.startswith(_RULED_OUT)]
-            ruled_out = {name.removeprefix(_RULED_OUT): table[name].to_numpy() for name in flags}
+            flags = [name for name in table.column_names if name.startswith(_VERDICT)]
+            verdicts = {
+                name.removeprefix(_VERDICT): table[name].to_numpy().astype(int) for name in flags
+            }
             values = table.drop_columns(["id", "in_stock", *flags]).replace_schema_metadata()
             values = values.rename_columns([column.name for column in columns.others])
             ids = Vocabulary(table["id"].combine_chunks())
-            return cls(ids, values, table["in_stock"].to_numpy(), columns, ruled_out)
+            return cls(ids, values, table["in_stock"].to_numpy(), columns, verdicts)
 
 
 def _says_less(new: Column, new_type: pa.DataType, old: Column, old_type: pa.DataType) -> bool:

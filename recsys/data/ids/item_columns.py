@@ -1,5 +1,7 @@
 """Recognise the columns of a table of items by their names: ids, stock, or attributes."""
 
+import re
+
 from recsys.data.column_names import USUAL, spellings, words
 
 
@@ -18,12 +20,11 @@ _IN_STOCK = _words(
     """instock stock stocklevel stockstatus stockqty stockquantity stockcount quantity qty
     quantityavailable qtyavailable availablequantity availableqty onhand qtyonhand quantityonhand
     unitsinstock inventory inventoryqty inventoryquantity variantinventoryqty available
-    availability productquantity productqty qtyavail qtyremaining quantityremaining
-    endingquantity onhandcurrent availabletosell salable saleable verfügbar menge quantité"""
+    availability onhandqty onhandquantity sellablequantity qtyavail qtyremaining quantityremaining
+    endingquantity onhandcurrent availabletosell salable saleable afnfulfillablequantity
+    verfügbar menge quantité"""
 )
-_LISTED = _words(
-    "active aktiv enabled published visible forsale status productstatus itemstatus poststatus"
-)
+_LISTED = _words("active aktiv enabled published visible forsale status poststatus")
 _SOLD_OUT = _words("soldout outofstock unavailable")
 _WITHDRAWN = _words(
     """inactive disabled discontinued hidden deleted archived blocked banned barred excluded
@@ -56,7 +57,7 @@ def item_rank(name: str, log_column: str | None) -> int:
 
 def means_for_sale(name: str) -> bool | None:
     """True for a name like `in_stock`, False for one like `sold_out`, and None for any other."""
-    names = _without_is(name)
+    names = _bare_names(name)
     if names & (_IN_STOCK | _LISTED):
         return True
     return False if names & (_SOLD_OUT | _WITHDRAWN) else None
@@ -73,6 +74,8 @@ def stock_sense(name: str) -> bool | None:
         return sense
     if not (own & STOCK_WORDS and own <= STOCK_WORDS | _BESIDE_STOCK | {"not", "out", "of"}):
         return None
+    if words(name)[-1] == "on":  # `available_on` is a date.
+        return None
     if own.isdisjoint({"not", "out"}):
         return True
     return False if own.isdisjoint(_AMOUNTS) else None
@@ -80,11 +83,11 @@ def stock_sense(name: str) -> bool | None:
 
 def stock_aspect(name: str) -> str:
     """What a stock column tells: `SUPPLY`, or a flag of its own, such as "discontinued"."""
-    return min(_without_is(name) & (_LISTED | _WITHDRAWN), default=SUPPLY)
+    return min(_bare_names(name) & (_LISTED | _WITHDRAWN), default=SUPPLY)
 
 
-def _without_is(name: str) -> set[str]:
-    return {spelling.removeprefix("is") for spelling in spellings(name)}
+def _bare_names(name: str) -> set[str]:
+    return {re.sub("^(is|product|item)|flag$", "", spelling) for spelling in spellings(name)}
 
 
 def is_attribute(name: str) -> bool:

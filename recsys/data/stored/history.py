@@ -13,14 +13,12 @@ from recsys.data.dataset import USERS, Dataset
 from recsys.data.examples import TIMES
 from recsys.data.manifest import SPLITS
 from recsys.data.stored.ids import LATE_FILE, RARE_FILE, StoredIds
-from recsys.data.times import latest_plausible_time
+from recsys.data.times import MOST_MISDATED, latest_plausible_time
 from recsys.data.visits import Timelines
 from recsys.data.vocabulary import Vocabularies, Vocabulary
 from recsys.data.warm_start.stored_visits import StoredVisits
 from recsys.storage import files
 from recsys.storage.parquet import read_parquet, write_table
-
-_MOST_ROWS = 0.9
 
 
 class HistoryIds(StoredIds):
@@ -56,7 +54,7 @@ class HistoryIds(StoredIds):
         """The time of the latest row, apart from a few that are dated in the future."""
         times = self.timelines().times
         past = times[times <= latest_plausible_time()]
-        return int((past if len(past) > _MOST_ROWS * len(times) else times).max())
+        return int((past if len(past) > (1 - MOST_MISDATED) * len(times) else times).max())
 
     def read_for_requests(self) -> None:
         super().read_for_requests()

@@ -39,7 +39,7 @@ def read_catalogue(
     coded = ids.dictionary_encode()
     variants = Variants(coded.indices.to_numpy().astype("int64"), len(coded.dictionary))
     _refuse_log(cells, variants)
-    stock, in_stock, ruled_out = read_stock(cells, variants)
+    stock, in_stock, verdicts = read_stock(cells, variants)
 
     columns, values = [], {}
     for each in _columns(cells, ids, variants, stock, like):
@@ -49,9 +49,7 @@ def read_catalogue(
         columns.append(each.model_copy(update=final))
     title = like.title if like and like.title in values else _title(columns, values)
     understood = Columns(item=item, title=title, others=columns, stock=stock)
-    return Catalogue(
-        Vocabulary(coded.dictionary), pa.table(values), in_stock, understood, ruled_out
-    )
+    return Catalogue(Vocabulary(coded.dictionary), pa.table(values), in_stock, understood, verdicts)
 
 
 def _refuse_log(cells: dict[str, pa.Array], variants: Variants) -> None:

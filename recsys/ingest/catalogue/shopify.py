@@ -7,8 +7,23 @@ import pyarrow.compute as pc
 from recsys.data.column_names import plain
 
 _OF_PRODUCTS = frozenset(
-    ("title", "bodyhtml", "vendor", "productcategory", "type", "tags", "published", "status")
+    [
+        "title",
+        "bodyhtml",
+        "description",
+        "vendor",
+        "productcategory",
+        "type",
+        "tags",
+        "published",
+        "status",
+    ]
 )
+_OLDER_NAMES = {
+    "urlhandle": "handle",
+    "inventorytracker": "variantinventorytracker",
+    "inventoryquantity": "variantinventoryqty",
+}
 
 
 def completed(table: pa.Table) -> pa.Table:
@@ -16,26 +31,32 @@ def completed(table: pa.Table) -> pa.Table:
 
     A variant whose inventory isn't tracked gets the count 1. Other tables are unchanged.
     """
-    place = {plain(f.name): n for n, f in enumerate(table.schema) if f.type == pa.string()}
-    if not place.keys() >= {"handle", "variantsku"}:
+    names = (plain(f.name) if not pa.types.is_nested(f.type) else "" for f in table.schema)
+    place = {_OLDER_NAMES.get(name, name): n for n, name in enumerate(names)}
+    if "handle" not in place or not (sku := place.keys() & {"variantsku", "sku"}):
         return table
 
-    def cells(name: str) -> pa.Array:
-        return table[place[name]].combine_chunks().fill_null("")
+    def text(name: str) -> pa.Array:
+        return table[place[name]].combine_chunks().cast(pa.string()).fill_null("")
 
-    def with_cells(name: str, where: pa.Array, new: pa.Array | str) -> pa.Table:
-        n = place[name]
-        return table.set_column(n, table.field(n), pc.if_else(where, new, table[n]))
+    def is_filled(name: str) -> pa.Array:
+        return pc.not_equal(text(name), "")
 
-    product = cells("handle").dictionary_encode().indices.to_numpy()
+    product = text("handle").dictionary_encode().indices.to_numpy()
     first_row = np.unique(product, return_index=True)[1][product]
     for name in place.keys() & _OF_PRODUCTS:
-        is_lacking = pc.and_(pc.equal(cells(name), ""), pc.not_equal(cells("handle"), ""))
-        table = with_cells(name, is_lacking, table[place[name]].take(first_row))
+        is_lacking, n = pc.and_not(is_filled("handle"), is_filled(name)), place[name]
+        rows = np.where(is_lacking.to_numpy(zero_copy_only=False), first_row, range(len(table)))
+        table = table.set_column(n, table.field(n), table[n].take(rows))
 
     if place.keys() >= {"variantinventoryqty", "variantinventorytracker"}:
-        is_tracked = pc.not_equal(cells("variantinventorytracker"), "")
-        if is_tracked.true_count:
-            is_counted = pc.not_equal(cells("variantinventoryqty"), "")
-            table = with_cells("variantinventoryqty", pc.and_not(is_counted, is_tracked), "1")
+        counts, is_tracked = text("variantinventoryqty"), is_filled("variantinventorytracker")
+        # Counts above 0 without any tracker are kept by hand.
+        if is_tracked.true_count or not pc.match_substring_regex(counts, "^[1-9]").true_count:
+            is_untracked, n = (
+                pc.and_not(is_filled(min(sku)), is_tracked),
+                place["variantinventoryqty"],
+            )
+            counts = pc.if_else(is_untracked, "1", table[n].cast(pa.string()))
+            table = table.set_column(n, table.column_names[n], counts)
     return table

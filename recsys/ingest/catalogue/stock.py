@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.core.errors import InputError, quoted
-from recsys.data.arrays import Bools
+from recsys.data.arrays import Bools, Ints
 from recsys.data.catalogue.cells import as_mask, flattened
+from recsys.data.catalogue.table import IN, OUT, UNTOLD
 from recsys.data.column_names import plain
 from recsys.data.ids.availability import says_for_sale
-from recsys.data.ids.item_columns import stock_aspect, stock_sense
+from recsys.data.ids.item_columns import SUPPLY, stock_aspect, stock_sense
 from recsys.ingest.catalogue import parsing
 from recsys.ingest.catalogue.variants import Variants
 
@@ -26,7 +27,7 @@ _AMBIGUOUS = re.compile(
 class Stock(NamedTuple):
     columns: list[str]  # that tell the stock
     in_stock: Bools  # [items]
-    ruled_out: dict[str, Bools]  # see `Catalogue`
+    verdicts: dict[str, Ints]  # see `Catalogue`
 
 
 def read_stock(columns: dict[str, pa.Array], variants: Variants) -> Stock:
@@ -35,22 +36,29 @@ def read_stock(columns: dict[str, pa.Array], variants: Variants) -> Stock:
     A row is out of stock if any column says so, and an item if all of its rows are. An empty cell
     takes the answer of the item's other rows, and otherwise says nothing.
     """
-    used, is_out, by_aspect = [], np.zeros(len(variants.item), dtype=bool), dict[str, Bools]()
+    used, is_out = [], np.zeros(len(variants.item), dtype=bool)
+    by_aspect, untold = dict[str, Bools](), dict[str, Bools]()
     for name, cells in columns.items():
         if answers := _answers(name, cells):
             yes, no = answers
             rows = (no & ~yes) | (variants.any(no) & ~variants.any(yes))[variants.item]
             is_out |= rows
-            by_aspect[stock_aspect(name)] = rows | by_aspect.get(stock_aspect(name), False)
+            aspect = stock_aspect(name)
+            by_aspect[aspect] = rows | by_aspect.get(aspect, False)
+            if aspect != SUPPLY and stock_sense(name):  # An empty `status` says nothing.
+                untold[aspect] = ~variants.any(yes | no)
             used.append(name)
-    ruled_out = {aspect: ~variants.any(~rows) for aspect, rows in by_aspect.items()}
-    return Stock(used, variants.any(~is_out), ruled_out)
+    verdicts = {
+        aspect: np.select([~variants.any(~rows), untold.get(aspect, False)], [OUT, UNTOLD], IN)
+        for aspect, rows in by_aspect.items()
+    }
+    return Stock(used, variants.any(~is_out), verdicts)
 
 
 def _answers(name: str, cells: pa.Array) -> tuple[Bools, Bools] | None:
     """Return masks of the rows that say "in stock" and "out", or None if it isn't stock."""
     positive = stock_sense(name)
-    if positive is None or cells.null_count == len(cells):
+    if positive is None or (positive and cells.null_count == len(cells)):
         return None
     row, values = flattened(parsing.lists(cells, "") if parsing.are_lists(cells) else cells)
     coded = values.cast(pa.string()).dictionary_encode()

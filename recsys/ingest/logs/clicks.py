@@ -24,7 +24,9 @@ class Clicks:
     events: dict[str, int] = field(default_factory=dict)  # the rows of the commonest kinds
     day_first: bool | None = None  # if the log has dates like 10/03/2024
     has_visitors: bool = False  # whether a log of sessions also says whose they are
-    has_untimed_orders: bool = False  # If so, the column `order_end` has each order's last `row`.
+    # In a log without times, the column of `log` that names orders. The view then has `order_end`,
+    # the last `row` of each click's order.
+    untimed_orders: str | None = None
     actions: list[str] = field(default_factory=list)  # the event types that show interest, by index
     bar_events: list[str] = field(default_factory=list)  # the log's kinds that bar an item
     impressions: list[str] = field(default_factory=list)  # kinds that are only named like bars

@@ -136,8 +136,10 @@ def _check_alike(first: Loaded, other: Loaded) -> None:
         raise InputError(f"Only one of {both} has a {roles[0]} column. Was it renamed?")
     for role in ours.keys() & {"session", "user", "item"}:
         for one, another in (first, other), (other, first):
-            chosen, rival = (each.columns.names[role] for each in (one, another))
-            if chosen != rival and any(field.name == rival for field in one.source.fields):
+            chosen, rival = (each.columns.names[role] or "" for each in (one, another))
+            # A file may have only views, or only visitors who haven't logged in.
+            is_alike = spellings(rival) & (spellings(chosen) | USUAL["anonymous"])
+            if not is_alike and any(field.name == rival for field in one.source.fields):
                 raise InputError(
                     f"The {role} column is {chosen!r} in {one.source.name}, but {rival!r} in "
                     f"{another.source.name}. Name the one that they share with --{role}-col."

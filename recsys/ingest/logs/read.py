@@ -96,9 +96,9 @@ def _create_view(
     clicks.has_visitors = clicks.columns.owner == "session" and bool(users)
     visitor = f', "{users[0]}" AS visitor' if clicks.has_visitors else ""
     more = "".join(f", {sql} AS {name}" for name, sql in of_events.items())
-    if clicks.has_untimed_orders:
-        last_row = 'max(rowid) OVER (PARTITION BY is_test, owner, "order")'
-        more += f', if("order" IS NULL, rowid, {last_row}) AS order_end'
+    if order := clicks.untimed_orders:
+        last_row = f"max(rowid) OVER (PARTITION BY is_test, owner, {order})"
+        more += f", if({order} IS NULL, rowid, {last_row}) AS order_end"
     rows = f"""SELECT is_test, rowid AS row, owner, item,
         {"time" if clicks.has_times else "rowid"} AS time{rating}{visitor}{more} FROM log"""
     clicks.event_columns = [name for name in of_events if keeps_bars or name != "is_barring"]
@@ -129,11 +129,11 @@ def _clean(db: Database, clicks: Clicks, loaded: list[Loaded], users: Vocabulary
             row_order.reverse_newest_first(db, clicks, turnable)
     if "position" in clicks.columns.extras:
         row_order.follow_positions(db, clicks)
-    if clicks.options.keeps_orders_whole and "order" in clicks.columns.extras:
-        if clicks.has_times:
+    if clicks.options.keeps_orders_whole:
+        if not clicks.has_times:
+            clicks.untimed_orders = row_order.order_column(db)
+        elif "order" in clicks.columns.extras:
             row_order.join_orders(db, clicks)
-        else:
-            clicks.has_untimed_orders = row_order.has_orders_of_several_rows(db)
 
 
 def _unset_inapplicable_options(clicks: Clicks, earlier: Earlier, name: str) -> None:

@@ -11,7 +11,7 @@ from recsys.ingest.files.locations import Log
 from recsys.ingest.logs.clicks import Clicks
 from recsys.ingest.logs.load import Loader
 from recsys.ingest.logs.not_clicks import drop_other_events, drop_outside_window
-from recsys.ingest.logs.row_order import has_orders_of_several_rows, take_times_as_positions
+from recsys.ingest.logs.row_order import order_column, take_times_as_positions
 from recsys.ingest.logs.visitors import settle_owners
 
 
@@ -48,7 +48,7 @@ def count_returning(log: Log, options: PrepareOptions) -> Returning:
                 ) GROUP BY owner
             )"""
         )
-        has_orders = "order" in clicks.columns.extras and has_orders_of_several_rows(db)
+        has_orders = not clicks.has_times and order_column(db) is not None
     names = (spellings(field.name) for field in first.source.fields)
     has_sessions = has_orders or any(each & USUAL["session"] for each in names)
     return Returning(users, rows / max(selected - single, 1), clicks.has_times, has_sessions)

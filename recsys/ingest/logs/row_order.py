@@ -10,6 +10,7 @@ from recsys.ingest.logs.clicks import Clicks
 _MOST = 0.95
 _MANY_SESSIONS = 20
 _MAX_POSITION = 10**6
+_ORDERS_OF_A_USER = 1.2
 
 
 def take_times_as_positions(db: Database, clicks: Clicks) -> None:
@@ -60,9 +61,19 @@ def join_orders(db: Database, clicks: Clicks) -> None:
         )
 
 
-def has_orders_of_several_rows(db: Database) -> bool:
-    orders = 'FROM log WHERE "order" IS NOT NULL GROUP BY is_test, owner, "order"'
-    return db.count(f"(SELECT 1 {orders} HAVING count(*) > 1 LIMIT 1)") > 0
+def order_column(db: Database) -> str | None:
+    """The column of `log` that groups users' rows into orders, if some order has several rows.
+
+    A list of items counts as an order, unless users have about one each: that is a whole history.
+    """
+    present = db.connection.table("log").columns
+    for name, least in (("order", 0), ("basket", _ORDERS_OF_A_USER)):
+        orders = f"""SELECT is_test, owner, count(*) AS size FROM log WHERE "{name}" IS NOT NULL
+            GROUP BY is_test, owner, "{name}\""""
+        are_orders = f"max(size) > 1 AND count(*) > {least} * count(DISTINCT (is_test, owner))"
+        if name in present and db.value(f"SELECT {are_orders} FROM ({orders})"):
+            return f'"{name}"'
+    return None
 
 
 def reverse_newest_first(db: Database, clicks: Clicks, files: list[int]) -> bool:

@@ -18,7 +18,13 @@ from recsys.ingest.files.source import Field, Source
 
 _BAD = "a bad value"
 _JOINS = {"time": " + ", "session": " || '/' || "}
-_TYPES = {"rating": "DOUBLE", "quantity": "BOOLEAN", "position": "INTEGER", "time": "BIGINT"}
+_TYPES = {
+    "rating": "DOUBLE",
+    "quantity": "BOOLEAN",
+    "position": "INTEGER",
+    "time": "BIGINT",
+    "basket": "UBIGINT",
+}
 _ROW_NUMBERS = re.compile(r"|Unnamed: 0|__index_level_0__")  # as pandas saves its index
 
 
@@ -70,6 +76,8 @@ def append_rows(
     }
     if columns.layout.no_user and "user" in selected:
         selected["user"] = f"nullif({selected['user']}, {db.bind(columns.layout.no_user)})"
+    if item.is_list and "time" not in roles:
+        selected["basket"] = "rest"  # The items of one row may be an order.
     selected["owner"] = selected.pop(columns.owner)
     for role in selected.keys() - set(db.connection.table("log").columns):
         db.run(f'ALTER TABLE log ADD COLUMN "{role}" {_TYPES.get(role, "VARCHAR")}')

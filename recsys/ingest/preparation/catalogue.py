@@ -78,7 +78,7 @@ class Listing:
         catalogue = self.catalogue
         catalogue.write(folder / CATALOGUE)
         digest = hashlib.sha256((content_hash + catalogue.columns.model_dump_json()).encode())
-        for flags in (catalogue.in_stock, *catalogue.ruled_out.values()):
+        for flags in (catalogue.in_stock, *catalogue.verdicts.values()):
             digest.update(flags.tobytes())
         for column in (catalogue.ids.ids, *catalogue.values.columns):
             digest.update(column.is_null().to_numpy(zero_copy_only=False).tobytes())

@@ -47,7 +47,7 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
     # Leave-one-out has no global cut-off time, so every item of the log is in the vocabulary.
     knows_all = options.split == "leave-one-out" and not given_test
     split = "split" if options.split == "time" else leave_one_out(options, given_test)
-    if clicks.has_untimed_orders:
+    if clicks.untimed_orders:
         split = _leave_one_order_out(options, given_test)
     db.run(
         f"""CREATE TABLE assigned AS SELECT * REPLACE ({split} AS split) FROM pairs;

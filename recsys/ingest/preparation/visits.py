@@ -27,7 +27,7 @@ def split_visits(db: Database, clicks: Clicks, given: set[str]) -> None:
     A warm start needs the tables `learned_items` (id) and `learned_visits` (user, item, time).
     """
     choose_split(clicks)
-    if clicks.has_untimed_orders:
+    if clicks.untimed_orders:
         raise InputError(
             "The log has orders but no times, so a row would be predicted from the rest of its own "
             "order. Name the time column with --time-col, or use --task session. To treat each row "

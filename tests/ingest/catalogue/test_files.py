@@ -227,6 +227,13 @@ def test_a_variant_whose_inventory_shopify_does_not_track_is_in_stock(read):
     assert read(header + "x,a,shopify,0\ny,b,,0\n").in_stock.tolist() == [False, True]
 
 
+def test_shopifys_export_may_be_a_frame_with_other_types(read):
+    rows = {"URL handle": [*"xxy"], "SKU": [*"abc"], "Published": [False, None, True]}
+    stock = {"Inventory tracker": ["shopify", "shopify", None], "Inventory quantity": [1, 1, 0]}
+
+    assert read(pa.table(rows | stock)).in_stock.tolist() == [False, False, True]
+
+
 def test_a_column_may_be_named_by_a_year(read):
     assert read("sku,title,2024\na,Mug,3\nb,Cup,4\n").titles(["b"]) == ["Cup"]
 
@@ -260,6 +267,8 @@ def test_files_with_different_columns_are_joined_by_id(read, tmp_path):
         ("variants.available", [[False, True], [False, False], []], [True, False, True]),
         ("out_of_stock_qty", [2, 2, 0], [True] * 3),
         ("post_status", ["publish", "trash", "publish"], [True, False, True]),
+        ("discontinued_flag", [0, 1, 0], [True, False, True]),
+        ("available_on", ["2024-03-01", "2024-03-02", "2024-03-03"], [True] * 3),
         ("brand.active", [False] * 3, [True] * 3),
         ("status", ["new", "used", "new"], [True] * 3),
         ("quantity", ["500 g", "1 l", "6"], [True] * 3),

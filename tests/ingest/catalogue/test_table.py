@@ -127,6 +127,17 @@ def test_a_new_count_does_not_bring_back_what_is_discontinued(read, tmp_path):
     assert continued.in_stock.tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "is_back"),
+    [
+        ("status\na,archived\nb,active", "status,qty\na,,5\nb,active,5", False),
+        ("discontinued\na,x\nb,", "discontinued\na,\nb,", True),
+    ],
+)
+def test_an_empty_cell_clears_a_mark_but_not_a_status(read, before, after, is_back):
+    assert read(f"sku,{before}").updated(read(f"sku,{after}")).in_stock[0] == is_back
+
+
 def test_an_update_replaces_vectors(read):
     newer = read(pa.table({"sku": ["b", "a"], "vector": [[2.0, -2.0], None]}))
 

@@ -140,3 +140,28 @@ def test_an_empty_last_page_is_skipped(read, tmp_path):
 
     (tmp_path / "pages/1.json").write_text(json.dumps([{"session": 1, "item": n} for n in "ab"]))
     assert read(tmp_path / "pages")["1"][0] == ["a", "b"]
+
+
+def test_a_day_without_orders_or_logins_belongs_to_the_same_log(tmp_path):
+    view = {"anonymousId": "x", "time": T, "properties": {"product_id": "a"}}
+    order = {"userId": "ann", "time": T + 1, "properties": {"products": [{"product_id": "b"}]}}
+    (tmp_path / "1.jsonl").write_text(json_lines([view | {"userId": "ann"}, order]))
+    (tmp_path / "2.jsonl").write_text(json_lines([view | {"time": T + n} for n in (2, 3)]))
+
+    assert recsys.prepare(tmp_path / "*.jsonl", tmp_path / "out", **NO_SPLITS)["kept"] == 4
+
+
+def test_lists_without_times_are_orders_unless_each_user_has_one(tmp_path):
+    def log(*keys):
+        lists = UNTIMED.group_by(keys, use_threads=False).aggregate([("sku", "list")])
+        return pa.table({"user": lists["customer_id"], "item": lists["sku_list"]})
+
+    orders = prepared(tmp_path / "a", log("customer_id", "order_id"), task="collaborative")
+    whole = prepared(tmp_path / "b", log("customer_id"), task="collaborative")
+
+    assert users_in(orders, "test") == {"0": ["6a", "6b"], "1": ["7a", "7b"]}
+    assert users_in(whole, "test") == {"0": ["6b"], "1": ["7b"]}
+
+
+def test_the_sku_of_a_variant_is_the_last_choice_for_the_item(read):
+    assert read("order_id,item_code,variant_sku\n1,a,\n1,b,b-xl\n")["1"][0] == ["a", "b"]
