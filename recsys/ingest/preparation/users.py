@@ -77,7 +77,12 @@ def split_users(db: Database, clicks: Clicks, given: set[str]) -> None:
         return
     if options.split == "time":
         orders = db.count("(SELECT DISTINCT user, time FROM pairs)")
-        content = f"{orders:,} orders (a user's rows of one time)"
+        content = f"{orders:,} orders (a user's rows with the same time)"
+    elif clicks.untimed_orders:
+        several = db.count(
+            "(SELECT 1 FROM pairs GROUP BY user HAVING count(DISTINCT order_end) > 2)"
+        )
+        content = f"{several:,} users of three orders or more (see --split leave-one-out)"
     else:
         several = db.count("(SELECT user FROM pairs GROUP BY user HAVING count(*) > 2)")
         content = f"{several:,} users of three items or more"

@@ -43,6 +43,11 @@ def test_orders_without_times_are_held_out_whole(tmp_path):
     assert users_in(dataset, "test") == {"0": ["6a", "6b"], "1": ["7a", "7b"]}
 
 
+def test_too_few_orders_to_hold_any_out_are_named_as_the_cause(tmp_path):
+    with pytest.raises(InputError, match="0 users of three orders"):
+        recsys.prepare(UNTIMED[:8], tmp_path, task="collaborative")
+
+
 def test_orders_without_times_are_histories_only_on_request(tmp_path):
     with pytest.raises(InputError, match="orders but no times"):
         recsys.prepare(UNTIMED, tmp_path, task="history")
