@@ -18,6 +18,8 @@ test_a_killed_worker = test_prometheus.test_a_killed_worker_is_replaced_and_all_
 @pytest.fixture
 def node(cluster):
     """The second node, which is started anew after the test."""
+    # An elastic run starts on the nodes that Ray has counted, which it does every 20 seconds.
+    time.sleep(21)
     yield cluster.node
     cluster.node.kill()
     cluster.node.start()
