@@ -5,7 +5,7 @@ from typing import Any
 
 from recsys.runs.documents import RunConfig
 from recsys.runs.layout import CONFIG, FORMAT_VERSION
-from recsys.runs.migrations import NEW_IN_RECIPES, migrate_config, original_values
+from recsys.runs.migrations import migrate_config, original_recipe
 from recsys.runs.resume import differences
 from recsys.runs.run import Run
 from recsys.settings.model_inputs import inputs_of
@@ -19,13 +19,12 @@ Values = Mapping[str, Any]
 
 def without_new_parts(task: str, model: str, given: Values) -> dict[str, Any]:
     """Return `given`, with the `NEW_IN_RECIPES` settings turned off unless it sets them."""
-    original = original_values(task, model)
-    return {key: original[key] for key in NEW_IN_RECIPES if key in original} | dict(given)
+    return original_recipe(task, model) | dict(given)
 
 
 def predates(task: str, model: str, stored: Values) -> bool:
     """Whether stored settings lack one of the model's `NEW_IN_RECIPES` settings."""
-    return not without_new_parts(task, model, {}).keys() <= stored.keys()
+    return not original_recipe(task, model).keys() <= stored.keys()
 
 
 def has_earlier_run(folders: Iterable[StoragePath]) -> bool:

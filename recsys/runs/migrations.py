@@ -62,14 +62,20 @@ def migrate_settings(task: str, model: str, stored: Mapping[str, Any]) -> Settin
     return Settings.parse(task, model, original_values(task, model) | dict(stored))
 
 
+def original_recipe(task: str, model: str) -> dict[str, Any]:
+    """Return the original values of the model's `NEW_IN_RECIPES` settings, which turn them off."""
+    original = original_values(task, model)
+    return {key: original[key] for key in NEW_IN_RECIPES if key in original}
+
+
 def as_first_stored(settings: Settings, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values to store when a run is resumed.
 
     The `NEW_IN_RECIPES` that it was begun without stay absent, so that it resumes again.
     """
-    original, values = original_values(settings.task, settings.name), settings.values()
-    absent = {key for key in NEW_IN_RECIPES if key in original and key not in stored}
-    return {k: v for k, v in values.items() if k not in absent or v != original[k]}
+    original = original_recipe(settings.task, settings.name)
+    absent = original.keys() - stored.keys()
+    return {k: v for k, v in settings.values().items() if k not in absent or v != original[k]}
 
 
 def migrate_config(config: dict[str, Any]) -> None:

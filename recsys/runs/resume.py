@@ -37,9 +37,9 @@ def finished_result(run: Run) -> dict[str, Any] | None:
         raise InputError(f"{run.path} holds another run: {'; '.join(found)}. Choose another --out.")
     if not (run.path / RESULT).exists() or run.settings.identity() != stored.settings.identity():
         return None
-    result = run.result()
-    needs_no_catching_up = not run.settings.train.catch_up and result["caught_up"] is None
-    return result if needs_no_catching_up or _has_same_end(run, stored) else None
+    result, catch_up = run.result(), run.settings.train.catch_up
+    needs_no_catching_up = not catch_up and result["caught_up"] is None
+    return result if needs_no_catching_up or catch_up == stored.settings.train.catch_up else None
 
 
 def pending_scores(run: Run) -> dict[str, Any] | None:

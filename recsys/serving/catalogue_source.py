@@ -39,7 +39,6 @@ class CheckedCatalogue:
     """A validated catalogue version, with the facts that the next one is checked against."""
 
     copy: CatalogueCopy
-    item_column: str
     stock_columns: tuple[str, ...]
     listed: int  # how many items the file has
     stock: Catalogue  # what this version and the earlier ones say together
@@ -51,22 +50,22 @@ class CheckedCatalogue:
     def of(cls, copy: CatalogueCopy, run: Run, previous: Self | None) -> Self:
         """Read the file as the run's model will. Raises `InputError` for a likely accident."""
         new = _read(copy.file, run)
-        stock = new.stock_only()
+        stock = own = new.stock_only()
         if previous is not None:
             previous._check_whole(copy.file, len(new))
             previous._check_stock(new)
-            stock = previous.stock.updated(stock)
+            stock = previous.stock.updated(own)
         is_out, has_row = ~stock.in_stock, new.ids.translate(stock.ids) != UNKNOWN
-        masks = has_row & ~is_out, is_out, is_out & new.stock_only().for_items(stock.ids).in_stock
+        masks = has_row & ~is_out, is_out, is_out & own.for_items(stock.ids).in_stock
         groups = (Vocabulary(stock.ids.ids.filter(mask)) for mask in masks)
-        return cls(copy, new.columns.item, tuple(new.columns.stock), len(new), stock, *groups)
+        return cls(copy, tuple(new.columns.stock), len(new), stock, *groups)
 
     def apply_to(self, recommender: Recommender, run: Run) -> None:
         """Merge this version into the recommender. A sold-out item without a row stays sold out."""
         ids, known = self.sold_out_earlier.ids, run.stored
         if len(ids) and not known.has_catalogue:  # Such a model can take no new item.
             ids = ids.filter(known.vocabularies.items.translate(Vocabulary(ids)) != UNKNOWN)
-        stock = pa.table({self.item_column: ids, "in_stock": np.zeros(len(ids), bool)})
+        stock = pa.table({self.stock.columns.item: ids, "in_stock": np.zeros(len(ids), bool)})
         with collecting() as warnings, quietly():
             # Its log would compare with the run's catalogue, not with the previous version.
             recommender.update_catalogue(self.copy.file, *([stock] if len(ids) else []))

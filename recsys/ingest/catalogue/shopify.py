@@ -53,10 +53,8 @@ def completed(table: pa.Table) -> pa.Table:
         counts, is_tracked = text("variantinventoryqty"), is_filled("variantinventorytracker")
         # Counts above 0 without any tracker are kept by hand.
         if is_tracked.true_count or not pc.match_substring_regex(counts, "^[1-9]").true_count:
-            is_untracked, n = (
-                pc.and_not(is_filled(min(sku)), is_tracked),
-                place["variantinventoryqty"],
-            )
+            n = place["variantinventoryqty"]
+            is_untracked = pc.and_not(is_filled(min(sku)), is_tracked)
             counts = pc.if_else(is_untracked, "1", table[n].cast(pa.string()))
             table = table.set_column(n, table.column_names[n], counts)
     return table

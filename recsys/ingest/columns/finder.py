@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 from recsys.core.errors import InputError
 from recsys.data.column_names import RANKED, USUAL, plain, spellings
@@ -226,8 +225,11 @@ def _outermost(fitting: list[Field]) -> list[Field]:
     """
     depth = min(field.name.count(".") for field in fitting)
     outermost = [field for field in fitting if field.name.count(".") == depth]
-    singles, lists = ([f for f in fitting if f.is_list == is_list] for is_list in (False, True))
-    for one, many in product(singles if len(singles) == 1 else [], lists):
+    singles = [field for field in fitting if not field.is_list]
+    if len(singles) != 1:
+        return outermost
+    [one] = singles
+    for many in (field for field in fitting if field.is_list):
         if spellings(one.name) & spellings(many.name) and one.type == many.type:
             either = f"if({one.sql} IS NULL, {many.sql}, [{one.sql}])"
             return [replace(one, name=one.name.rpartition(".")[2], sql=either, is_list=True)]
